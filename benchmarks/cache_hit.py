@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from apex_build.target import find_interpreter
+from apex_build.toolchain.python.interpreter import find_interpreter
 
 ROUNDS = 9
 LIMIT = 0.5

@@ -20,10 +20,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from apex_build import home
-from apex_build.cache import Entry, shelf
-from apex_build.cache.locations import open_storages
-from apex_build.cache.survey import map_over
+from apex_build.cache import Entry, entries
+from apex_build.cache.scan import map_over
+from apex_build.cache.storages.locations import open_storages
+from apex_build.core import home
 from support import s3
 from support.records import CHECKS, REVISION, make_record, make_spec, make_wheel, open_caches
 
@@ -58,10 +58,10 @@ def fill(location, size, scratch):
         bucket, arch = divmod(number, len(ARCHS))
         record = make_record(ARCHS[arch], revision=revision(bucket))
         wheel = make_wheel(scratch / f"wheel-{number}", record)
-        facts = wheel.name, shelf.file_sha256(wheel), wheel.stat().st_size, time.time()
+        facts = wheel.name, entries.file_sha256(wheel), wheel.stat().st_size, time.time()
         entry = Entry(record, CHECKS, *facts, storage.location)
-        storage.write(shelf.wheel_path(entry), wheel)
-        storage.write(shelf.entry_path(entry), entry.to_bytes())
+        storage.write(entries.wheel_path(entry), wheel)
+        storage.write(entries.entry_path(entry), entry.to_bytes())
         shutil.rmtree(wheel.parent)
 
     add(0)

@@ -20,8 +20,8 @@ from pathlib import Path
 from same_kernels import compare
 
 from apex_build.cli.outcome import table
+from apex_build.core.tables import SAMPLE
 from apex_build.source import content
-from apex_build.tables import SAMPLE
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from apex_build.apex.diagnose import explain
+    from apex_build.apex.patching import PatchReport, patch
     from apex_build.api import build, verify
-    from apex_build.diagnose import explain
-    from apex_build.model.finding import ApexBuildError, Finding
-    from apex_build.model.record import Check
-    from apex_build.model.result import BuildResult, Verdict
-    from apex_build.patching import PatchReport, patch
+    from apex_build.core.errors import ApexBuildError, Finding
+    from apex_build.core.record import Check
+    from apex_build.core.result import BuildResult, Verdict
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,11 +31,11 @@ __all__ = [
 
 _HOMES = {
     "api": ("build", "verify"),
-    "diagnose": ("explain",),
-    "model.finding": ("ApexBuildError", "Finding"),
-    "model.record": ("Check",),
-    "model.result": ("BuildResult", "Verdict"),
-    "patching": ("PatchReport", "patch"),
+    "apex.diagnose": ("explain",),
+    "core.errors": ("ApexBuildError", "Finding"),
+    "core.record": ("Check",),
+    "core.result": ("BuildResult", "Verdict"),
+    "apex.patching": ("PatchReport", "patch"),
 }
 
 

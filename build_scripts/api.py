@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from apex_build import gpus, home, pipeline
-from apex_build.model.arch import Arch
-from apex_build.model.events import Event, Notify, ignore
-from apex_build.model.finding import InputError, from_os_error
-from apex_build.model.request import EngineName, Request, ToolchainMode
-from apex_build.model.result import BuildResult, Verdict
-from apex_build.target import find_interpreter
-from apex_build.validation import parse_extensions
+from apex_build.core import home
+from apex_build.core.arch import Arch
+from apex_build.core.errors import InputError, from_os_error
+from apex_build.core.events import Event, Notify, ignore
+from apex_build.core.request import EngineName, Request, ToolchainMode
+from apex_build.core.result import BuildResult, Verdict
+from apex_build.pipeline import build as pipeline
+from apex_build.pipeline.validate import parse_extensions
+from apex_build.toolchain import gpus
+from apex_build.toolchain.python.interpreter import find_interpreter
 
 Location = str | os.PathLike[str]
 Names = str | Sequence[str]
@@ -94,7 +96,7 @@ def verify(
     on_event: Notify = ignore,
 ) -> Verdict:
     """Check any apex wheel against a Python and GPUs. A failed check is a result, not an error."""
-    from apex_build.verification.checks import verify_wheel
+    from apex_build.builder.verification.checks import verify_wheel
 
     if not (os.path.isfile(wheel) and os.fspath(wheel).endswith(".whl")):
         cause = f"{os.fspath(wheel)} is not a wheel file."

@@ -2,6 +2,6 @@
 
 from apex_build.cache.caches import Caches
 from apex_build.cache.entry import Entry
-from apex_build.cache.fit import differences
+from apex_build.cache.match import differences
 
 __all__ = ["Caches", "Entry", "differences"]

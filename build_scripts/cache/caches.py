@@ -7,15 +7,15 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from apex_build.cache import refs, shelf
+from apex_build.cache import entries, refs
 from apex_build.cache.entry import Entry
-from apex_build.cache.fit import bucket_distance, bucket_of, differences, distance
-from apex_build.cache.locations import open_storages
-from apex_build.cache.storage import Storage, UnreachableError, reason
-from apex_build.model.events import Caution, Notify
-from apex_build.model.finding import ApexBuildError, InputError, UnsupportedError
-from apex_build.model.record import Check, Record
-from apex_build.model.spec import Revision, Spec
+from apex_build.cache.match import bucket_distance, bucket_of, differences, distance
+from apex_build.cache.storages.base import Storage, UnreachableError, reason
+from apex_build.cache.storages.locations import open_storages
+from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
+from apex_build.core.events import Caution, Notify
+from apex_build.core.record import Check, Record
+from apex_build.core.spec import Revision, Spec
 
 if TYPE_CHECKING:
     from apex_build.cache.lease import Lease
@@ -49,8 +49,8 @@ class Caches:
         """Copy the best wheel that serves `spec` and is intact into the folder `out`."""
         for storage, entry in self._serving(spec):
             if self._copy(storage, entry, out / entry.filename):
-                storage.mark_used(shelf.entry_path(entry))
-                if exposure := storage.exposure(shelf.wheel_path(entry)):
+                storage.mark_used(entries.entry_path(entry))
+                if exposure := storage.exposure(entries.wheel_path(entry)):
                     self._caution(f"A wheel is code, and {exposure}.")
                 return entry, out / entry.filename
         return None
@@ -72,7 +72,7 @@ class Caches:
         for storage in self._storages:
             if not storage.read_only:
                 with self._tolerating(storage, "store the wheel in"):
-                    return shelf.put(storage, wheel, record, checks)
+                    return entries.put(storage, wheel, record, checks)
         if all(storage.read_only for storage in self._storages):
             self._caution("The wheel is not cached: no cache in use can be written to.")
         return None
@@ -113,22 +113,22 @@ class Caches:
         if thorough:
             with self._tolerating(storage, "read"):
                 storage.require_present()
-            buckets = self._read(storage, shelf.buckets) or []
+            buckets = self._read(storage, entries.buckets) or []
             buckets.sort(key=lambda bucket: bucket_distance(bucket, own))
         return [e for bucket in buckets[:_NEAREST_BUCKETS] for e in self._entries(storage, bucket)]
 
     def _entries(self, storage: Storage, bucket: str) -> list[Entry]:
-        paths = self._read(storage, shelf.entry_paths, bucket) or []
-        found = [self._read(storage, shelf.read_entry, path) for path in paths]
+        paths = self._read(storage, entries.entry_paths, bucket) or []
+        found = [self._read(storage, entries.read_entry, path) for path in paths]
         for item in found:
-            if isinstance(item, shelf.Damage):
+            if isinstance(item, entries.Damage):
                 self._caution(f"{item}. It is not used.")
         return [item for item in found if isinstance(item, Entry)]
 
     def _copy(self, storage: Storage, entry: Entry, destination: Path) -> bool:
         try:
-            shelf.copy_out(storage, entry, destination)
-        except shelf.UnusableError as error:
+            entries.copy_out(storage, entry, destination)
+        except entries.UnusableError as error:
             self._unusable.append(entry)
             self._caution(f"{entry.filename} in {entry.location} is not used: {error}.")
             return False

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from apex_build.model.record import NewerFormatError
+from apex_build.core.record import NewerFormatError
 
 SCHEMA = 1
 

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from packaging.version import Version
 
 from apex_build.cache.document import seal, unseal
-from apex_build.cache.fit import bucket_of
-from apex_build.model.record import Check, Record, load
+from apex_build.cache.match import bucket_of
+from apex_build.core.record import Check, Record, load
 
 _WHEEL_NAME = re.compile(r"\w[\w.+!]*(-[\w.+!]+){4,5}\.whl", re.ASCII)
 _SHA256 = re.compile(r"[0-9a-f]{64}")

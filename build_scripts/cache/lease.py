@@ -17,11 +17,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from apex_build.cache.fit import bucket_of
-from apex_build.cache.holder import Holder
-from apex_build.cache.storage import ROOT, Storage
-from apex_build.model.events import Note, Notify
-from apex_build.model.spec import Spec
+from apex_build.cache.lease_owner import Holder
+from apex_build.cache.match import bucket_of
+from apex_build.cache.storages.base import ROOT, Storage
+from apex_build.core.events import Note, Notify
+from apex_build.core.spec import Spec
 
 # Longer than the minute for which NFS may show a client what is no longer true.
 EXPIRES_AFTER = 90.0

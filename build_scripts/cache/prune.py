@@ -4,8 +4,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from apex_build.cache.stock import Holding, Stock, home_holdings, is_long_silent
-from apex_build.cache.storage import Storage, reason
+from apex_build.cache.inventory import Holding, Stock, home_holdings, is_long_silent
+from apex_build.cache.storages.base import Storage, reason
 
 
 @dataclass(frozen=True)

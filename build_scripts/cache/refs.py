@@ -6,9 +6,9 @@ import time
 from dataclasses import asdict, dataclass, replace
 
 from apex_build.cache.document import seal, unseal
-from apex_build.cache.storage import ROOT, Storage
-from apex_build.model.record import load
-from apex_build.model.spec import Revision
+from apex_build.cache.storages.base import ROOT, Storage
+from apex_build.core.record import load
+from apex_build.core.spec import Revision
 
 REFS = f"{ROOT}/refs"
 

@@ -16,8 +16,8 @@ from typing import Any, NoReturn
 
 from apex_build.cli.display import Display
 from apex_build.cli.outcome import Outcome, printable, render_finding
-from apex_build.model.finding import Finding, InputError, from_any_error
-from apex_build.model.redact import redact
+from apex_build.core.errors import Finding, InputError, from_any_error
+from apex_build.core.text import redact
 
 # Each is a module here with `add_parser` and `run`.
 COMMANDS = (

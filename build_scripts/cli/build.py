@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from apex_build.cli.options import add_build_options, request_from
 from apex_build.cli.outcome import Commands, Outcome
-from apex_build.model.events import Note, Notify
-from apex_build.model.record import Check
-from apex_build.model.result import BuildResult
+from apex_build.core.events import Note, Notify
+from apex_build.core.record import Check
+from apex_build.core.result import BuildResult
 
 
 def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, notify: Notify) -> Outcome:
-    from apex_build import pipeline
+    from apex_build.pipeline import build as pipeline
 
     return report(pipeline.build(request_from(args), notify), notify)
 

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from apex_build import home
 from apex_build.cache.entry import Entry
-from apex_build.cache.locations import open_storages
+from apex_build.cache.inventory import Holding, home_holdings
 from apex_build.cache.prune import Policy, prune
-from apex_build.cache.stock import Holding, home_holdings
-from apex_build.cache.storage import Storage
-from apex_build.cache.survey import Survey, survey
+from apex_build.cache.scan import Survey, survey
+from apex_build.cache.storages.base import Storage
+from apex_build.cache.storages.locations import open_storages
 from apex_build.cli.outcome import Outcome, table
-from apex_build.model.arch import arch_list
-from apex_build.model.events import Caution, Note, Notify
-from apex_build.model.finding import InputError
+from apex_build.core import home
+from apex_build.core.arch import arch_list
+from apex_build.core.errors import InputError
+from apex_build.core.events import Caution, Note, Notify
 
 _NUMBER = r"([0-9]{1,15}(?:\.[0-9]+)?) ?"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}

@@ -5,8 +5,8 @@ import time
 from typing import TYPE_CHECKING
 
 from apex_build.cli.outcome import printable
-from apex_build.model.events import Caution, Detail, Event, Note, Progress, Step
-from apex_build.model.redact import redact
+from apex_build.core.events import Caution, Detail, Event, Note, Progress, Step
+from apex_build.core.text import redact
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar

@@ -5,11 +5,11 @@ import re
 from typing import TYPE_CHECKING
 
 from apex_build.cli.outcome import Outcome, render_finding, table
-from apex_build.model.events import Notify
-from apex_build.model.finding import Finding
+from apex_build.core.errors import Finding
+from apex_build.core.events import Notify
 
 if TYPE_CHECKING:
-    from apex_build.doctor import Report
+    from apex_build.apex.doctor import Report
 
 _LONGEST_TIMEOUT = 3600
 
@@ -46,8 +46,8 @@ def _seconds(text: str) -> float:
 
 
 def run(args: argparse.Namespace, notify: Notify) -> Outcome:
-    from apex_build.doctor import examine
-    from apex_build.doctor.privacy import without_secrets, without_user
+    from apex_build.apex.doctor import examine
+    from apex_build.apex.doctor.privacy import without_secrets, without_user
 
     report = examine(args.python, args.timeout, notify).edited(without_secrets)
     if args.markdown:

@@ -4,7 +4,7 @@ import argparse
 
 from apex_build.cli.options import add_build_options, request_from
 from apex_build.cli.outcome import Commands, Outcome
-from apex_build.model.events import Notify, Step
+from apex_build.core.events import Notify, Step
 
 
 def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
@@ -15,7 +15,8 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, notify: Notify) -> Outcome:
-    from apex_build import home, pipeline
+    from apex_build.core import home
+    from apex_build.pipeline import build as pipeline
 
     result = pipeline.download(request_from(args), notify)
     notify(Step("done", f"All is in {home.root()}. The same build now works with --offline."))

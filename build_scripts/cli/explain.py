@@ -5,8 +5,8 @@ import sys
 from typing import BinaryIO
 
 from apex_build.cli.outcome import Outcome, render_finding
-from apex_build.model.events import Note, Notify
-from apex_build.model.finding import InputError
+from apex_build.core.errors import InputError
+from apex_build.core.events import Note, Notify
 
 _NOTHING_KNOWN = (
     "No known cause in this log. If it is an excerpt, give the whole output: the first error "
@@ -35,7 +35,7 @@ def add_parser(
 
 
 def run(args: argparse.Namespace, notify: Notify) -> Outcome:
-    from apex_build.diagnose import examine
+    from apex_build.apex.diagnose import examine
 
     report = examine([_standard_input(notify) if log == "-" else log for log in args.logs])
     data = {"findings": [finding.to_json() for finding in report.findings], "notes": report.notes}

@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 from apex_build.cli.cache import add_cache_option
 from apex_build.cli.outcome import Outcome
-from apex_build.model.events import Note, Notify
-from apex_build.model.redact import redact
-from apex_build.model.wording import counted
+from apex_build.core.events import Note, Notify
+from apex_build.core.text import redact
+from apex_build.core.wording import counted
 
 
 def add_parser(
@@ -24,8 +24,8 @@ def add_parser(
 
 
 def run(args: argparse.Namespace, notify: Notify) -> Outcome:
-    from apex_build.cache.locations import open_storages
-    from apex_build.index import file_url, publish
+    from apex_build.cache.index import file_url, publish
+    from apex_build.cache.storages.locations import open_storages
 
     folder = args.folder.absolute()
     offers = publish(open_storages(args.cache), folder, args.url, notify)

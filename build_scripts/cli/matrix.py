@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from apex_build.cli.options import GROUPS, add_build_options, request_from
 from apex_build.cli.outcome import Commands, Outcome, render_finding, table
-from apex_build.model.events import Notify
-from apex_build.model.finding import InputError
+from apex_build.core.errors import InputError
+from apex_build.core.events import Notify
 
 if TYPE_CHECKING:
-    from apex_build.matrix import Cell, Report
+    from apex_build.pipeline.matrix import Cell, Report
 
 _OPTIONS = {option.flag: option for options in GROUPS.values() for option in options}
 _SETTINGS = ("source", "jobs", "out", "cache")  # a flag for these overrides the file
@@ -37,7 +37,7 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, notify: Notify) -> Outcome:
-    from apex_build import matrix
+    from apex_build.pipeline import matrix
 
     resources = matrix.Resources(args.queue, args.time, args.memory)
     if args.executor != "slurm" and resources != matrix.Resources():
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace, notify: Notify) -> Outcome:
 
 def _cells(args: argparse.Namespace, notify: Notify) -> "list[Cell]":
     """A flag counts first, then the file, then an APEX_BUILD_* variable."""
-    from apex_build import matrix
+    from apex_build.pipeline import matrix
 
     fields = [o.field for flag, o in _OPTIONS.items() if flag not in ("--install", "--cache-only")]
     base = request_from(argparse.Namespace(**{name: getattr(args, name, None) for name in fields}))
@@ -71,7 +71,7 @@ def _plain(value: Path | list[str] | str | int) -> tuple[str, ...] | str | int:
 
 
 def _job_list(reports: "Sequence[Report]", notify: Notify) -> Outcome:
-    from apex_build.matrix import github
+    from apex_build.pipeline.matrix import github
 
     jobs = github.job_list(reports, notify)
     return Outcome({**_data(reports), **jobs.to_json()}, jobs.to_outputs())
@@ -90,7 +90,7 @@ def _summary(reports: "Sequence[Report]") -> Outcome:
 
 
 def _table(reports: "Sequence[Report]") -> str:
-    from apex_build.matrix import telling_keys
+    from apex_build.pipeline.matrix import telling_keys
 
     keys = telling_keys([report.cell for report in reports])
     rows = ([*(r.cell.shown(key) or "-" for key in keys), r.status, r.remark] for r in reports)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from apex_build.model.finding import InputError
-from apex_build.model.request import EngineName, Request, ToolchainMode
+from apex_build.core.errors import InputError
+from apex_build.core.request import EngineName, Request, ToolchainMode
 
 _SWITCH = {"action": "store_true"}
 _TRUTH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(

@@ -7,7 +7,7 @@ from pathlib import Path
 from apex_build.cli.build import report
 from apex_build.cli.options import add_build_options, request_from
 from apex_build.cli.outcome import Commands, Outcome
-from apex_build.model.events import Notify
+from apex_build.core.events import Notify
 
 
 def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, notify: Notify) -> Outcome:
-    from apex_build.selftest import selftest
+    from apex_build.pipeline.selftest import selftest
 
     # Not in dist itself, where `pip install dist/*.whl` would take the sample for apex.
     result = selftest(request_from(args, out=Path("dist/selftest")), notify)

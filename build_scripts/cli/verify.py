@@ -7,7 +7,7 @@ from pathlib import Path
 from apex_build.cli.build import check_lines
 from apex_build.cli.options import request_from
 from apex_build.cli.outcome import Commands, Outcome
-from apex_build.model.events import Notify
+from apex_build.core.events import Notify
 
 
 def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:

@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from apex_build.model.finding import InputError
+from apex_build.core.errors import InputError
 from apex_build.source.content import require_within_limits
 
 _DAMAGE = (

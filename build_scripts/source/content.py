@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from apex_build import home
-from apex_build.cache.storage import ROOT as CACHE_ROOT
-from apex_build.model.finding import InputError
+from apex_build.cache.storages.base import ROOT as CACHE_ROOT
+from apex_build.core import home
+from apex_build.core.errors import InputError
 
 MAX_FILES = 50_000
 MAX_BYTES = 2 * 10**9

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex_build import home, process
-from apex_build.model.finding import InputError, UnsupportedError
-from apex_build.model.redact import redact
+from apex_build.core import home, process
+from apex_build.core.errors import InputError, UnsupportedError
+from apex_build.core.text import redact
 
 _CONTACT_SECONDS = 20
 _DEFAULT_BRANCH = "refs/default-branch"

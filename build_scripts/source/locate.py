@@ -7,20 +7,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from apex_build.apex.revisions import Chosen
+from apex_build.apex.revisions.history import UPSTREAM
+from apex_build.apex.tree import is_apex_tree, require_apex
 from apex_build.cache import Caches
-from apex_build.model.events import Note, Notify
-from apex_build.model.finding import ApexBuildError, InputError
-from apex_build.model.redact import redact
-from apex_build.model.request import Request
-from apex_build.model.spec import Revision
-from apex_build.revisions import Chosen
-from apex_build.revisions.history import UPSTREAM
+from apex_build.core.errors import ApexBuildError, InputError
+from apex_build.core.events import Note, Notify
+from apex_build.core.request import Request
+from apex_build.core.spec import Revision
+from apex_build.core.tables import SAMPLE
+from apex_build.core.text import redact
 from apex_build.source import content, snapshot
 from apex_build.source.git import RemoteUnavailableError, Repository, require_plain_ref
-from apex_build.source.layout import is_apex_tree, require_apex
 from apex_build.source.remote import Remote
 from apex_build.source.snapshot import Snapshot
-from apex_build.tables import SAMPLE
 
 _URL = re.compile(r"(https?|ssh|git|file)://.+|\w[\w.-]*@\w[\w.-]*:.+")
 _ARCHIVE = re.compile(r".*\.(zip|tgz|tar(\.\w+)?)")

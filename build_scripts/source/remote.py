@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from apex_build.cache import Caches
-from apex_build.model.events import Caution, Note, Notify, Step
-from apex_build.model.finding import InputError
-from apex_build.model.redact import redact
-from apex_build.model.request import Request
-from apex_build.model.spec import Revision
+from apex_build.core.errors import InputError
+from apex_build.core.events import Caution, Note, Notify, Step
+from apex_build.core.request import Request
+from apex_build.core.spec import Revision
+from apex_build.core.tables import table
+from apex_build.core.text import redact
 from apex_build.source import snapshot
 from apex_build.source.git import Mirror, RemoteUnavailableError, looks_like_commit
 from apex_build.source.snapshot import Snapshot
-from apex_build.tables import table
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex_build import home
+from apex_build.core import home
 from apex_build.source import content
 from apex_build.source.git import Repository, looks_like_commit
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex_build import process
-from apex_build.model.finding import InputError, UnsupportedError
+from apex_build.core import process
+from apex_build.core.errors import InputError, UnsupportedError
 
 MAX_BYTES = 20 * 10**6
 _IS_DIFF = re.compile(rb"^(diff --git |--- .*\n\+\+\+ )", re.MULTILINE)

@@ -9,8 +9,8 @@ from subprocess import check_output
 import pytest
 
 from apex_build.cache.document import seal, unseal
-from apex_build.cache.shelf import entry_path, wheel_path
-from apex_build.model.finding import InputError
+from apex_build.cache.entries import entry_path, wheel_path
+from apex_build.core.errors import InputError
 from support.records import (
     CHECKS,
     REVISION,

@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from apex_build import home
-from apex_build.cache.shelf import entry_path, wheel_path
+from apex_build.cache.entries import entry_path, wheel_path
 from apex_build.cli import main
+from apex_build.core import home
 from support.records import (
     CHECKS,
     REVISION,

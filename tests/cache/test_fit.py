@@ -3,8 +3,8 @@ from dataclasses import fields, replace
 import pytest
 
 from apex_build.cache import differences
-from apex_build.cache.fit import bucket_distance, bucket_of, distance
-from apex_build.model.target import Runtime, Target
+from apex_build.cache.match import bucket_distance, bucket_of, distance
+from apex_build.core.target import Runtime, Target
 from support.records import REVISION, TARGET, make_record, make_spec
 
 

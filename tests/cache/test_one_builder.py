@@ -11,8 +11,8 @@ import threading
 import pytest
 
 from apex_build.cache import lease
-from apex_build.cache.shelf import wheel_path
-from apex_build.model.finding import UnsupportedError
+from apex_build.cache.entries import wheel_path
+from apex_build.core.errors import UnsupportedError
 from support.records import CHECKS, make_record, make_spec, make_wheel, open_caches, stock
 
 

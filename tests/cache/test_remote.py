@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import pytest
 
-from apex_build.cache import locations
-from apex_build.cache import s3 as s3_storage
-from apex_build.cache.locations import open_storages
-from apex_build.cache.shelf import wheel_path
-from apex_build.cache.web import Web
-from apex_build.model.finding import UnsupportedError
+from apex_build.cache.entries import wheel_path
+from apex_build.cache.storages import locations
+from apex_build.cache.storages import s3 as s3_storage
+from apex_build.cache.storages.locations import open_storages
+from apex_build.cache.storages.web import Web
+from apex_build.core.errors import UnsupportedError
 from support import s3
 from support.records import (
     CHECKS,

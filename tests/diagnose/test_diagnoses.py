@@ -7,8 +7,8 @@ import zipfile
 
 import pytest
 
-from apex_build.diagnose import explain_text
-from apex_build.diagnose.entries import DIAGNOSES
+from apex_build.apex.diagnose import explain_text
+from apex_build.apex.diagnose.entries import DIAGNOSES
 from apex_build.source.locate import UPSTREAM
 from support import logs, troubleshooting
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from apex_build.diagnose import examine, explain_text
+from apex_build.apex.diagnose import examine, explain_text
 
 SITE = "/env/lib/python3.10/site-packages"
 OTHER_FRAME = f'  File "{SITE}/other/x.py", line 1, in f\n'

@@ -8,10 +8,10 @@ from functools import partial
 
 import pytest
 
-from apex_build.diagnose import explain, explain_text, lookout
-from apex_build.diagnose.entries import DIAGNOSES
-from apex_build.diagnose.reader import BLOCK
-from apex_build.model.finding import InputError
+from apex_build.apex.diagnose import explain, explain_text, lookout
+from apex_build.apex.diagnose.entries import DIAGNOSES
+from apex_build.apex.diagnose.reader import BLOCK
+from apex_build.core.errors import InputError
 from support import logs
 
 ERROR = b"nvcc fatal   : Unsupported gpu architecture 'compute_70'"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from apex_build.cli import main
-from apex_build.target import find_interpreter
+from apex_build.toolchain.python.interpreter import find_interpreter
 
 CORE = ("amp_C", "fused_layer_norm_cuda")
 
@@ -65,8 +65,8 @@ def env(real, tmp_path, monkeypatch, capsys):
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setenv("APEX_BUILD_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr("apex_build.gpus.visible_gpus", tuple)
-    monkeypatch.setattr("apex_build.gpus.driver_version", lambda: None)
+    monkeypatch.setattr("apex_build.toolchain.gpus.visible_gpus", tuple)
+    monkeypatch.setattr("apex_build.toolchain.gpus.driver_version", lambda: None)
     for name in ("PYTHONPATH", "CUDA_HOME", "CUDA_PATH"):
         monkeypatch.delenv(name, raising=False)
     return Environment(tmp_path / "env/bin/python", site, capsys)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from apex_build.gpus import Gpu
-from apex_build.model.arch import Arch
+from apex_build.core.arch import Arch
+from apex_build.toolchain.gpus import Gpu
 from support import records
 
 PYRAMID = {"apex/views.py": "", "apex/forms.py": ""}
@@ -186,15 +186,17 @@ def test_device_code_is_held_against_the_gpus(env, monkeypatch):
     env.install_apex()
     nvcc = ("nvcc", "-Xcompiler=-fPIC", "-gencode=arch=compute_80,code=sm_80")
     compile_amp_c(env, prelude="__global__ void kernel() {}", compiler=nvcc, suffix="cu")
-    monkeypatch.setattr("apex_build.gpus.visible_gpus", lambda: (Gpu("A10", Arch(8, 6)),))
+    monkeypatch.setattr("apex_build.toolchain.gpus.visible_gpus", lambda: (Gpu("A10", Arch(8, 6)),))
     assert env.findings() == {}
-    monkeypatch.setattr("apex_build.gpus.visible_gpus", lambda: (Gpu("H100", Arch(9, 0)),))
+    monkeypatch.setattr(
+        "apex_build.toolchain.gpus.visible_gpus", lambda: (Gpu("H100", Arch(9, 0)),)
+    )
     assert env.findings()["no-kernel-image"]["evidence"] == ["amp_C holds sm_80"]
 
 
 def test_an_old_driver_and_a_wrong_cuda_home(env, monkeypatch, tmp_path):
     env.install_torch()
-    monkeypatch.setattr("apex_build.gpus.driver_version", lambda: "535.104.05")
+    monkeypatch.setattr("apex_build.toolchain.gpus.driver_version", lambda: "535.104.05")
     monkeypatch.setenv("CUDA_HOME", str(tmp_path))
     assert {"driver-too-old", "cuda-home-wrong"} <= set(env.findings())
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from apex_build.engines.fast.flatten import flatten
-from apex_build.engines.fast.merge import can_merge, merged_source
-from apex_build.engines.fast.units import File, Form, plan_units
-from apex_build.model.recipe import Module
+from apex_build.builder.engines.fast.flatten import flatten
+from apex_build.builder.engines.fast.merge import can_merge, merged_source
+from apex_build.builder.engines.fast.units import File, Form, plan_units
+from apex_build.builder.recipe import Module
 from support.toolchains import write
 
 LINES = [

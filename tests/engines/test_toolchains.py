@@ -5,10 +5,10 @@ import zipfile
 
 import pytest
 
-from apex_build.home import fill_once
-from apex_build.model.events import ignore
-from apex_build.packages.conda import create_prefix
-from apex_build.verification.unpacked import unpack
+from apex_build.builder.verification.unpacked import unpack
+from apex_build.core.events import ignore
+from apex_build.core.home import fill_once
+from apex_build.toolchain.download.conda import create_prefix
 from support.runs import User, sample_copy
 from support.toolchains import COMPILERS, downloads_home, path_without, without_system_cuda
 

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import pytest
 
-from apex_build.gpus import driver_version, visible_gpus, wanted
-from apex_build.model.arch import arch_list
-from apex_build.model.events import Caution
-from apex_build.model.finding import InputError
+from apex_build.core.arch import arch_list
+from apex_build.core.errors import InputError
+from apex_build.core.events import Caution
+from apex_build.toolchain.gpus import driver_version, visible_gpus, wanted
 from support.gpus import A100, H100, T4, V100, FakeGpu, fake_nvml, fake_smi, uuid_of
 
 REPORT = """
 import json
-from apex_build.gpus import driver_version, visible_gpus
+from apex_build.toolchain.gpus import driver_version, visible_gpus
 print(json.dumps([driver_version(), *(f"{gpu.name} {gpu.arch}" for gpu in visible_gpus())]))
 """
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from apex_build.gpus import Wanted, settle, torch_archs
-from apex_build.model.arch import Arch, arch_list
-from apex_build.model.events import Caution, Note
-from apex_build.model.finding import UnsupportedError
+from apex_build.core.arch import Arch, arch_list
+from apex_build.core.errors import UnsupportedError
+from apex_build.core.events import Caution, Note
+from apex_build.toolchain.gpus import Wanted, settle, torch_archs
 
 NVCC = {
     "11.7.99": "3.5 3.7 5.0 5.2 5.3 6.0 6.1 6.2 7.0 7.2 7.5 8.0 8.6 8.7",

@@ -3,10 +3,10 @@ import socket
 
 import pytest
 
-from apex_build.gpus import sinfo, slurm, wanted
-from apex_build.model.arch import arch_list
-from apex_build.model.events import Caution
-from apex_build.model.finding import InputError, UnsupportedError
+from apex_build.core.arch import arch_list
+from apex_build.core.errors import InputError, UnsupportedError
+from apex_build.core.events import Caution
+from apex_build.toolchain.gpus import partitions, sinfo, wanted
 from support.gpus import T4, fake_smi
 from support.slurm import Node, require_slurm, slurm_cluster, write_client_config
 
@@ -110,8 +110,8 @@ def test_an_unreachable_controller_is_a_warning_unless_asked_for(
     tmp_path, setenv, monkeypatch, events
 ):
     require_slurm()
-    monkeypatch.setattr(slurm, "_SECONDS_UNASKED", 0.3)
-    monkeypatch.setattr(slurm, "_SECONDS_ASKED", 0.3)
+    monkeypatch.setattr(partitions, "_SECONDS_UNASKED", 0.3)
+    monkeypatch.setattr(partitions, "_SECONDS_ASKED", 0.3)
     with socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))
         setenv({"SLURM_CONF": str(write_client_config(tmp_path, refusing.getsockname()[1]))})

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from apex_build.gpus import wanted
-from apex_build.gpus.names import arch_named, arch_of_device, known_archs, known_names
-from apex_build.model.arch import arch_list, normalise
-from apex_build.model.events import ignore
-from apex_build.model.finding import InputError
-from apex_build.tables import table
+from apex_build.core.arch import arch_list, normalise
+from apex_build.core.errors import InputError
+from apex_build.core.events import ignore
+from apex_build.core.tables import table
+from apex_build.toolchain.gpus import wanted
+from apex_build.toolchain.gpus.names import arch_named, arch_of_device, known_archs, known_names
 
 
 def read(text):

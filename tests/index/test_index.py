@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from apex_build.cache.shelf import wheel_path
+from apex_build.cache.entries import wheel_path
 from apex_build.cli import main
 from support.records import REVISION, TARGET, make_record, stock
 from support.web import serving

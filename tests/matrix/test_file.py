@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from apex_build.cli.options import GROUPS
-from apex_build.matrix import expand, read
-from apex_build.matrix.keys import KEYS
-from apex_build.model.finding import InputError, UnsupportedError
-from apex_build.model.request import Request
+from apex_build.core.errors import InputError, UnsupportedError
+from apex_build.core.request import Request
+from apex_build.pipeline.matrix import expand, read
+from apex_build.pipeline.matrix.keys import KEYS
 from support.records import Events
 
 ROOT = Path(__file__).parents[2]

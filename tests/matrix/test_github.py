@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from apex_build.matrix import Cell, Report, github
-from apex_build.matrix.keys import KEYS
-from apex_build.model.events import ignore
-from apex_build.model.finding import InputError
-from apex_build.model.request import Request
+from apex_build.core.errors import InputError
+from apex_build.core.events import ignore
+from apex_build.core.request import Request
+from apex_build.pipeline.matrix import Cell, Report, github
+from apex_build.pipeline.matrix.keys import KEYS
 
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())

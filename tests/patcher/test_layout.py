@@ -1,7 +1,7 @@
 import pytest
 
-from apex_build.model.finding import InputError
-from apex_build.source.layout import is_apex_tree, require_apex
+from apex_build.apex.tree import is_apex_tree, require_apex
+from apex_build.core.errors import InputError
 from support.rules import write_tree
 
 PACKAGE = {"apex/__init__.py": "", "apex/optimizers/__init__.py": ""}

@@ -8,9 +8,9 @@ import tempfile
 
 import pytest
 
-from apex_build.model.finding import InputError
+from apex_build.apex.patching import patch
+from apex_build.core.errors import InputError
 from apex_build.patcher.files import MAX_FILE_BYTES
-from apex_build.patching import patch
 from support.rules import read_tree, write_tree
 
 SIX = "from torch._six import inf\n"

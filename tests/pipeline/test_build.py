@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from apex_build.model.record import RECORD_NAME
+from apex_build.core.record import RECORD_NAME
 from support.builds import files_in, real_target
 from support.gpus import A100, H100, fake_gpus
 from support.toolchains import script, with_mounts

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from apex_build import plan
-from apex_build.model.events import Caution
-from apex_build.model.finding import UnsupportedError
-from apex_build.model.spec import Revision
-from apex_build.model.target import Target
-from apex_build.revisions.history import candidates
+from apex_build.apex.revisions.history import candidates
+from apex_build.core.errors import UnsupportedError
+from apex_build.core.events import Caution
+from apex_build.core.spec import Revision
+from apex_build.core.target import Target
+from apex_build.pipeline import plan
 from apex_build.source.locate import Checkout
 from support.builds import Environment
 from support.toolchains import write

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from apex_build import process
+from apex_build.core import process
 from support.trees import edit
 
 

@@ -6,11 +6,11 @@ import zipfile
 
 import pytest
 
-from apex_build import home
-from apex_build.jobs import size_jobs
-from apex_build.pack import pack
-from apex_build.validation import parse_extensions
-from apex_build.verification.unpacked import unpack
+from apex_build.builder.jobs import size_jobs
+from apex_build.builder.verification.unpacked import unpack
+from apex_build.builder.wheel_writer import pack
+from apex_build.core import home
+from apex_build.pipeline.validate import parse_extensions
 from support.toolchains import write
 
 GIB = 2**30

@@ -7,10 +7,10 @@ from datetime import datetime
 
 import pytest
 
-from apex_build.project import Import, Needs, extensions_for
-from apex_build.revisions.history import candidates, modules, packages
-from apex_build.source.flags import offered_extensions
-from apex_build.tables import table
+from apex_build.apex.extensions import offered_extensions
+from apex_build.apex.project import Import, Needs, extensions_for
+from apex_build.apex.revisions.history import candidates, modules, packages
+from apex_build.core.tables import table
 
 CLONE = os.environ.get("APEX_BUILD_TEST_CLONE")
 pytestmark = [

@@ -2,12 +2,12 @@ from datetime import datetime, timezone
 
 import pytest
 
-from apex_build.model.finding import InputError, UnsupportedError
-from apex_build.model.spec import Revision
-from apex_build.model.target import Target
-from apex_build.revisions import Import, Needs, check, choose, extension_for, newest_with
-from apex_build.revisions.history import candidates, modules, packages
-from apex_build.tables import table
+from apex_build.apex.revisions import Import, Needs, check, choose, extension_for, newest_with
+from apex_build.apex.revisions.history import candidates, modules, packages
+from apex_build.core.errors import InputError, UnsupportedError
+from apex_build.core.spec import Revision
+from apex_build.core.tables import table
+from apex_build.core.target import Target
 
 UPSTREAM = "https://github.com/NVIDIA/apex.git"
 CORE = ("cpp_ext", "cuda_ext")

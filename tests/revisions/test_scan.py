@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from apex_build.model.finding import InputError
-from apex_build.project import files, scan
+from apex_build.apex.project import files, scan
+from apex_build.core.errors import InputError
 
 
 def guarded(body="import amp_C", handler="except ImportError:\n    pass"):

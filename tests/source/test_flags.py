@@ -1,8 +1,8 @@
 import pytest
 
-from apex_build.model.finding import InputError
-from apex_build.source.flags import require_offered
-from apex_build.tables import SAMPLE
+from apex_build.apex.extensions import require_offered
+from apex_build.core.errors import InputError
+from apex_build.core.tables import SAMPLE
 
 
 @pytest.mark.parametrize(

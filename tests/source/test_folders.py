@@ -8,8 +8,8 @@ import zipfile
 
 import pytest
 
-from apex_build.model.finding import ApexBuildError
-from apex_build.model.spec import Revision
+from apex_build.core.errors import ApexBuildError
+from apex_build.core.spec import Revision
 from apex_build.source import archive, content
 from apex_build.source.locate import Checkout
 from support.builds import UPSTREAM, redirect

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from apex_build.model.finding import InputError
+from apex_build.core.errors import InputError
 from apex_build.source import user_patches
 from support.builds import commit, files_in
 from support.toolchains import write

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pip
 
-from apex_build.target import find_interpreter
+from apex_build.toolchain.python.interpreter import find_interpreter
 from support.runs import TARGET, Run, User
 from support.toolchains import write
 from support.trees import light_tree

@@ -4,10 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
-from apex_build.home import fill_once
-from apex_build.model.events import ignore
-from apex_build.model.finding import ApexBuildError
-from apex_build.packages.conda import create_prefix
+from apex_build.core.errors import ApexBuildError
+from apex_build.core.events import ignore
+from apex_build.core.home import fill_once
+from apex_build.toolchain.download.conda import create_prefix
 
 
 class UnavailableError(Exception):

@@ -8,11 +8,11 @@ import zipfile
 from dataclasses import replace
 
 from apex_build.cache import Caches
-from apex_build.model.arch import Arch
-from apex_build.model.events import Caution, Note, ignore
-from apex_build.model.record import RECORD_NAME, AppliedRule, BuiltModule, Check, Record
-from apex_build.model.spec import Revision, Spec
-from apex_build.model.target import Runtime, Target
+from apex_build.core.arch import Arch
+from apex_build.core.events import Caution, Note, ignore
+from apex_build.core.record import RECORD_NAME, AppliedRule, BuiltModule, Check, Record
+from apex_build.core.spec import Revision, Spec
+from apex_build.core.target import Runtime, Target
 
 TARGET = Target("3.11", "cp311", "linux_x86_64", "2.14.1+cu130", "13.0", cxx11_abi=True)
 REVISION = Revision("a" * 64, "https://example.org/apex", "master", "6424da3b" * 5, 1_783_400_000)

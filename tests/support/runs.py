@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from apex_build.tables import SAMPLE
+from apex_build.core.tables import SAMPLE
 
 TARGET = os.environ.get("APEX_BUILD_TEST_PYTHON", sys.executable)
 _AMBIENT = ("APEX_", "CUDA_", "TORCH_CUDA", "SLURM_", "MAX_JOBS", "VIRTUAL_ENV", "CONDA_PREFIX")

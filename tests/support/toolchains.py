@@ -18,8 +18,8 @@ from pathlib import Path
 
 import pytest
 
-from apex_build.packages import conda
-from apex_build.toolchain.toolkits import INSTALL_FOLDERS
+from apex_build.toolchain.compilers.toolkits import INSTALL_FOLDERS
+from apex_build.toolchain.download import conda
 from support.programs import downloads_folder
 
 COMPILERS = r".*(gcc|g\+\+|c\+\+|clang).*|cc"

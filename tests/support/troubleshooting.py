@@ -3,11 +3,11 @@
 from itertools import groupby
 from pathlib import Path
 
-from apex_build.diagnose.case import Case
-from apex_build.diagnose.entries import SECTIONS
-from apex_build.diagnose.plain import plain
-from apex_build.diagnose.report import SIGNS
-from apex_build.diagnose.scanner import Scanner
+from apex_build.apex.diagnose.case import Case
+from apex_build.apex.diagnose.entries import SECTIONS
+from apex_build.apex.diagnose.plain import plain
+from apex_build.apex.diagnose.report import SIGNS
+from apex_build.apex.diagnose.scanner import Scanner
 
 PAGE = Path(__file__).parents[2] / "docs" / "troubleshooting.md"
 MARK = "<!-- The rest is written by `python tests/support/troubleshooting.py`. -->"

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from apex_build.target import find_interpreter
-from apex_build.toolchain import compilers, toolkits
+from apex_build.toolchain.compilers import host, toolkits
+from apex_build.toolchain.python.interpreter import find_interpreter
 from support.toolchains import Registry, downloads_home, script, write
 
 TOOLKIT_FILES = (
@@ -51,7 +51,7 @@ def machine(tmp_path, monkeypatch, interpreter):
     made = Machine(root, interpreter)
     monkeypatch.setenv("PATH", str(made.bin))
     monkeypatch.setattr(toolkits, "INSTALL_FOLDERS", (f"{root}/local/cuda*",))
-    monkeypatch.setattr(compilers, "TOOLSET_FOLDERS", f"{root}/rh/*/bin")
+    monkeypatch.setattr(host, "TOOLSET_FOLDERS", f"{root}/rh/*/bin")
     return made
 
 

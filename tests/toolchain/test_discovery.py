@@ -4,11 +4,18 @@ from dataclasses import replace
 
 import pytest
 
-from apex_build.model.arch import Arch
-from apex_build.model.events import ignore
-from apex_build.model.request import Request
-from apex_build.toolchain import choose, find_compilers, find_toolkits, identify, layout, provide
-from apex_build.toolchain.bounds import tabled_archs
+from apex_build.core.arch import Arch
+from apex_build.core.events import ignore
+from apex_build.core.request import Request
+from apex_build.toolchain.compilers import (
+    choose,
+    cuda_paths,
+    find_compilers,
+    find_toolkits,
+    identify,
+    provide,
+)
+from apex_build.toolchain.compilers.bounds import tabled_archs
 from support.toolchains import script, without_system_cuda, write
 
 
@@ -88,12 +95,12 @@ def test_debians_toolkit_has_usr_as_its_home(machine, monkeypatch, log):
     usr = machine.toolkit("12.0.140", machine.root / "usr", without=("profile", "cicc", ".so"))
     real = machine.toolkit("12.0.140", usr / "lib/nvidia-cuda-toolkit", without=(".h", ".so"))
     script(usr / "bin/nvcc", f'exec {real}/bin/nvcc "$@"')
-    libraries = write(usr / f"lib/{layout.platform.machine()}-linux-gnu/libcudart.so").parent
+    libraries = write(usr / f"lib/{cuda_paths.platform.machine()}-linux-gnu/libcudart.so").parent
     write(machine.root / "nvidia/cuda_runtime/include/cuda_runtime.h")
     cudnn = write(machine.root / "nvidia/cudnn/include/cudnn.h").parent
     machine.gcc("11.4.0")
     monkeypatch.setenv("PATH", f"{usr}/bin:{machine.bin}")
-    monkeypatch.setattr(layout, "SYSTEM_HEADERS", usr / "include")
+    monkeypatch.setattr(cuda_paths, "SYSTEM_HEADERS", usr / "include")
     torch = replace(machine.torch("2.4.1", "12.0"), nvidia_dirs=(machine.root / "nvidia",))
     cuda = provided(torch, log).cuda
     assert (cuda.home, cuda.include_dirs, cuda.library_dirs) == (usr, (cudnn,), (libraries,))
@@ -118,9 +125,9 @@ def test_identify_answers_only_for_what_is_named(machine):
 def test_a_cache_hit_imports_no_search():
     code = "import sys, apex_build.toolchain; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert [name for name in loaded if name.startswith("apex_build.toolchain.")] == []
+    assert [name for name in loaded if name.startswith("apex_build.toolchain.compilers.")] == []
 
 
 def test_the_system_toolkit_can_be_hidden_from_a_command(real_toolkit):
-    code = "from apex_build.toolchain import find_toolkits; print(find_toolkits())"
+    code = "from apex_build.toolchain.compilers import find_toolkits; print(find_toolkits())"
     assert subprocess.check_output(without_system_cuda([sys.executable, "-c", code])) == b"[]\n"

@@ -3,13 +3,13 @@ import sys
 
 import pytest
 
-from apex_build import environments, home
-from apex_build.environments import creation, pythons
-from apex_build.environments.wanted import own_python, wanted_torch
-from apex_build.model.events import Note, ignore
-from apex_build.model.finding import ApexBuildError
-from apex_build.model.request import Request
-from apex_build.target import find_interpreter
+from apex_build.core import home
+from apex_build.core.errors import ApexBuildError
+from apex_build.core.events import Note, ignore
+from apex_build.core.request import Request
+from apex_build.toolchain.python import base_python, environments, torch_release
+from apex_build.toolchain.python.interpreter import find_interpreter
+from apex_build.toolchain.python.torch_release import own_python, wanted_torch
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="PyPI's x86_64 builds")
 
@@ -22,7 +22,7 @@ def add_torch(registry, version, build, **options):
 
 @pytest.fixture
 def index(registry, monkeypatch):
-    monkeypatch.setattr(creation, "_NEEDED_BYTES", 10**8)
+    monkeypatch.setattr(environments, "_NEEDED_BYTES", 10**8)
     registry.add_wheel("numpy", "2.0", {"numpy.py": ""})
     registry.add_wheel("dep", "1.0", {"dep.py": ""})
     return registry
@@ -49,14 +49,14 @@ def failure(log, **options):
     ],
 )
 def test_expected_target(options, torch, cuda, cxx11_abi):
-    target = environments.expected_target(Request(python="3.12", **options))
+    target = torch_release.expected_target(Request(python="3.12", **options))
     assert (target.torch, target.cuda, target.cxx11_abi) == (torch, cuda, cxx11_abi)
     assert (target.python, target.abi) == ("3.12", "cp312")
 
 
 def test_the_default_torch_is_expected_as_the_real_one_is_probed(interpreter):
-    request = Request(torch=environments.DEFAULT_TORCH, python=interpreter.target.python)
-    assert environments.expected_target(request) == interpreter.target
+    request = Request(torch=torch_release.DEFAULT_TORCH, python=interpreter.target.python)
+    assert torch_release.expected_target(request) == interpreter.target
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_the_default_torch_is_expected_as_the_real_one_is_probed(interpreter):
     ],
 )
 def test_no_target_is_guessed(options):
-    assert environments.expected_target(Request(**options)) is None
+    assert torch_release.expected_target(Request(**options)) is None
 
 
 def test_only_another_variant_than_pypis_needs_pytorchs_index():
@@ -149,9 +149,9 @@ def test_an_environment_whose_python_has_gone_is_made_again(index, log):
 
 @pytest.mark.exhaustive
 def test_a_python_that_is_not_here_comes_from_conda_forge(tmp_path, monkeypatch, log):
-    monkeypatch.setattr(pythons, "_candidates", lambda version: [])
-    python = pythons.obtain("3.12", tmp_path / "python", ignore, log)
-    assert pythons.named(str(python)) == pythons.Python(python, "3.12", has_headers=True)
+    monkeypatch.setattr(base_python, "_candidates", lambda version: [])
+    python = base_python.obtain("3.12", tmp_path / "python", ignore, log)
+    assert base_python.named(str(python)) == base_python.Python(python, "3.12", has_headers=True)
 
 
 @pytest.mark.exhaustive
@@ -159,4 +159,4 @@ def test_a_python_that_is_not_here_comes_from_conda_forge(tmp_path, monkeypatch,
 def test_a_real_torch_is_as_expected(torch, kept_home, log):
     request = Request(torch=torch, python="3.11")
     python = environments.provide(request, notify=ignore, log=log)
-    assert find_interpreter(str(python)).target == environments.expected_target(request)
+    assert find_interpreter(str(python)).target == torch_release.expected_target(request)

@@ -9,14 +9,14 @@ from dataclasses import replace
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from apex_build import home
-from apex_build.model.events import ignore
-from apex_build.model.finding import ApexBuildError
-from apex_build.model.request import Request
-from apex_build.model.target import Runtime
-from apex_build.packages import conda
-from apex_build.toolchain import choose, managed, provide
-from apex_build.toolchain.bounds import tabled_archs
+from apex_build.core import home
+from apex_build.core.errors import ApexBuildError
+from apex_build.core.events import ignore
+from apex_build.core.request import Request
+from apex_build.core.target import Runtime
+from apex_build.toolchain.compilers import choose, managed, provide
+from apex_build.toolchain.compilers.bounds import tabled_archs
+from apex_build.toolchain.download import conda
 from support.toolchains import script, write
 
 KERNEL = """

@@ -7,20 +7,21 @@ from pathlib import Path
 
 import pytest
 
-from apex_build import home
-from apex_build.model.events import Progress, ignore
-from apex_build.model.finding import ApexBuildError
-from apex_build.packages import conda, indexes, install_into
+from apex_build.core import home
+from apex_build.core.errors import ApexBuildError
+from apex_build.core.events import Progress, ignore
+from apex_build.toolchain.download import conda, indexes, install_into
 from support.toolchains import with_mounts, write
 
 FETCH = """
 import sys
 from pathlib import Path
-from apex_build import home, packages
-from apex_build.model.finding import ApexBuildError
-from apex_build.packages import conda
+from apex_build.core import home
+from apex_build.toolchain.download import install_into
+from apex_build.core.errors import ApexBuildError
+from apex_build.toolchain.download import conda
 
-install = {"pip": packages.install_into, "conda": conda.create_prefix}[sys.argv[1]]
+install = {"pip": install_into, "conda": conda.create_prefix}[sys.argv[1]]
 options = dict(offline=False, notify=lambda event: None, log=Path(sys.argv[3]), purpose="demo")
 try:
     home.fill_once(Path(sys.argv[2]), lambda folder: install(folder, ["demo"], **options))

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from apex_build import home
-from apex_build.model.arch import Arch
-from apex_build.model.finding import ApexBuildError
-from apex_build.model.request import Request
-from apex_build.model.target import Runtime
-from apex_build.toolchain import choose
-from apex_build.toolchain.bounds import Bounds
+from apex_build.core import home
+from apex_build.core.arch import Arch
+from apex_build.core.errors import ApexBuildError
+from apex_build.core.request import Request
+from apex_build.core.target import Runtime
+from apex_build.toolchain.compilers import choose
+from apex_build.toolchain.compilers.bounds import Bounds
 from support.toolchains import script, write
 
 

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from apex_build.model.arch import Arch
-from apex_build.verification.fatbin import device_code
+from apex_build.builder.verification.fatbin import device_code
+from apex_build.core.arch import Arch
 from support.toolchains import write
 
 CODES = ("sm_80", "sm_90a", "sm_100f", "compute_90a", "compute_100f", "compute_120")

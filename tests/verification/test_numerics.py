@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from apex_build.target import PAYLOAD
+from apex_build.toolchain.python.interpreter import PAYLOAD
 from support.runs import TARGET
 
 

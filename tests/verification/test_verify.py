@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from wheel.wheelfile import WheelFile
 
-from apex_build.model.record import RECORD_NAME
+from apex_build.core.record import RECORD_NAME
 from support.builds import Environment, real_target
 from support.gpus import A100, H100, fake_gpus
 

@@ -1,0 +1,109 @@
+"""Faults of torch.distributed and of launchers, which people take for apex's."""
+
+from apex_build.apex.diagnose.case import Case
+from apex_build.apex.diagnose.diagnosis import Diagnosis, Facts
+from apex_build.apex.diagnose.entries.tracebacks import ELSEWHERE, EXCEPTION
+from apex_build.apex.diagnose.signs import Sign
+
+_WORKER_LOGS = {
+    "paddle/distributed/": "Paddle writes each worker's output to workerlog.N in its --log_dir "
+    "(often ./log or ./mylog): give --log_dir if you did not, and read those files.",
+    "oneflow/distributed/": "With --redirect_stdout_and_stderr, OneFlow writes each worker's "
+    "output under --logdir (./log).",
+    "deepspeed/launcher/": "DeepSpeed writes each worker's output to a file with "
+    "--enable_each_rank_log DIR.",
+    "torch/distributed/elastic/": "torchrun writes each worker's output to a file with "
+    "--tee 3 --log_dir DIR.",
+}
+_KNOWN_LAUNCHER = Sign(tuple(_WORKER_LOGS))
+_LAUNCHER = r"launch(?:er)?(?:\.py|/)|multiproc\.py|--local.rank|torchrun|distributed[./]"
+_COMMAND_FAILED = "CalledProcessError: Command"
+_NO_BUILD_TOOL = r"(?!'?\[?'?[^']*(?:ninja|nvcc|make|git|which|gcc|\+\+)'|.*'(?:pip|setup\.py)')"
+_WORKER_ERROR = (
+    EXCEPTION,
+    Sign("apex/", then=r"[\w/]+\.py', line", hint=True),
+    Sign("error:", not_after="srun:"),  # srun, like a launcher, only reports the exit
+    Sign(("AssertionError", "NotImplementedError", "KeyboardInterrupt", "StopIteration")),
+    Sign(("can't open file '", ": No module named", "terminate called", "CUDA out of memory")),
+    # Native code dies without a Python exception.
+    Sign(("Segmentation fault", "Bus error", "Illegal instruction", "Floating point exception")),
+    Sign(("core dumped", "Caught signal", "double free", "free(): invalid", "malloc(): ")),
+    Sign(("Watchdog caught", "NCCL WARN", "NCCL error", "entire process down", "Check failed:")),
+    Sign(("' failed.", "Out of memory", "oom-kill", "oom_kill", "DUE TO TIME LIMIT")),
+)
+_NO_NCCL = "Distributed package doesn't have NCCL built in"
+_UNIX_FRAME = r"File '/[^']*', line(?:(?!File).)*"
+
+
+def _worker_logs(case: Case) -> Facts:
+    seen = {sighting.phrase for sighting in case.everything}
+    return {"where": next((text for path, text in _WORKER_LOGS.items() if path in seen), None)}
+
+
+ENTRIES = (
+    Diagnosis(
+        "distributed-unavailable",
+        example="AttributeError: module 'torch.distributed' has no attribute 'init_process_group'",
+        signs=(
+            Sign(
+                "'torch.distributed' has no attribute '",
+                then=r"(?:init_process_group|is_initialized|get_rank|get_world_size|"
+                r"ReduceOp|group|all_reduce|barrier|ProcessGroup|Backend|new_group)'",
+            ),
+            # Only old torch has it. apex asks for it only if ReduceOp is missing too.
+            Sign("'torch.distributed' has no attribute 'deprecated'", not_after=ELSEWHERE),
+            Sign("torch._C._distributed_c10d", after="No module named '"),
+            Sign(("PyTorch built without distributed support", "no attribute '_c10d_init'")),
+        ),
+        hides=("distributed-alias",),
+        anywhere=True,
+        cause="This torch is built without torch.distributed, as all Windows builds were before "
+        "1.7. apex cannot supply it.",
+        fix="Upgrade torch until this prints True, or run on one GPU without a launcher:\n  {py} "
+        '-c "import torch; print(torch.distributed.is_available())"',
+    ),
+    Diagnosis(
+        "windows-rendezvous",
+        example="RuntimeError: No rendezvous handler for env://",
+        signs=(
+            Sign(("No rendezvous handler for env:", "No rendezvous handler for tcp:")),
+            Sign(_NO_NCCL, not_after=_UNIX_FRAME),
+        ),
+        anywhere=True,
+        cause="This torch lacks the backend or rendezvous that the script asks for: on Windows "
+        "there is no NCCL, and before torch 1.8 no env:// or tcp://. apex plays no part in it.",
+        fix="Use the gloo backend and a shared file:\n  torch.distributed.init_process_group("
+        '"gloo", init_method="file:///C:/tmp/rendezvous", rank=rank, world_size=size)',
+    ),
+    Diagnosis(
+        "nccl-unavailable",
+        example=f'  File "/Users/me/fit.py", line 9, in main\nRuntimeError: {_NO_NCCL}',
+        signs=(Sign(_NO_NCCL, after=_UNIX_FRAME),),
+        aside=True,
+        cause="This torch has no NCCL, like every build for macOS or for CPUs. apex plays no part "
+        "in it.",
+        fix="Use the gloo backend, or a CUDA build of torch.",
+    ),
+    Diagnosis(
+        "launcher-only",
+        example='  File "torch/distributed/launch.py", line 260, in main\n'
+        "subprocess.CalledProcessError: Command '['python', '-u', 'train.py']' returned non-zero "
+        "exit status 1.",
+        signs=(
+            Sign(("errors.ChildFailedError", "failed (exitcode:")),
+            Sign(_COMMAND_FAILED, then=_NO_BUILD_TOOL, near=_LAUNCHER),
+            Sign(_COMMAND_FAILED, then=_NO_BUILD_TOOL + r".*?(?:'-u', '|--local.rank|--launcher)"),
+            Sign("exits with return code ="),
+            Sign("ABORT!!! Out of all", then=r"\d"),
+        ),
+        consults=(_KNOWN_LAUNCHER, *_WORKER_ERROR),
+        when=lambda case: not case.saw(*_WORKER_ERROR),
+        facts=_worker_logs,
+        anywhere=True,
+        cause="This is only the launcher saying that a worker failed. The worker's own error is "
+        "not in this log, and nothing here points at apex.",
+        fix="Find the worker's log: its error is printed above the launcher's traceback, or is "
+        "in the job's stderr file or the launcher's log folder.[[ {where}]] Or run the script "
+        "once without the launcher. Then:\n  apex-build explain WORKER_LOG",
+    ),
+)

@@ -1,0 +1,269 @@
+"""`import apex` finds the wrong thing, or an apex without the part that is wanted."""
+
+from apex_build.apex import fixes
+from apex_build.apex.diagnose.case import Case
+from apex_build.apex.diagnose.diagnosis import Diagnosis, Facts
+from apex_build.apex.diagnose.entries.tracebacks import ELSEWHERE, EXCEPTION
+from apex_build.apex.diagnose.signs import Sign
+from apex_build.apex.diagnose.subject import APEX, COMMON_MODULES, names_apex
+from apex_build.apex.revisions.history import UPSTREAM
+from apex_build.core.wording import OWN_FOLDER, install_commands
+
+_PYRAMID_REMOVED = Sign("Successfully uninstalled apex-0.9.")
+_WANTED_FOR_ITSELF = Sign(("cryptacular (from", "pip install cryptacular"))
+_WINDOWS = Sign(("File '", "from 'apex' (", "Processing"), then="[A-Za-z]:/", hint=True)
+_INSTALLED = (
+    Sign("Successfully installed apex", then=r"(?!-0\.9|-build)"),
+    Sign(("apex-0.1-py3-none-any.whl", "Finished processing dependencies for apex==0.1")),
+)
+_COMPILED = Sign(
+    ("building 'amp_C' extension", "-DTORCH_EXTENSION_NAME=amp_C", "apex-0.1-cp3", "apex-0.1+")
+)
+_FALLBACK = "Original ImportError was:|the cuda backend was:"
+_NO_MODULE = tuple(
+    Sign(
+        tuple(f"module named {quote}{name}{quote}" for name in names for quote in ("'", "")),
+        not_after=rf"(?:{_FALLBACK})[^/]{{0,30}}",
+        vague=names is COMMON_MODULES,
+    )
+    for names in (tuple(n for n in fixes.MODULES if n not in COMMON_MODULES), COMMON_MODULES)
+)
+_FALLS_BACK = Sign(
+    (
+        "fused unscale kernel is unavailable, possibly because apex was installed",
+        "using Python fallback for SyncBatchNorm, possibly because apex was installed",
+        "Warning: apex was installed without --cpp_ext.",
+        "Warning: apex was installed without --cuda_ext.",
+        "'fused_weight_gradient_mlp_cuda' module not found. gradient accumulation",
+    ),
+    warning=True,
+)
+_CHINESE_FOR_MISSING = ("没有", "沒有", "找不到", "缺少", "无法导入", "没有名为", "模块名为")
+_NO_EXTENSION = (
+    *_NO_MODULE,
+    Sign(tuple(f"{word}{quote}amp_C" for word in _CHINESE_FOR_MISSING for quote in ("", "'"))),
+    Sign("requires cuda extensions", after=r"Fused\w+|FP16_Optimizer"),
+    Sign("Attempted to call MultiTensorApply method, but MultiTensorApply is not avail"),
+    Sign("CUDA extension fused_weight_gradient_mlp_cuda module is not found"),
+    Sign("apex was installed without --", then=r"(?P<flag>\w+?) flag,", warning=True),
+)
+# How people say, in their notes around a log, that something is amiss, or that nothing is.
+_COMPLAINT = "不|没|沒|无|無|未|缺|错|錯|失败|失敗|问题|ない|ません|없"
+_PRAISE = "成功|正常|可以|(?:没|没有|不|不再)(?:问题|报错)"
+_IN_DOUBT = rf"(?!.{{0,15}}(?:{_PRAISE}))"
+_IS_ABSENT = "missing|not (?:found|there|available|installed)|does(?:n't| not) exist|fails"
+_LACKS = (
+    "(?:has|is|but|still) no|missing|without|(?:not|n't|to) find|(?:not|n't|fail(?:ed|s) to) import"
+)
+_RARE = ("apex.contrib.", "apex.pyprof", "apex.reparameterization", "apex.transformer.")
+_ALWAYS_THERE = ("optimizers", "normalization", "multi_tensor_apply")
+_UNHIDE = (
+    "Rename it, or move it away. This shows where it is, and whether apex is installed behind it:\n"
+    "  {doctor}"
+)
+
+
+def _gone(*packages: str) -> tuple[Sign, ...]:
+    return (
+        Sign(tuple(f"cannot import name '{name}' from 'apex'" for name in packages)),
+        Sign(tuple(f"module 'apex' has no attribute '{name}'" for name in packages)),
+        Sign(tuple(f"module named {q}apex.{name}{q}" for name in packages for q in ("'", ""))),
+    )
+
+
+def _extensions(case: Case) -> Facts:
+    modules = [s.phrase.split()[-1].strip("'") for s in case.own if s.sign in _NO_MODULE]
+    named = [s.facts["flag"] for s in case.own if "flag" in s.facts]
+    return {
+        "module": ", ".join(dict.fromkeys(modules)),
+        "ext": fixes.extensions_with(*modules, also=named),
+        "ref": case.ref_with(*modules),
+    }
+
+
+def _transient(case: Case) -> Facts:
+    name = case.first.phrase.split("'")[1]
+    ext, ref = fixes.extensions_with(name), case.ref_with(name)
+    return {"package": name, "ext": ext, "ref": ref, "source": UPSTREAM}
+
+
+def _has_pyramid_apex(case: Case) -> bool:
+    if case.saw(_WANTED_FOR_ITSELF) and not case.saw(APEX):
+        return False
+    last = case.own[-1].position
+    return not any(s.sign is _PYRAMID_REMOVED and s.position >= last for s in case.everything)
+
+
+def _only_fell_back(case: Case) -> bool:
+    """The run went on without the extension, and then failed outside apex."""
+    if case.first.sign is not _FALLS_BACK or case.saw(*_NO_EXTENSION):
+        return False
+    later = [s for s in case.everything if s.sign is EXCEPTION and s.position > case.first.position]
+    tracebacks = [
+        s.above.rpartition(b"Traceback")[2] + s.below for s in later if b"Traceback" in s.above
+    ]
+    return bool(tracebacks) and not any(map(names_apex, tracebacks))
+
+
+_AMP_GONE = _gone("amp", "parallel", "fp16_utils", "RNN")
+
+ENTRIES = (
+    Diagnosis(
+        "wrong-pypi-apex",
+        example='  File "site-packages/apex/interfaces.py", line 14, in ApexImplementation\n'
+        "TypeError: Class advice impossible in Python3.",
+        signs=(
+            Sign("Class advice impossible", near=r"apex/|IApex|ApexImplementation"),
+            Sign("cannot import name 'UnencryptedCookieSessionFactoryConfig'", not_after=ELSEWHERE),
+            Sign(("in ApexImplementation", "implements(IApex)", "from apex.exceptions import")),
+            Sign(
+                ("wheel for cryptacular", "Failed to build cryptacular", "cryptacular (from apex")
+            ),
+            Sign(
+                ("No module named 'pyramid", "No module named 'velruse", "No module named 'zope"),
+                after=r"apex/__init__\.py[^/]{0,200}",
+            ),
+            Sign(
+                ("apex-0.9.10", "apex==0.9.10"),
+                after=r"(?:Downloading|cached|Collecting|(?<!un)installed)[^']{0,200}",
+            ),
+        ),
+        consults=(_PYRAMID_REMOVED, _WANTED_FOR_ITSELF, _WINDOWS),
+        when=_has_pyramid_apex,
+        facts=lambda case: {
+            "ref": case.ref_with("apex.amp"),
+            "own_folder": None if case.saw(_WINDOWS) else OWN_FOLDER,
+        },
+        anywhere=True,
+        hides=(
+            "amp-removed",
+            "transformer-removed",
+            "import-shadowed",
+            "build-tools-missing",
+            "msvc",
+        ),
+        cause="This is not NVIDIA's apex: `pip install apex` gives an unrelated toolkit for the "
+        "Pyramid web framework.",
+        fix="Remove it, then build NVIDIA's at a revision that has amp. apex-build itself runs "
+        "from any Python 3.10 or newer, and --python names the one to build for:\n"
+        "  {py} -m pip uninstall -y apex\n"
+        "  {build} --install"
+        "[[\nIf you cannot write to that environment, as with a site's module, put apex in a "
+        "folder of your own instead. Repeat the export in each job, after any `module load`:\n"
+        + install_commands("{py}", '"$({build})"', "{own_folder}")
+        + "]]",
+    ),
+    Diagnosis(
+        "import-shadowed",
+        example="ImportError: cannot import name 'amp' from 'apex' (unknown location)",
+        signs=(
+            Sign(("from 'apex' (unknown location)", "'apex' is not a package")),
+            Sign("from 'apex' (", then=r"[^()]{0,300}/apex\.py\)"),
+            *_gone(*_ALWAYS_THERE),
+            # Python 3.6 does not say from where, and no apex without amp runs on it.
+            Sign(
+                "cannot import name 'amp'",
+                after=r"from apex import amp.{0,40} ImportError:",
+                then="(?! from ')",
+            ),
+        ),
+        hides=("amp-removed", "transformer-removed"),
+        cause="Python found a folder or file named apex that is not the package: usually the git "
+        "clone, next to your script or in the working folder.",
+        fix=_UNHIDE,
+    ),
+    Diagnosis(
+        "import-shadowed",
+        example='  File "/env/lib/python3.6/site-packages/torch/nn/x.py", line 1, in build\n'
+        "AttributeError: module 'apex' has no attribute 'parallel'",
+        signs=_AMP_GONE,
+        when=lambda case: case.fact("python") == "3.6",
+        hides=("amp-removed",),
+        cause="Every apex that runs on Python 3.6 has amp and parallel, so something else "
+        "named apex was imported: usually the git clone, next to your script.",
+        fix=_UNHIDE,
+    ),
+    Diagnosis(
+        "amp-removed",
+        example="ImportError: cannot import name 'amp' from 'apex'",
+        signs=_AMP_GONE,
+        facts=lambda case: {"ref": case.ref_with("apex.amp")},
+        cause="The installed apex no longer has amp, parallel and fp16_utils, which the calling "
+        "code uses.",
+        fix="Build a revision that has them:\n  {build} --install\n"
+        "Or move the code to torch.amp and torch.nn.parallel. If your apex does have them, a "
+        "folder of that name hides it, which this shows:\n  {doctor}",
+    ),
+    Diagnosis(
+        "transformer-removed",
+        example="ModuleNotFoundError: No module named 'apex.transformer'",
+        signs=_gone("transformer"),
+        facts=lambda case: {"ref": case.ref_with("apex.transformer")},
+        cause="The installed apex has no apex.transformer, which the calling code uses.",
+        fix="Build a revision that has it:\n  {build} --install",
+    ),
+    Diagnosis(
+        "apex-api-changed",
+        example="ModuleNotFoundError: No module named 'apex.contrib.multihead_attn'",
+        signs=(
+            Sign(
+                tuple(
+                    f"module named '{name}'" for name in fixes.TRANSIENT if name.startswith(_RARE)
+                )
+            ),
+        ),
+        facts=_transient,
+        cause="The installed revision of apex has no {package}, which the calling code uses.",
+        fix="Build one that has it:\n  {build} --install",
+    ),
+    Diagnosis(
+        "numpy-missing",
+        example='  File "apex/amp/opt.py", line 7, in <module>\n'
+        "ModuleNotFoundError: No module named 'numpy'",
+        signs=(Sign("No module named 'numpy'", after=r"apex/[\w/]+\.py(?:(?!File).)*"),),
+        cause="apex imports numpy, but does not declare that it needs it.",
+        fix="Install it:\n  {py} -m pip install numpy",
+    ),
+    Diagnosis(
+        "extension-missing",
+        example="ModuleNotFoundError: No module named 'fused_layer_norm_cuda'",
+        signs=(*_NO_EXTENSION, _FALLS_BACK),
+        consults=(EXCEPTION,),
+        when=lambda case: not _only_fell_back(case),
+        anywhere=True,
+        facts=_extensions,
+        symptom=True,
+        cause="apex is installed without the compiled extension that the code needs"
+        '[[ ({module})]]. pip reports "Successfully installed" for a Python-only build too.',
+        fix="Build it with its extensions:\n  {build} --install",
+    ),
+    Diagnosis(
+        "extension-missing",
+        example="Successfully installed apex-0.1\n(but it has no amp_C)",
+        signs=(
+            Sign("amp_C", then=rf"{_IN_DOUBT}.{{0,60}}(?:{_COMPLAINT})", hint=True),
+            Sign("amp_C", then=_IN_DOUBT, after=rf"(?:{_COMPLAINT}).{{0,60}}", hint=True),
+            Sign("amp_C", then=rf"'? (?:module)? (?:is)? (?:still)? (?:{_IS_ABSENT})", hint=True),
+            Sign("amp_C", after=rf"(?:{_LACKS}) (?:the)? '?", hint=True),
+        ),
+        consults=(*_INSTALLED, _COMPILED),
+        when=lambda case: case.saw(*_INSTALLED) and not case.saw(_COMPILED),
+        facts=_extensions,
+        anywhere=True,
+        symptom=True,
+        cause="The install succeeded but compiled nothing, so amp_C and apex's other extensions "
+        "are missing.",
+        fix="Build it with its extensions:\n  {build} --install",
+    ),
+    Diagnosis(
+        "extension-missing",
+        example="Warning: apex was installed without --cpp_ext.\n"
+        "Traceback (most recent call last):\nKeyError: 'label'",
+        signs=(_FALLS_BACK,),
+        when=_only_fell_back,
+        aside=True,
+        cause="apex warns that it runs without its extensions. That is slower, but it is not "
+        "what stopped this run.",
+        fix="Look at the error below the warning.",
+    ),
+)

@@ -1,0 +1,153 @@
+"""Faults between pip and apex's setup.py."""
+
+from apex_build.apex.diagnose.diagnosis import Diagnosis
+from apex_build.apex.diagnose.signs import Sign, missing_header
+
+_ISOLATED = (
+    r"(?:pip-build-env-|Getting requirements to build|get_requires_for_build_|"
+    r"install build dependencies|Installing build dependencies|"
+    r"/builds-v0/\.tmp|doesn't declare it as a build dependency)"  # these two are uv's
+)
+# Text within one run of pip. Filling the isolated environment is a run inside that run.
+_SAME_RUN = (
+    r"(?:(?!Successfully (?:built|installed (?!setuptools|wheel|packaging))|no-build-isolation|"
+    r"pip3? install|Processing|\$ python).)*"
+)
+_NEEDS = ("No module named 'packaging'", "No module named 'torch'")
+_FLAG_ASKED = Sign(
+    ("-option=--cuda_ext", "-option='--cuda_ext", "-option --cuda_ext", "APEX_CUDA_EXT=1")
+)
+_ABSENT = ("' failed: No such file", "': No such file", ": not found", ": command not found")
+_NO_GCC = tuple(f"gcc{tail}" for tail in _ABSENT)
+_BY_SETUPTOOLS = "command '|execute '"
+_BY_SHELL = r"sh: \d*:?|line \d+:"
+_FLAGS = ("cpp_ext", "cuda_ext")
+
+ENTRIES = (
+    Diagnosis(
+        "harmless",
+        example="Given no hashes to check 0 links for project 'pip': discarding no candidates",
+        signs=(Sign(("Given no hashes to check", "discarding no candidates")),),
+        aside=True,
+        cause='pip\'s line "Given no hashes to check ... discarding no candidates" is harmless.',
+        fix="Ignore it: older versions of pip print it whenever they are given -v.",
+    ),
+    Diagnosis(
+        "build-isolation",
+        example="Getting requirements to build wheel ... error\n"
+        "ModuleNotFoundError: No module named 'packaging'",
+        hides=("build-tools-missing",),
+        signs=(
+            Sign(_NEEDS, near=rf"{_ISOLATED}{_SAME_RUN}\Z"),
+            Sign(_NEEDS, then=rf"(?!Collecting){_SAME_RUN}{_ISOLATED}"),
+        ),
+        facts=lambda case: {"needed": case.first.phrase.split("'")[1]},
+        cause="pip ran setup.py in an isolated environment, which lacks `{needed}` even if "
+        "yours has it.",
+        fix="apex-build runs setup.py in your own Python:\n  {build} --install",
+    ),
+    Diagnosis(
+        "torch-missing",
+        example="$ pip install --no-build-isolation ./apex\n"
+        "ModuleNotFoundError: No module named 'torch'",
+        signs=(
+            Sign(
+                "No module named 'torch'",
+                near=rf"no-build-isolation(?!.*{_ISOLATED})(?!.*Successfully)",
+            ),
+        ),
+        aside=True,
+        cause="The build ran without isolation, in a Python that has no torch.",
+        fix="Install torch there first.",
+    ),
+    Diagnosis(
+        "flags-dropped",
+        example="error: option --cuda_ext not recognized",
+        signs=(
+            Sign(tuple(f"option --{flag} not recognized" for flag in _FLAGS)),
+            Sign(
+                ("no such option:", "unexpected argument '", "unrecognized arguments:"),
+                then=r"--(?:(?:global|build|install)-option|config-settings|cpp_ext|cuda_ext)",
+            ),
+            Sign("Invalid requirement:", then=r"'[^']{0,30}(?:-option|--cpp_ext|--cuda_ext)"),
+            Sign(
+                (
+                    "Ignoring --global-option when building apex",
+                    "Ignoring --build-option when building apex",
+                )
+            ),
+        ),
+        cause="The installer ignored or refused the flags that ask for apex's extensions. How "
+        "to pass them depends on the versions of pip, setuptools and apex.",
+        fix="apex-build passes no flags through pip:\n  {build} --install",
+    ),
+    Diagnosis(
+        "flags-dropped",
+        example='$ pip install --global-option="--cuda_ext" .\n'
+        "Created wheel for apex: filename=apex-0.1-py3-none-any.whl",
+        signs=(Sign("apex-0.1-py3-none-any.whl", warning=True),),
+        consults=(_FLAG_ASKED,),
+        when=lambda case: case.saw(_FLAG_ASKED),
+        cause="Extensions were asked for, but pip built a Python-only wheel: the flags never "
+        "reached setup.py.",
+        fix="apex-build passes no flags through pip:\n  {build} --install",
+    ),
+    Diagnosis(
+        "build-tools-missing",
+        example="fatal error: Python.h: No such file or directory",
+        signs=(missing_header("Python.h", "pyconfig.h"),),
+        facts=lambda case: {"series": case.fact("python") or "3"},
+        cause="Python's own headers are not installed.",
+        fix="Install them (python{series}-dev on Debian and Ubuntu, python3-devel on Red "
+        "Hat), or use a conda or uv Python, which has them. Then:\n  {build} --install",
+    ),
+    Diagnosis(
+        "build-tools-missing",
+        example="error: command 'g++' failed: No such file or directory",
+        signs=(
+            Sign(
+                tuple(compiler + tail for compiler in ("g++", "c++") for tail in _ABSENT),
+                after=rf"(?:{_BY_SETUPTOOLS}|{_BY_SHELL})[\w/.-]*",
+            ),
+            Sign(_NO_GCC, after=rf"(?:{_BY_SETUPTOOLS})[\w/.-]*"),
+            Sign(_NO_GCC, after=rf"(?:{_BY_SHELL})[\w/.-]*", vague=True),  # ninja asks for c++
+            Sign(("cannot execute 'cc1plus'", "error trying to exec 'cc1plus'")),
+            Sign("Command '['which', '", then=r"[\w-]*[cg]\+\+'\]' returned non-zero"),
+            Sign("No such file or directory: '", then=r"(?:[cg]\+\+|gcc)'"),
+            Sign("Failed to preprocess host compiler properties", after=r"directory nvcc fatal :"),
+        ),
+        cause="There is no C++ compiler.",
+        fix="Have apex-build fetch one, which needs no root:\n"
+        "  {build} --toolchain managed --install",
+    ),
+    Diagnosis(
+        "build-tools-missing",
+        example='  File "torch/utils/cpp_extension.py", line 28, in <module>\n'
+        "ImportError: cannot import name 'packaging' from 'pkg_resources'",
+        signs=(
+            Sign(
+                ("import name 'packaging' from 'pkg_resources'", "No module named 'pkg_resources'"),
+                after=r"cpp_extension\.py(?:(?!File).)*",
+            ),
+        ),
+        cause="This torch's extension builder imports a part of pkg_resources that setuptools 70 "
+        "removed.",
+        fix="Go back to a setuptools that has it, or upgrade torch:\n"
+        '  {py} -m pip install "setuptools<70"\n  {build} --install',
+    ),
+    Diagnosis(
+        "build-tools-missing",
+        example="error: invalid command 'bdist_wheel'",
+        signs=(
+            Sign(("invalid command 'bdist_wheel'", "Ninja is required to load C++ extensions")),
+            Sign(("Cannot import 'setuptools.build_meta'", "No module named 'setuptools'")),
+            Sign(
+                ("No module named 'packaging'", "No module named 'wheel'"),
+                after=r"(?:setup\.py|<string>)', line \d+, in <module> [^/]{0,150}",
+            ),
+        ),
+        cause="A package that the build needs (setuptools, wheel, packaging or ninja) is not in "
+        "this environment.",
+        fix="apex-build brings its own, and installs none of them:\n  {build} --install",
+    ),
+)

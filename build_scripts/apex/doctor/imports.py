@@ -1,0 +1,72 @@
+"""Imports torch, apex and its extensions in the target, where they can do no harm to us."""
+
+import json
+import re
+import signal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from apex_build.core import process
+from apex_build.toolchain.python.interpreter import payload_command
+
+_MARK = "@apex-build "
+_START_SECONDS = 10
+_WATCHDOG = re.compile(r"^Timeout \(\d+:\d\d:\d\d", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    name: str
+    result: Literal["imports", "raises", "crashes", "hangs"]
+    output: str = ""  # the traceback, or all that a dying process said
+    ending: str = ""  # how a crash ended the process: "SIGSEGV", "status 3"
+    distributed: bool | None = None  # torch only
+
+    @property
+    def ok(self) -> bool:
+        return self.result == "imports"
+
+
+def try_imports(python: Path, names: Sequence[str], seconds: float) -> dict[str, Attempt]:
+    """Import torch, then each of `names`. After a crash or hang, go on in a new process."""
+    attempts: dict[str, Attempt] = {}
+    pending = list(names)
+    while True:
+        for attempt in _run(python, ["torch", *pending], seconds):
+            attempts[attempt.name] = attempt
+        pending = [name for name in pending if name not in attempts]
+        hangs = sum(attempt.result == "hangs" for attempt in attempts.values())
+        if not pending or attempts["torch"].result in ("crashes", "hangs") or hangs > 1:
+            return attempts
+
+
+def _run(python: Path, names: list[str], seconds: float) -> list[Attempt]:
+    request = {"modules": names, "seconds": seconds, "mark": _MARK}
+    completed = process.run(
+        payload_command(python, "inspect_imports", request),
+        timeout=_START_SECONDS + seconds * 3,  # the payload's own watchdog comes first
+    )
+    _, *reports = completed.output.split(f"\n{_MARK}")
+    attempts = [_reported(report.partition("\n")[0]) for report in reports]
+    unreported = [name for name in names if name not in {attempt.name for attempt in attempts}]
+    if unreported:
+        last_words = reports[-1].partition("\n")[2] if reports else completed.output
+        attempts.append(_died(unreported[0], last_words, completed))
+    return attempts
+
+
+def _reported(line: str) -> Attempt:
+    fields = json.loads(line)
+    if "error" in fields:
+        return Attempt(fields["name"], "raises", fields["error"])
+    return Attempt(fields["name"], "imports", distributed=fields.get("distributed"))
+
+
+def _died(name: str, output: str, completed: process.Completed) -> Attempt:
+    if completed.timed_out or _WATCHDOG.search(output):
+        return Attempt(name, "hangs", output)
+    signals = {-number: number.name for number in signal.Signals}
+    ending = signals.get(completed.status, f"status {completed.status}")
+    return Attempt(name, "crashes", output, ending)

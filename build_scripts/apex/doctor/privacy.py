@@ -1,0 +1,41 @@
+"""Takes secrets and the user's name out of a report that will be shown to others."""
+
+import getpass
+import os
+import re
+from contextlib import suppress
+
+from apex_build.core.text import redact
+
+_SECRET_NAME = r"TOKEN|SECRET|PASSW|CREDENTIAL|API_?KEY|ACCESS_?KEY|PRIVATE_?KEY"
+_ASSIGNED = re.compile(
+    rf"(?i)((?:{_SECRET_NAME})\w{{0,20}}['\"]?\s?[=:]\s?['\"]?|Bearer )[^\s'\"&,]+"
+)
+_TOKEN = re.compile(r"\b(?:hf_|gh[opsur]_|github_pat_|glpat-|pypi-|sk-|nvapi-|AKIA|ASIA)[\w-]{16,}")
+_HOME = re.compile(r"([/\\](?:homes?\d*|[Uu]sers)[/\\]+)[^/\\\s:;'\"`|)]+")
+_SHORTEST_SECRET = 8  # TOKENIZERS_PARALLELISM=true is no reason to hide every "true"
+_COMMON_ACCOUNTS = ("root", "user", "apex", "torch", "python", "cuda", "nvidia", "build")
+
+
+def without_secrets(text: str) -> str:
+    for name, value in os.environ.items():
+        if len(value) >= _SHORTEST_SECRET and re.search(_SECRET_NAME, name, re.IGNORECASE):
+            text = text.replace(value, "REMOVED")
+    return _TOKEN.sub("REMOVED", _ASSIGNED.sub(r"\1REMOVED", redact(text)))
+
+
+def without_user(text: str) -> str:
+    """Clusters also put the name in paths such as /scratch/NAME and /lustre/g/NAME-env."""
+    home = os.path.expanduser("~").rstrip("/\\")
+    if len(home) > 3:
+        text = re.sub(rf"(?<![\w./-]){re.escape(home)}(?![\w.-])", "~", text)
+    for name in _user_names(home):
+        text = re.sub(rf"(?i)(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])", "USER", text)
+    return _HOME.sub(r"\1USER", text)
+
+
+def _user_names(home: str) -> list[str]:
+    names = {os.path.basename(home), *(os.environ.get(v, "") for v in ("USER", "SUDO_USER"))}
+    with suppress(OSError, KeyError):  # a container's uid may have no account
+        names.add(getpass.getuser())
+    return sorted((n for n in names if len(n) > 1 and n not in _COMMON_ACCOUNTS), key=len)[::-1]

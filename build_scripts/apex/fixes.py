@@ -1,0 +1,41 @@
+"""The --ref and --ext of a fix, from what is known of apex's revisions."""
+
+from collections.abc import Iterable, Sequence
+
+from apex_build.apex import revisions
+from apex_build.apex.revisions.history import candidates, modules, newest_with_all, packages
+from apex_build.core.errors import ApexBuildError
+from apex_build.core.request import CORE_EXTENSIONS
+from apex_build.core.target import Target
+
+MODULES = tuple(modules())
+# Packages that only some revisions have.
+TRANSIENT = tuple(name for name, part in packages().items() if part.since or part.until)
+
+# For a log that does not say: torch 2 never ran on these, and an old revision asks least of torch.
+OLD_PYTHONS = {"3.6": "1.4", "3.7": "1.6"}
+
+
+def extensions_with(*names: str, also: Iterable[str] = ()) -> str:
+    """The --ext for these modules. It keeps the core, since an install replaces all of apex."""
+    wanted = (*CORE_EXTENSIONS, *filter(None, map(revisions.extension_for, names)), *also)
+    return ",".join(dict.fromkeys(wanted))
+
+
+def ref_with(names: Sequence[str], python: str | None, torch: str | None) -> str | None:
+    """The newest revision that has these and suits the versions. None: the default will do."""
+    newest = newest_with_all(names)
+    if newest == candidates()[0].name:
+        return None
+    torch = torch or OLD_PYTHONS.get(python or "")
+    return (torch and _suiting(names, python, torch)) or newest
+
+
+def _suiting(names: Sequence[str], python: str | None, torch: str) -> str | None:
+    recent = "99.0"  # what the log does not say sets no bound
+    target = Target(python or recent, "", "", torch, cuda=recent, cxx11_abi=False)
+    needs = revisions.Needs(tuple(revisions.Import(name, "the log", 0) for name in names))
+    try:
+        return revisions.choose(target, CORE_EXTENSIONS, needs).name
+    except ApexBuildError:
+        return None

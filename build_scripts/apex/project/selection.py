@@ -1,0 +1,116 @@
+"""Matches a project's imports with one apex tree."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from apex_build.apex.extensions import names_module, offered_extensions
+from apex_build.apex.revisions import Import, Needs
+from apex_build.apex.revisions.history import newest_with, newest_with_all, parts_of
+from apex_build.core.errors import InputError
+from apex_build.core.request import CORE_EXTENSIONS
+
+_REMOVED = {
+    "apex.amp": "amp-removed",
+    "apex.fp16_utils": "amp-removed",
+    "apex.parallel": "amp-removed",
+    "apex.transformer": "transformer-removed",
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    extensions: tuple[str, ...]
+    reasons: tuple[str, ...]  # one line an extension
+    unmet_optional: tuple[str, ...]  # one line for each name that the tree lacks
+    flawed: tuple[str, ...]  # one line for each package that is there and will not import
+
+
+def extensions_for(needs: Needs, tree: Path) -> Selection:
+    """Raise InputError if the tree lacks something that the project cannot do without."""
+    offered = offered_extensions(tree)
+    absent = {name: _missing(name, tree) for name in {use.name for use in needs.imports}}
+    if lacking := [use for use in needs.required if absent[use.name]]:
+        raise _refusal(absent[lacking[0].name], lacking, needs)
+    met = [use for use in (*needs.required, *needs.optional) if not absent[use.name]]
+    users = _grouped((ext, use) for use in met for ext in _extensions(use.name) if ext in offered)
+    unmet = _grouped((absent[use.name], use) for use in needs.optional if absent[use.name])
+    flawed = _grouped((part.flaw, use) for use in met for part in parts_of(use.name) if part.flaw)
+    return Selection(
+        tuple(users),
+        tuple(f"{extension}: for {_summary(uses)}" for extension, uses in users.items()),
+        tuple(f"{_summary(uses)}: {_elsewhere(name)}" for name, uses in unmet.items()),
+        tuple(f"{_summary(uses)} is not expected to work: {why}" for why, uses in flawed.items()),
+    )
+
+
+def _extensions(name: str) -> Iterator[str]:
+    """A bare `import apex` says nothing of its purpose, so it gets what a default build has."""
+    if name == "apex":
+        yield from CORE_EXTENSIONS
+    yield from {part.ext for part in parts_of(name) if part.ext}
+
+
+def _missing(name: str, tree: Path) -> str:
+    """The outermost part of a dotted name that the tree lacks, or "" if it lacks none."""
+    top, *inner = name.split(".")
+    if top != "apex":
+        return "" if names_module(tree, top) else top
+    place = tree / top
+    for depth, word in enumerate(inner, start=1):
+        if not (inside := _submodule(place, word)):
+            return "" if _may_define(place, word) else ".".join([top, *inner[:depth]])
+        place = inside
+    return ""
+
+
+def _submodule(place: Path, word: str) -> Path | None:
+    # A checkout keeps the folder of a removed package for as long as __pycache__ is in it.
+    if place.is_dir() and any((place / word).glob("**/*.py")):
+        return place / word
+    return place / f"{word}.py" if (place / f"{word}.py").is_file() else None
+
+
+def _may_define(place: Path, word: str) -> bool:
+    code = re.sub(r"#.*", "", _text(place / "__init__.py" if place.is_dir() else place))
+    return bool(re.search(rf"(?<![.\w]){word}\b(?!['\"])|import \*", code))
+
+
+def _text(file: Path) -> str:
+    return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
+
+
+def _grouped(pairs: Iterable[tuple[str, Import]]) -> dict[str, list[Import]]:
+    groups: dict[str, list[Import]] = {}
+    for key, use in pairs:
+        groups.setdefault(key, []).append(use)
+    return dict(sorted(groups.items()))
+
+
+def _summary(uses: list[Import]) -> str:
+    first = next((use for use in uses if use.name != "apex"), uses[0])
+    more = f" and {len(uses) - 1} more" if len(uses) > 1 else ""
+    return f"{'the optional ' if first.optional else ''}{first}{more}"
+
+
+def _elsewhere(name: str) -> str:
+    ref = _ref_with(name)
+    return f"this apex has no {name}" + (f"; --ref {ref} has" if ref else "")
+
+
+def _ref_with(name: str) -> str | None:
+    """The table vouches only for its own entries, not for all that might be inside them."""
+    return newest_with(name) if any(part.name == name for part in parts_of(name)) else None
+
+
+def _refusal(name: str, lacking: list[Import], needs: Needs) -> InputError:
+    ref = _ref_with(name) and (newest_with_all(u.name for u in needs.required) or _ref_with(name))
+    return InputError(
+        _REMOVED.get(name, "apex-api-changed"),
+        f"This apex has no {name}, which {lacking[0].file}:{lacking[0].line} needs.",
+        f"Use --ref {ref}, which has it."
+        if ref
+        else "Give --ref the revision that the project was written for, or leave out --for.",
+        tuple(map(str, lacking[:10])),
+    )

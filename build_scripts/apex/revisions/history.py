@@ -1,0 +1,136 @@
+"""data/revisions.toml, as typed values."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from typing import Literal
+
+from packaging.version import Version
+
+from apex_build.core.tables import table
+from apex_build.core.target import Target
+
+UPSTREAM = "https://github.com/NVIDIA/apex.git"
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A lower limit on the target, for every commit from `since` on."""
+
+    since: datetime
+    of: Literal["torch", "python", "cuda"]
+    at_least: str
+    why: str
+    ext: str | None = None
+
+    @property
+    def subject(self) -> str:
+        return {"torch": "torch", "python": "Python", "cuda": "CUDA"}[self.of]
+
+    def version_in(self, target: Target) -> str | None:
+        torch = str(target.torch_release)
+        return {"torch": torch, "python": target.python, "cuda": target.cuda}[self.of]
+
+    def excludes(self, target: Target, extensions: Collection[str]) -> bool:
+        version = self.version_in(target)
+        applies = self.ext is None or self.ext in extensions
+        return applies and version is not None and Version(version) < Version(self.at_least)
+
+
+@dataclass(frozen=True)
+class Part:
+    """An extension module, or a package or name under `apex`."""
+
+    name: str
+    ext: str | None = None
+    since: str | None = None
+    until: str | None = None
+    flaw: str | None = None
+
+    def exists_at(self, date: datetime) -> bool:
+        too_early = self.since is not None and date < _date_of(self.since)
+        too_late = self.until is not None and date > _date_of(self.until)
+        return not (too_early or too_late)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A revision that apex-build may choose."""
+
+    name: str
+    commit: str
+    date: datetime
+    made_for: str
+    made_before: str | None = None
+
+    def is_made_for(self, target: Target) -> bool:
+        outgrown = self.made_before and target.torch_release >= Version(self.made_before)
+        return target.torch_release >= Version(self.made_for) and not outgrown
+
+    def has(self, name: str) -> bool:
+        """As far as the table knows: a name without an entry is taken to be everywhere."""
+        return all(part.exists_at(self.date) for part in parts_of(name))
+
+    def offers(self, extension: str) -> bool:
+        own = [module for module in modules().values() if module.ext == extension]
+        return not own or any(module.exists_at(self.date) for module in own)
+
+
+@cache
+def candidates() -> tuple[Candidate, ...]:
+    """Newest first."""
+    known = table("revisions")
+    return tuple(
+        Candidate(name, **known["commits"][name], **span)
+        for name, span in known["candidates"].items()
+    )
+
+
+@cache
+def modules() -> dict[str, Part]:
+    return {name: Part(name, **row) for name, row in table("revisions")["modules"].items()}
+
+
+@cache
+def packages() -> dict[str, Part]:
+    return {name: Part(name, **row) for name, row in table("revisions")["packages"].items()}
+
+
+def parts_of(name: str) -> list[Part]:
+    """The entries for a dotted name and for all that it lies in, outermost first."""
+    words = name.split(".")
+    paths = (".".join(words[:length]) for length in range(1, len(words) + 1))
+    return [part for path in paths if (part := modules().get(path) or packages().get(path))]
+
+
+def broken_bound(date: datetime, target: Target, extensions: Collection[str]) -> Bound | None:
+    """What keeps a commit of that date from working."""
+    bounds = (Bound(**row) for row in table("revisions")["bounds"])
+    return next((b for b in bounds if b.since <= date and b.excludes(target, extensions)), None)
+
+
+def known_commit(commit: str | None) -> tuple[str, datetime] | None:
+    """Its name and date."""
+    rows = table("revisions")["commits"].items()
+    return next(((name, row["date"]) for name, row in rows if row["commit"] == commit), None)
+
+
+def extension_for(module: str) -> str | None:
+    """The --ext that builds an extension module, or that an apex package is there for."""
+    return next((part.ext for part in reversed(parts_of(module)) if part.ext), None)
+
+
+def newest_with(package: str) -> str | None:
+    """The newest revision with a package or extension module, as a --ref. None if unknown."""
+    return newest_with_all([package]) if parts_of(package) else None
+
+
+def newest_with_all(names: Iterable[str]) -> str | None:
+    wanted = set(names)
+    return next((c.name for c in candidates() if all(map(c.has, wanted))), None)
+
+
+def _date_of(name: str) -> datetime:
+    date: datetime = table("revisions")["commits"][name]["date"]
+    return date

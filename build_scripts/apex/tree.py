@@ -1,0 +1,70 @@
+"""Is this folder NVIDIA's apex, as a source tree or as an installed package?"""
+
+import os
+import re
+from pathlib import Path
+
+from apex_build.core.errors import InputError
+
+_LANDMARKS = ("optimizers", "normalization", "amp")
+_PYRAMID_IMPORT = re.compile(rb"^\s*(from|import)\s+pyramid", re.MULTILINE)
+_EXTENSION_FLAG = re.compile(rb"cpp_ext|cuda_ext")
+
+
+def is_apex_package(folder: Path) -> bool:
+    """Is this the folder that `import apex` loads?"""
+    return os.path.isfile(folder / "__init__.py") and any(
+        os.path.isdir(folder / name) for name in _LANDMARKS
+    )
+
+
+def is_apex_tree(folder: Path) -> bool:
+    """Is this a source tree that can be built?"""
+    return (
+        is_apex_package(folder / "apex")
+        and os.path.isdir(folder / "csrc")
+        and _holds(folder / "setup.py", _EXTENSION_FLAG)
+    )
+
+
+def require_apex(folder: Path, *, installed_ok: bool = False, label: str | None = None) -> Path:
+    """Return `folder` as an absolute path, or say why it is not apex.
+
+    With `installed_ok`, the package itself and the site-packages that holds it pass too.
+    """
+    name = label or str(folder)
+    if not os.path.isdir(folder):
+        what = "is not a folder" if os.path.exists(folder) else "does not exist"
+        raise _not_apex(f"{name} {what}.", installed_ok)
+    packages = (folder, folder / "apex")
+    if is_apex_tree(folder) or (installed_ok and any(map(is_apex_package, packages))):
+        return folder.resolve()
+    if any(_holds(package / "__init__.py", _PYRAMID_IMPORT) for package in packages):
+        raise InputError(
+            "wrong-pypi-apex",
+            f"{name} holds PyPI's `apex`, a Pyramid toolkit that is unrelated to NVIDIA's.",
+            "Remove it (`pip uninstall apex`), then run `apex-build --install`.",
+        )
+    raise _not_apex(f"{name} is not NVIDIA apex: {_what_is_missing(folder)}.", installed_ok)
+
+
+def _what_is_missing(folder: Path) -> str:
+    if is_apex_package(folder):
+        return "it is only the Python package, without setup.py and csrc/"
+    if not is_apex_package(folder / "apex"):
+        return "it has no apex/ package with optimizers, normalization or amp"
+    if not os.path.isdir(folder / "csrc"):
+        return "it has no csrc/ folder"
+    return "it has no setup.py that offers --cpp_ext or --cuda_ext"
+
+
+def _not_apex(cause: str, installed_ok: bool) -> InputError:
+    also = ", or an installed site-packages/apex" if installed_ok else ""
+    return InputError("not-apex", cause, f"Name the top folder of an NVIDIA/apex checkout{also}.")
+
+
+def _holds(file: Path, pattern: re.Pattern[bytes]) -> bool:
+    try:
+        return file.is_file() and bool(pattern.search(file.read_bytes()))
+    except OSError:
+        return False

@@ -1,0 +1,1 @@
+"""Turns a patched source tree into a verified wheel."""

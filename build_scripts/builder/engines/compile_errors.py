@@ -1,0 +1,52 @@
+"""Finds the line that matters in a failed compile's output."""
+
+import re
+
+from apex_build.builder.workspace import Workspace
+from apex_build.core.errors import ApexBuildError, Finding, UnsupportedError
+from apex_build.pipeline.failures import explained
+
+_ERROR = re.compile(
+    r"^\S.*?(?::\d+(?::\d+)?|\(\d+(?:,\d+)?\)) ?: (?:fatal |catastrophic )?error\b.*"
+    r"|^(?:nvcc|ptxas|nvlink|fatbinary)\b.*\b(?:fatal|error) *:.*"
+    r"|^\S*(?:ld|cc1plus|\+\+)(?:\.\w+)?: (?!warning).*"
+)
+_KILLED = re.compile(r"Killed\b|died due to signal 9|out of memory|virtual memory exhausted")
+_CONTEXT_LINES = 3
+
+
+def was_killed(output: str) -> bool:
+    return any(_KILLED.search(line) for line in output.splitlines() if len(line) < 300)
+
+
+def first_error(output: str, workspace: Workspace) -> tuple[str, ...]:
+    """The first real error and the source that it quotes, with paths as in the user's tree."""
+    lines = [line for line in output.splitlines() if line.strip()]
+    start = next((n for n, line in enumerate(lines) if _ERROR.match(line)), None)
+    if start is None:
+        return tuple(_as_in_tree(line, workspace) for line in lines[-_CONTEXT_LINES:])
+    quoted = lines[start + 1 : start + _CONTEXT_LINES]
+    shown = [lines[start], *(line for line in quoted if line.startswith(" "))]
+    return tuple(_as_in_tree(line, workspace) for line in shown)
+
+
+def _as_in_tree(line: str, workspace: Workspace) -> str:
+    return re.sub(r"(?<![\w/.-])(/proc/self/cwd/)?src[/\\]", "", workspace.relative(line))[:400]
+
+
+def compile_error(output: str, workspace: Workspace) -> ApexBuildError:
+    evidence = first_error(output, workspace)
+    log = f"The whole log: {workspace.log}"
+    if was_killed(output):
+        return UnsupportedError(
+            "out-of-memory",
+            "The compiler was killed even when it ran alone, most likely for lack of memory.",
+            f"Give the build 4 GB of memory or more. {log}",
+            evidence,
+        )
+    if "No space left on device" in output:
+        fix = f"Set TMPDIR to a folder with more room. {log}"
+        return UnsupportedError("disk-full", "The disk filled up while compiling.", fix, evidence)
+    fix = "Correct that file (--patch FILE applies a diff), or choose another --ref."
+    failure = Finding("compile-failed", "Compiling failed.", fix, evidence)
+    return explained(failure, output, workspace)

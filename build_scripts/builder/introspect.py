@@ -1,0 +1,130 @@
+"""Asks the patched setup.py, in the target's Python, what it would build."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from packaging.version import Version
+
+from apex_build.builder.recipe import Module, Recipe
+from apex_build.builder.workspace import Workspace
+from apex_build.core.arch import Arch, normalise
+from apex_build.core.errors import Finding
+from apex_build.core.toolchain import Toolchain
+from apex_build.pipeline.failures import explained
+from apex_build.toolchain.python.interpreter import PayloadError, run_payload
+
+_GENERATED_CODE = re.compile(r"(?:code=|-arch[= ])\[?\"?((?:sm|compute)_\d+[af]?)")
+_COMPILABLE = (".cu", ".cpp", ".cc", ".cxx")
+
+
+def driver_settings(workspace: Workspace, extensions: Sequence[str]) -> dict[str, Any]:
+    """The argument of payload/setup_driver.py."""
+    cuda = workspace.toolchain.cuda
+    return {
+        "extensions": extensions,
+        "built": workspace.built,
+        "temp": workspace.root / "tmp",
+        "links": {str(real): link for real, link in workspace.links.items()},
+        "include_dirs": cuda.include_dirs if cuda else [],
+        "library_dirs": cuda.library_dirs if cuda else [],
+        "link_flags": workspace.toolchain.link_flags,
+        "arch_flags": [flag for arch in workspace.archs for flag in arch.gencode_flags()],
+    }
+
+
+def describe(workspace: Workspace, extensions: Sequence[str]) -> Recipe:
+    unfit = _unfit_compiler(workspace.toolchain)
+    answer = _ask(
+        workspace, {**driver_settings(workspace, extensions), "record_commands": not unfit}
+    )
+    trials = answer["trials"]
+    bringer = {module: name for name in trials for module in trials[name]["modules"]}
+    modules = tuple(
+        _module(workspace, facts, bringer.get(facts["name"], "cpp_ext"))
+        for facts in answer["modules"]
+    )
+    return Recipe(
+        version=answer["version"],
+        requires=tuple(answer["requires"]),
+        modules=modules,
+        left_out={
+            name: workspace.relative(" ".join(trial["reason"].split()))
+            for name, trial in trials.items()
+            if not trial["modules"]
+        },
+        reference_only=unfit or _obstacle(answer),
+    )
+
+
+def _unfit_compiler(toolchain: Toolchain) -> str | None:
+    if toolchain.cxx and toolchain.cxx.family == "msvc":
+        return "the compiler is MSVC"
+    if toolchain.cuda and Version(toolchain.cuda.release) < Version("10.2"):
+        return "nvcc before 10.2 cannot list the headers that it reads while compiling"
+    return None
+
+
+def _ask(workspace: Workspace, settings: dict[str, Any]) -> Any:
+    try:
+        return run_payload(
+            workspace.interpreter.executable,
+            "describe",
+            settings,
+            cwd=workspace.tree,
+            env=workspace.env,
+            log=workspace.log,
+        )
+    except PayloadError as error:
+        failure = Finding(
+            "setup-failed",
+            "The tree's setup.py failed.",
+            "Correct it, or choose another --ref.",
+            tuple(map(workspace.relative, error.completed.tail(4))),
+        )
+        raise explained(failure, error.completed.output, workspace) from error
+
+
+def _obstacle(answer: dict[str, Any]) -> str | None:
+    for module in answer["modules"]:
+        if module.get("device_link"):
+            return f"{module['name']} links its device code separately"
+        if module["extra_objects"]:
+            return f"{module['name']} links objects that were built elsewhere"
+        if odd := [source for source in module["sources"] if not source.endswith(_COMPILABLE)]:
+            return f"{odd[0]} is neither C++ nor CUDA"
+    obstacle: str | None = answer["obstacle"]
+    return obstacle
+
+
+def _module(workspace: Workspace, facts: dict[str, Any], extension: str) -> Module:
+    def path(text: str) -> str:
+        return workspace.relative(os.path.normpath(workspace.tree / text)).replace(os.sep, "/")
+
+    def flags(key: str) -> tuple[str, ...]:
+        return tuple(
+            flag[:2] + path(flag[2:]) if re.match(r"-[IL].", flag) else workspace.relative(flag)
+            for flag in facts.get(key, ())
+            if flag != "-c"
+        )
+
+    has_kernels = any(source.endswith(".cu") for source in facts["sources"])
+    return Module(
+        name=facts["name"],
+        extension=extension,
+        sources=tuple(map(path, facts["sources"])),
+        include_dirs=tuple(map(path, facts["include_dirs"])),
+        libraries=tuple(facts["libraries"]),
+        own_flags=flags("own_cxx") + flags("own_nvcc"),
+        archs=(_own_archs(facts["own_nvcc"]) or workspace.archs) if has_kernels else (),
+        file=facts.get("file", ""),
+        cxx_flags=flags("cxx_flags"),
+        nvcc_flags=flags("nvcc_flags"),
+        link_flags=flags("link_flags"),
+    )
+
+
+def _own_archs(nvcc_flags: Sequence[str]) -> tuple[Arch, ...]:
+    """A module whose kernels need certain GPUs names them in its flags."""
+    return normalise(map(Arch.parse, _GENERATED_CODE.findall(" ".join(nvcc_flags))))

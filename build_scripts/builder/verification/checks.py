@@ -1,0 +1,59 @@
+"""Runs every check on one wheel."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from apex_build.builder.verification.compatibility import (
+    check_platform,
+    driver_warning,
+    suits_python,
+)
+from apex_build.builder.verification.contents import check_complete, check_device_code
+from apex_build.builder.verification.execution import Runner, check_imports, check_numerics
+from apex_build.builder.verification.unpacked import DamagedWheelError, unpack
+from apex_build.builder.workspace import scratch, target_env
+from apex_build.core.arch import Arch
+from apex_build.core.events import Caution, Notify
+from apex_build.core.record import Check
+from apex_build.core.request import CORE_EXTENSIONS
+from apex_build.core.result import Verdict
+from apex_build.core.target import Interpreter
+from apex_build.toolchain.python import build_requires
+
+_AFTER_COMPLETE = ("imports", "device code", "platform", "numerics")
+_EXPANSION = 6  # of a wheel, when it is unpacked
+
+
+def verify_wheel(
+    path: Path,
+    interpreter: Interpreter,
+    *,
+    archs: Sequence[Arch],
+    extensions: Sequence[str] | None,
+    offline: bool,
+    notify: Notify,
+    log: Path,
+) -> Verdict:
+    """With no `extensions`: those that the wheel's record names, and without a record the core."""
+    with scratch(path.stat().st_size * _EXPANSION) as folder:
+        try:
+            wheel = unpack(path, folder)
+        except DamagedWheelError as error:
+            skipped = (Check(name, "skipped", "the wheel is damaged") for name in _AFTER_COMPLETE)
+            return Verdict((Check("complete", "failed", f"it is damaged: {error}"), *skipped))
+        if extensions is None:
+            extensions = wheel.record.extensions if wheel.record else CORE_EXTENSIONS
+        if wheel.modules and (warning := driver_warning(interpreter.target)):
+            notify(Caution(warning))
+
+        imports = Check("imports", "skipped", "the wheel is for another Python or machine")
+        numerics = Check("numerics", "skipped", "the wheel does not import")
+        if suits_python(wheel, interpreter.target):
+            needs = build_requires.provide(
+                interpreter, wheel.requires, offline=offline, notify=notify, log=log
+            )
+            runner = Runner(wheel, interpreter.executable, target_env([folder, *needs]), log)
+            if (imports := check_imports(runner)).status == "passed":
+                numerics = check_numerics(runner)
+        complete, code = check_complete(wheel, extensions), check_device_code(wheel, archs)
+        return Verdict((complete, imports, code, check_platform(wheel, interpreter), numerics))

@@ -1,0 +1,71 @@
+"""The checks `complete` and `device code`: does the wheel hold what was asked for?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from apex_build.apex import revisions
+from apex_build.builder.verification.fatbin import DeviceCode, device_code
+from apex_build.builder.verification.unpacked import Unpacked
+from apex_build.core.arch import Arch, arch_list
+from apex_build.core.record import Check
+from apex_build.core.request import ALL_EXTENSIONS, CORE_EXTENSIONS
+
+
+def check_complete(wheel: Unpacked, extensions: Sequence[str]) -> Check:
+    if ALL_EXTENSIONS in extensions:
+        if wheel.record and not wheel.record.all_extensions:
+            asked = ",".join(wheel.record.extensions) or "none"
+            return Check("complete", "failed", f"it was built with --ext {asked}, not all")
+        # Only a record can tell what else the source had to offer.
+        extensions = wheel.record.extensions if wheel.record else CORE_EXTENSIONS
+    if wheel.record:
+        built = set(wheel.record.extensions)
+        absent = [m.name for m in wheel.record.modules if m.name not in wheel.modules]
+    else:
+        built, absent = {revisions.extension_for(name) or "" for name in wheel.modules}, []
+    absent += [name for name in extensions if name not in built]
+    if not (wheel.folder / "apex/__init__.py").is_file():
+        absent.append("the apex package")
+    if absent:
+        kind = "" if wheel.modules else "it is Python-only: "
+        return Check("complete", "failed", f"{kind}it lacks {', '.join(absent)}")
+    held = f"compiled modules: {len(wheel.modules)}" if wheel.modules else "Python only, as asked"
+    return Check("complete", "passed", f"{held}; all hashes hold")
+
+
+def check_device_code(wheel: Unpacked, gpus: Sequence[Arch]) -> Check:
+    """Each module must hold what its record says, and run on `gpus` unless it has its own limit."""
+    recorded = (
+        {module.name: module.archs for module in wheel.record.modules} if wheel.record else {}
+    )
+    held = {name: device_code(path) for name, path in wheel.modules.items()}
+    held = {name: code for name, code in held.items() if code or recorded.get(name)}
+    if not held:
+        return Check("device code", "skipped", "no module has kernels")
+    if not gpus and not recorded:
+        return Check("device code", "skipped", "no GPU here to compare with: give --arch")
+    usual = wheel.record.archs if wheel.record else ()
+    limited = {name: recorded[name] for name in held if recorded.get(name, usual) != usual}
+    for name, code in held.items():
+        wanted = (*recorded.get(name, ()), *(() if name in limited else gpus))
+        if lacking := [arch for arch in wanted if not _serves(code, arch)]:
+            has = " or ".join(map(str, code)) or "no device code"
+            detail = f"{name} has {has}, which does not serve {arch_list(dict.fromkeys(lacking))}"
+            return Check("device code", "failed", detail)
+    kinds = sorted({str(one) for name in held.keys() - limited for one in held[name]})
+    count = len(held) - len(limited)
+    subject = "1 module holds" if count == 1 else f"{count} modules hold"
+    notes = [f"{subject} {' or '.join(kinds)}"] * bool(kinds)
+    notes += [f"{name} is limited to {arch_list(archs)}" for name, archs in limited.items()]
+    return Check("device code", "passed", "; ".join(notes))
+
+
+def _serves(containers: Sequence[DeviceCode], arch: Arch) -> bool:
+    plain = replace(arch, ptx=False)
+
+    def serves(code: DeviceCode) -> bool:
+        has_suffix = not arch.suffix or plain in code.machine | code.ptx
+        has_ptx = not arch.ptx or any(ptx.ptx_runs_on(plain) for ptx in code.ptx)
+        return code.runs_on(plain) and has_suffix and has_ptx
+
+    return bool(containers) and all(map(serves, containers))

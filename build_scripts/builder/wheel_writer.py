@@ -1,0 +1,150 @@
+"""Makes the wheel from a built folder. Equal contents give equal bytes, and an equal name."""
+
+import ast
+import base64
+import csv
+import hashlib
+import io
+import json
+import re
+import time
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from apex_build.builder.recipe import Recipe
+from apex_build.core.record import RECORD_NAME, Record
+from apex_build.core.request import ALL_EXTENSIONS
+from apex_build.core.target import Target
+from apex_build.toolchain.python.interpreter import PAYLOAD
+
+# apex imports these at module level without ever having declared them.
+_UNDECLARED = re.compile(rb"^(?:import|from) (numpy|packaging|six)\b", re.MULTILINE)
+_FIRST_ZIP_DATE = (1980, 1, 1, 0, 0, 0)
+_MAX_ARCHS_IN_NAME = 8
+
+
+def requirements(recipe: Recipe, tree: Path, target: Target) -> tuple[str, ...]:
+    """What the wheel requires. `==X.Y.*` admits the pre-releases in NVIDIA's containers."""
+    modules = [module.name.encode() for module in recipe.modules]
+    imported = set()
+    for path in (tree / "apex").rglob("*.py"):
+        code, parts = path.read_bytes(), set(path.relative_to(tree).parts)
+        is_usable = "contrib" not in parts or any(module in code for module in modules)
+        if is_usable and not parts & {"test", "testing", "examples"}:
+            imported |= {name.decode() for name in _UNDECLARED.findall(code)}
+    declared = {Requirement(text).name: text for text in recipe.requires}
+    needed = {**{name: name for name in imported}, **declared}
+    return tuple(sorted({**needed, "torch": f"torch=={target.torch_series}.*"}.values()))
+
+
+def pack(
+    built: Path, tree: Path, record: Record, *, base_version: str, requires: Sequence[str]
+) -> Path:
+    """Write the wheel beside `built`."""
+    paths = (path for path in built.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    files = {path.relative_to(built).as_posix(): path.read_bytes() for path in paths}
+    if record.modules:
+        files |= _torch_watch(files["apex/__init__.py"], record)
+    info = {f"licenses/{path.name}": path.read_bytes() for path in sorted(tree.glob("LICENSE*"))}
+    info[RECORD_NAME] = json.dumps(record.to_json(), indent=2, sort_keys=True).encode()
+    info["top_level.txt"] = _lines(sorted({re.split(r"[./]", name)[0] for name in files}))
+    version = _version(base_version, record, _digest({**files, **info, "": _lines(requires)}))
+    target = record.target
+    tag = f"cp{target.python.replace('.', '')}-{target.abi}-{target.platform}"
+    info["METADATA"] = _metadata(version, requires, [n for n in info if n.startswith("licenses/")])
+    info["WHEEL"] = _lines(
+        ["Wheel-Version: 1.0", "Generator: apex-build", "Root-Is-Purelib: false", f"Tag: {tag}"]
+    )
+    folder = f"apex-{version}.dist-info"
+    entries = dict(sorted(files.items())) | {f"{folder}/{n}": info[n] for n in sorted(info)}
+    entries[f"{folder}/RECORD"] = _hashes(entries, f"{folder}/RECORD")
+    return _write(built.parent / f"apex-{version}-{tag}.whl", entries)
+
+
+def _version(base: str, record: Record, digest: str) -> Version:
+    """The public part stays apex's own, which pip and uv prefer to PyPI's unrelated `apex`."""
+    revision, target = record.revision, record.target
+    origin = [f"s{revision.digest[:8]}"]
+    if revision.commit and revision.committed_at is not None:
+        day = time.strftime("%Y%m%d", time.gmtime(revision.committed_at))
+        origin = [day, f"g{revision.commit[:8]}"]
+    archs = [f"sm{arch.code}{'ptx' * arch.ptx}" for arch in record.archs]
+    if len(archs) > _MAX_ARCHS_IN_NAME:
+        archs = [f"{archs[0]}to{archs[-1]}"]
+    cuda = f"cu{target.cuda.replace('.', '')}" if target.cuda else "cpu"
+    local = [*origin, cuda, f"torch{target.torch_series}", *archs, f"h{digest[:12]}"]
+    return Version(f"{Version(base).public}+{'.'.join(local)}")
+
+
+def _torch_watch(init: bytes, record: Record) -> dict[str, bytes]:
+    """Have `import apex` check torch's version before any extension can fail to load."""
+    command = ["apex-build --install"]
+    if record.revision.commit:
+        command.append(f"--ref {record.revision.commit[:12]}")
+    command.append(
+        f"--ext {ALL_EXTENSIONS if record.all_extensions else ','.join(record.extensions)}"
+    )
+    watch = (PAYLOAD / "built_for.py").read_text(encoding="utf-8")
+    watch = watch.replace("@TORCH@", record.target.torch).replace("@COMMAND@", " ".join(command))
+    lines = init.removeprefix(b"\xef\xbb\xbf").splitlines(keepends=True)
+    at = _first_free_line(init)
+    before = b"".join(lines[:at])
+    if before and not before.endswith(b"\n"):
+        before += b"\n"
+    patched = before + b"from . import _built_for\n" + b"".join(lines[at:])
+    return {"apex/_built_for.py": watch.encode(), "apex/__init__.py": patched}
+
+
+def _first_free_line(code: bytes) -> int:
+    """Leading comments, a docstring and `from __future__` imports must all stay first."""
+    module = ast.parse(code)
+    for number, node in enumerate(module.body):
+        is_docstring = number == 0 and ast.get_docstring(module) is not None
+        if not (is_docstring or (isinstance(node, ast.ImportFrom) and node.module == "__future__")):
+            return min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))) - 1
+    return len(code.splitlines())
+
+
+def _metadata(version: Version, requires: Sequence[str], licences: Sequence[str]) -> bytes:
+    return _lines(
+        [
+            "Metadata-Version: 2.1",
+            "Name: apex",
+            f"Version: {version}",
+            "Summary: NVIDIA's PyTorch extensions, built by apex-build",
+            *(f"License-File: {Path(name).name}" for name in licences),
+            *(f"Requires-Dist: {requirement}" for requirement in requires),
+        ]
+    )
+
+
+def _digest(files: Mapping[str, bytes]) -> str:
+    return hashlib.sha256(_hashes(dict(sorted(files.items())), "")).hexdigest()
+
+
+def _hashes(files: Mapping[str, bytes], own_name: str) -> bytes:
+    text = io.StringIO()
+    rows = csv.writer(text, lineterminator="\n")
+    for name, data in files.items():
+        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+        rows.writerow([name, f"sha256={digest}", len(data)])
+    rows.writerow([own_name, "", ""])
+    return text.getvalue().encode()
+
+
+def _write(wheel: Path, entries: Mapping[str, bytes]) -> Path:
+    # Not through the `wheel` package, whose RECORD entry is stamped with the current time.
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for name, data in entries.items():
+            entry = zipfile.ZipInfo(name, _FIRST_ZIP_DATE)
+            entry.external_attr = (0o100755 if name.endswith(".so") else 0o100644) << 16
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
+    return wheel
+
+
+def _lines(lines: Sequence[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()

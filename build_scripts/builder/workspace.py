@@ -1,0 +1,195 @@
+"""The scratch folder of one build, and the environment that its programs run in.
+
+    src/     the patched copy of the tree
+    built/   what goes into the wheel
+    deps/    plainly named links to torch, Python's headers and the compilers
+
+The links have two uses. torch writes paths into ninja files without escaping `$`. And commands
+that name only `src/` and `deps/` are the same on every machine, so their results can be reused.
+"""
+
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from apex_build.core import home
+from apex_build.core.arch import Arch, arch_list
+from apex_build.core.errors import UnsupportedError
+from apex_build.core.target import Interpreter
+from apex_build.core.toolchain import CudaToolkit, Toolchain
+
+SCRATCH_BYTES = 2 * 10**9
+_PLAIN = re.compile(r"[\w./+-]+", re.ASCII)
+
+# All else is dropped: APEX_*_EXT would add extensions, and CC or CFLAGS would change the code.
+_INHERITED = re.compile(
+    r"PATH|HOME|USER|LOGNAME|LD_LIBRARY_PATH|PYTHON(PATH|HOME|USERBASE|NOUSERSITE)"
+    r"|OPENBLAS_\w+|CUDA_VISIBLE_DEVICES"
+    # Windows and MSVC
+    r"|SYSTEM(ROOT|DRIVE)|WINDIR|COMSPEC|PATHEXT|USER(NAME|PROFILE)|(LOCAL)?APPDATA|PROGRAM.*"
+    r"|INCLUDE|LIB|LIBPATH|VS\w+|VC\w+|WINDOWSSDK\w+|UCRT\w+|DISTUTILS_USE_SDK|PROCESSOR_\w+"
+)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    interpreter: Interpreter
+    toolchain: Toolchain  # with paths through the links
+    archs: tuple[Arch, ...]
+    links: dict[Path, Path]  # real folder -> its link
+    env: dict[str, str]
+    log: Path
+
+    @property
+    def tree(self) -> Path:
+        return self.root / "src"
+
+    @property
+    def built(self) -> Path:
+        return self.root / "built"
+
+    def relative(self, text: str) -> str:
+        """Spell the workspace's own paths in `text` as seen from its root."""
+        return text.replace(f"{self.root}{os.sep}", "")
+
+
+@contextmanager
+def scratch(needed: int = SCRATCH_BYTES) -> Iterator[Path]:
+    """A folder that is removed afterwards."""
+    places = [Path(place).resolve() for place in (tempfile.gettempdir(), "/tmp", "/var/tmp")]
+    if not (parent := next(filter(_is_fit_for_scratch, places), None)):
+        raise UnsupportedError(
+            "scratch-unusable",
+            f"Neither {places[0]} nor another temporary folder has a plain path and lets code run.",
+            "Set TMPDIR to a folder that is not mounted noexec, with no spaces or $ in its path.",
+        )
+    home.require_space(parent, needed, "this step", "Set TMPDIR to a folder with more room.")
+    with tempfile.TemporaryDirectory(prefix="apex-build-", dir=parent) as folder:
+        yield Path(folder)
+
+
+def _is_fit_for_scratch(folder: Path) -> bool:
+    """nvcc passes the path to a shell, and modules are imported from there to be verified."""
+    if sys.platform == "win32":
+        return True
+    is_plain = _PLAIN.fullmatch(str(folder)) and os.access(folder, os.W_OK)
+    return bool(is_plain) and not os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0)
+
+
+def target_env(python_path: Sequence[Path]) -> dict[str, str]:
+    """The environment for running the target's Python, with `python_path` searched first."""
+    env = {key: value for key, value in os.environ.items() if _INHERITED.fullmatch(key.upper())}
+    theirs = [os.path.abspath(p) for p in env.get("PYTHONPATH", "").split(os.pathsep) if p]
+    return {
+        **env,
+        "PYTHONPATH": os.pathsep.join([*map(str, python_path), *theirs]),
+        "PYTHONUNBUFFERED": "1",
+        "LC_ALL": "C.UTF-8",
+    }
+
+
+def furnish(
+    root: Path,
+    interpreter: Interpreter,
+    toolchain: Toolchain,
+    archs: tuple[Arch, ...],
+    *,
+    overlays: Sequence[Path],
+    source_date: int,
+    log: Path,
+) -> Workspace:
+    links = _Links(root / "deps")
+    links.add("torch", interpreter.torch_dir)
+    links.add("python", interpreter.include_dir)
+    links.add("prefix", interpreter.prefix)
+    linked = _link_toolchain(toolchain, links)
+    (root / "tmp").mkdir()
+    env = {
+        **target_env([links.add(f"overlay{n}", path) for n, path in enumerate(overlays)]),
+        **toolchain.env,
+        **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(root / "tmp")),
+        **_compiler_variables(linked),
+        "TORCH_CUDA_ARCH_LIST": arch_list(archs),
+        "CUDA_VISIBLE_DEVICES": "",  # what is built must not depend on the GPUs here
+        "TORCH_NO_COMPILER_WRAPPER": "1",  # or torch runs any ccache that is on PATH
+        "SOURCE_DATE_EPOCH": str(source_date),
+        "GIT_CEILING_DIRECTORIES": str(root),
+    }
+    (root / "bin").mkdir()
+    ninja = _link(root / "bin" / _ninja().name, _ninja())
+    env["PATH"] = os.pathsep.join([str(ninja.parent), env.get("PATH", os.defpath)])
+    return Workspace(root, interpreter, linked, archs, links.made, env, log)
+
+
+class _Links:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.made: dict[Path, Path] = {}
+        folder.mkdir()
+
+    def add(self, name: str, real: Path) -> Path:
+        link = _link(self.folder / name, real)
+        # A system-wide prefix holds much besides, which must not be renamed along with it.
+        if real.resolve() not in (Path("/"), Path("/usr"), Path("/usr/local")):
+            self.made.setdefault(real.resolve(), link)
+        return link
+
+
+def _link(link: Path, real: Path) -> Path:
+    if sys.platform == "win32":  # where making a link takes a privilege
+        return real
+    link.symlink_to(real)
+    return link
+
+
+def _link_toolchain(toolchain: Toolchain, links: _Links) -> Toolchain:
+
+    cxx = toolchain.cxx
+    if cxx and (cxx.managed or not _PLAIN.fullmatch(str(cxx.path))):
+        prefix = cxx.path.parent.parent
+        cxx = replace(cxx, path=links.add("cxx", prefix) / cxx.path.relative_to(prefix))
+    if cuda := toolchain.cuda:
+        cuda = replace(
+            cuda,
+            home=links.add("cuda", cuda.home),
+            include_dirs=tuple(
+                links.add(f"cuda-include{n}", path) for n, path in enumerate(cuda.include_dirs)
+            ),
+            library_dirs=_linkable_libraries(cuda, links.folder / "lib"),
+        )
+    return replace(toolchain, cxx=cxx, cuda=cuda)
+
+
+def _linkable_libraries(cuda: CudaToolkit, folder: Path) -> tuple[Path, ...]:
+    """NVIDIA's wheels have libnccl.so.2, but not the libnccl.so that `-lnccl` looks for."""
+    if sys.platform == "win32":
+        return cuda.library_dirs
+    folder.mkdir()
+    for directory in cuda.library_dirs:
+        for library in sorted(directory.glob("lib*.so*")):
+            link = folder / f"{library.name.partition('.so')[0]}.so"
+            if re.match(r"lib(cu|nv|nccl)", library.name) and not link.is_symlink():
+                link.symlink_to(library)
+    return (folder,)
+
+
+def _compiler_variables(toolchain: Toolchain) -> dict[str, str]:
+    variables = {"CUDA_HOME": str(toolchain.cuda.home)} if toolchain.cuda else {}
+    if toolchain.cxx and toolchain.cxx.family != "msvc":
+        # Python's own link command often holds an RPATH into the machine that built it.
+        link = f"{toolchain.cxx.path} -shared"
+        variables |= dict.fromkeys(("CC", "CXX"), str(toolchain.cxx.path))
+        variables |= dict.fromkeys(("LDSHARED", "LDCXXSHARED"), link)
+    return variables
+
+
+def _ninja() -> Path:
+    import ninja
+
+    return Path(ninja.BIN_DIR, "ninja.exe" if sys.platform == "win32" else "ninja")

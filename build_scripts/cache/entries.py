@@ -1,0 +1,164 @@
+"""The entries of one cache: where they lie, and how they are put in and taken out."""
+
+import hashlib
+import os
+import re
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from apex_build.cache.entry import Entry
+from apex_build.cache.match import bucket_of
+from apex_build.cache.storages.base import CHUNK_SIZE, ROOT, Storage, reason
+from apex_build.core.record import Check, NewerFormatError, Record
+
+BUCKET_NAME = re.compile(r"[0-9a-f]{36}")
+ENTRY_NAME = re.compile(r"\w[\w.+!]*(-[\w.+!]+)+\.json", re.ASCII)
+
+
+class UnusableError(Exception):
+    """A cached wheel cannot be read, or is not what its entry says."""
+
+
+class DamagedError(UnusableError):
+    """The fault lies in what is stored, and not in the way to it."""
+
+
+@dataclass(frozen=True)
+class Damage:
+    """An entry that cannot be used."""
+
+    location: str
+    path: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.location}/{self.path} is damaged: {self.reason}"
+
+
+def wheel_path(entry: Entry) -> str:
+    return f"{ROOT}/{entry.bucket}/{entry.filename}"
+
+
+def entry_path(entry: Entry) -> str:
+    return wheel_path(entry).removesuffix(".whl") + ".json"
+
+
+def buckets(storage: Storage) -> list[str]:
+    return sorted(filter(BUCKET_NAME.fullmatch, storage.names(ROOT)))
+
+
+def entry_paths(storage: Storage, bucket: str) -> list[str]:
+    names = filter(ENTRY_NAME.fullmatch, storage.names(f"{ROOT}/{bucket}"))
+    return [f"{ROOT}/{bucket}/{name}" for name in sorted(names)]
+
+
+def read_entry(storage: Storage, path: str) -> Entry | Damage | None:
+    """None for one that was pruned just now, or that a later apex-build wrote."""
+    try:
+        entry = Entry.from_bytes(storage.read(path), storage.location)
+    except (FileNotFoundError, NewerFormatError):
+        return None
+    except ValueError as error:
+        return Damage(storage.location, path, str(error))
+    if entry_path(entry) != path:
+        return Damage(storage.location, path, "it describes a wheel that belongs elsewhere")
+    return entry
+
+
+def put(storage: Storage, wheel: Path, record: Record, checks: Sequence[Check]) -> Entry:
+    """The wheel first and its entry last, so that a writer who is killed leaves no entry."""
+    sha256, size = file_sha256(wheel), wheel.stat().st_size
+    built_at = _later_than_all(storage, bucket_of(record))
+    entry = Entry(record, tuple(checks), wheel.name, sha256, size, built_at, storage.location)
+    _spare_newer_format(storage, entry_path(entry))
+    storage.write(wheel_path(entry), wheel)
+    storage.write(entry_path(entry), entry.to_bytes())
+    storage.write_listing(f"{ROOT}/{entry.bucket}")
+    storage.write_listing(ROOT)
+    return entry
+
+
+def _later_than_all(storage: Storage, bucket: str) -> float:
+    """The newest entry wins, and a rebuild must do so even on a machine whose clock is behind."""
+    moment = time.time()
+    for path in entry_paths(storage, bucket):
+        with suppress(OSError):
+            if isinstance(other := read_entry(storage, path), Entry):
+                moment = max(moment, other.built_at + 0.001)
+    return moment
+
+
+def _spare_newer_format(storage: Storage, path: str) -> None:
+    try:
+        Entry.from_bytes(storage.read(path), storage.location)
+    except NewerFormatError:
+        raise FileExistsError("a later apex-build has stored this wheel there") from None
+    except (OSError, ValueError):
+        return
+
+
+def checked_chunks(storage: Storage, entry: Entry) -> Iterator[bytes]:
+    """The wheel's bytes, and then an UnusableError unless they were the right ones."""
+    digest, size = hashlib.sha256(), 0
+    try:
+        with closing(storage.chunks(wheel_path(entry))) as chunks:
+            for chunk in chunks:
+                size += len(chunk)
+                if size > entry.size:
+                    raise DamagedError(f"the wheel is longer than {entry.size} bytes")
+                digest.update(chunk)
+                yield chunk
+    except FileNotFoundError:
+        raise DamagedError("the wheel is missing") from None
+    except OSError as error:
+        raise UnusableError(f"the wheel cannot be read: {reason(error)}") from error
+    if size < entry.size:
+        raise DamagedError(f"the wheel has {size} of its {entry.size} bytes")
+    if digest.hexdigest() != entry.sha256:
+        raise DamagedError("the wheel's SHA-256 is not the recorded one")
+
+
+def check(storage: Storage, entry: Entry) -> None:
+    for _ in checked_chunks(storage, entry):
+        pass
+
+
+def copy_out(storage: Storage, entry: Entry, destination: Path) -> None:
+    """An UnusableError is the cache's fault, an OSError the destination's."""
+    if holds(destination, entry):
+        check(storage, entry)
+        return
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    partial = destination.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.writelines(checked_chunks(storage, entry))
+            file.flush()
+            os.fsync(file.fileno())
+        # A link never replaces. On NFS, replacing a wheel breaks the ranks that are installing it.
+        with suppress(OSError):
+            os.link(partial, destination)
+            return
+        if not holds(destination, entry):
+            partial.replace(destination)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def holds(path: Path, entry: Entry) -> bool:
+    try:
+        return path.stat().st_size == entry.size and file_sha256(path) == entry.sha256
+    except OSError:
+        return False
+
+
+def file_sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK_SIZE):
+            digest.update(chunk)
+    return digest.hexdigest()

@@ -1,0 +1,146 @@
+"""Does what was built serve what is wanted, and how well? Pure functions."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from textwrap import wrap
+
+from apex_build.core.arch import Arch
+from apex_build.core.record import Record
+from apex_build.core.spec import Revision, Spec
+from apex_build.core.target import Target
+
+_PART_LENGTH = 6
+
+
+def differences(record: Record, spec: Spec) -> list[str]:
+    """Why `record` does not serve `spec`, one phrase each. None means a hit."""
+    return [
+        *_unequal(record, spec),
+        *_missing_archs(record, spec),
+        *_missing_extensions(record, spec),
+        *spec.runtime.shortfalls(record.needs),
+        *_unwanted_tools(record, spec),
+    ]
+
+
+def distance(record: Record, spec: Spec) -> tuple[int, ...]:
+    """Orders the records that serve `spec`, closest first: by speed on the GPU, then by surplus."""
+    gaps = [_gap(record.archs, wanted) for wanted in spec.archs or ()]
+    surplus_extensions = 0 if spec.extensions == ("all",) else len(record.extensions)
+    surplus_code = 0 if spec.archs is None else sum(1 + arch.ptx for arch in record.archs)
+    return gaps.count(None), sum(gap or 0 for gap in gaps), surplus_extensions, surplus_code
+
+
+def bucket_of(build: Record | Spec) -> str:
+    """A name for all that must be equal. It is part of the stored format.
+
+    Each part is hashed alone, so that the names of two buckets tell how near they are. A collision
+    is harmless: it only puts records into one folder, and `differences` still tells them apart.
+    """
+    target = build.target
+    parts = (
+        build.revision.digest,
+        build.rules,
+        build.user_patches,
+        (target.python, target.abi),
+        target.platform,
+        _torch_identity(target),
+    )
+    hashes = (hashlib.sha256(json.dumps(part).encode()).hexdigest() for part in parts)
+    return "".join(digest[:_PART_LENGTH] for digest in hashes)
+
+
+def bucket_distance(one: str, other: str) -> int:
+    pairs = zip(wrap(one, _PART_LENGTH), wrap(other, _PART_LENGTH), strict=True)
+    return sum(a != b for a, b in pairs)
+
+
+def _torch_identity(target: Target) -> tuple[object, ...]:
+    return target.torch, target.cuda, target.hip, target.cxx11_abi, target.torch_commit
+
+
+def _unequal(record: Record, spec: Spec) -> Iterator[str]:
+    built, wanted = record.target, spec.target
+    if record.revision.digest != spec.revision.digest:
+        yield f"is built from {_source(record.revision)}, not {_source(spec.revision)}"
+    if record.rules != spec.rules:
+        yield "is patched by another version of apex-build's rules"
+    if record.user_patches != spec.user_patches:
+        yield f"has {_patches(record.user_patches)}, not {_patches(spec.user_patches)}"
+    if (built.python, built.abi) != (wanted.python, wanted.abi):
+        yield f"is for Python {built.python} ({built.abi}), not {wanted.python} ({wanted.abi})"
+    if built.platform != wanted.platform:
+        yield f"is for {built.platform}, not {wanted.platform}"
+    if built.torch != wanted.torch:
+        yield f"is for torch {built.torch}, not {wanted.torch}"
+    elif _torch_identity(built) != _torch_identity(wanted):
+        yield f"is for torch {built.torch} with {_torch_build(built)}, not {_torch_build(wanted)}"
+
+
+def _source(revision: Revision) -> str:
+    name = revision.ref or (revision.commit or "")[:8] or revision.origin
+    return f"{name} (content {revision.digest[:8]})"
+
+
+def _patches(digests: Sequence[str]) -> str:
+    return " ".join(f"--patch {digest[:8]}" for digest in digests) or "no --patch"
+
+
+def _torch_build(target: Target) -> str:
+    traits = [
+        f"CUDA {target.cuda}" if target.cuda else "no CUDA",
+        f"ROCm {target.hip}" if target.hip else "",
+        "the C++11 ABI" if target.cxx11_abi else "the old C++ ABI",
+        f"commit {target.torch_commit[:8]}" if target.torch_commit else "",
+    ]
+    return " and ".join(filter(None, traits))
+
+
+def _missing_archs(record: Record, spec: Spec) -> Iterator[str]:
+    built = f"code for {_spell(record.archs)}" if record.archs else "no device code"
+    if spec.archs is None:
+        if not record.all_archs:
+            yield f"has {built}, and every architecture is wanted"
+        return
+    serves = Arch.runs_on if spec.archs_detected else Arch.covers
+    missing = [gpu for gpu in spec.archs if not any(serves(arch, gpu) for arch in record.archs)]
+    if missing:
+        yield f"has {built}, and {_spell(missing)} is wanted"
+
+
+def _spell(archs: Sequence[Arch]) -> str:
+    return ", ".join(map(str, archs))
+
+
+def _missing_extensions(record: Record, spec: Spec) -> Iterator[str]:
+    if spec.extensions == ("all",):
+        if not record.all_extensions:
+            yield f"has {', '.join(record.extensions) or 'no extension'}, and all are wanted"
+        return
+    missing = [
+        f"{name} ({record.left_out[name]})" if name in record.left_out else name
+        for name in spec.extensions
+        if name not in record.extensions
+    ]
+    if missing:
+        yield f"lacks {', '.join(missing)}"
+
+
+def _unwanted_tools(record: Record, spec: Spec) -> Iterator[str]:
+    tools = {
+        "the engine": (record.engine, spec.engine),
+        "nvcc": (record.nvcc, spec.nvcc),
+        "the compiler": (record.cxx, spec.cxx),
+    }
+    for name, (used, wanted) in tools.items():
+        # A compiler that the build had no use for cannot have been the wrong one.
+        if used and wanted and used != wanted:
+            yield f"is built with {name} {used}, not {wanted}"
+    if record.cuda_check_relaxed and not spec.allow_cuda_minor_mismatch:
+        yield "is built with --allow-cuda-minor-mismatch, which was not given"
+
+
+def _gap(built: Sequence[Arch], gpu: Arch) -> int | None:
+    """Minor versions between a GPU and the best machine code for it. None: there is only PTX."""
+    return min((gpu.minor - a.minor for a in built if a.machine_code_runs_on(gpu)), default=None)

@@ -1,0 +1,1 @@
+"""The places where a cache can live. `base.Storage` is their interface."""

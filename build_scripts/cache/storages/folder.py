@@ -1,0 +1,128 @@
+"""A cache in a folder, which may be on a shared filesystem and belong to a group."""
+
+import os
+import shutil
+import stat
+import sys
+import uuid
+from collections.abc import Generator
+from contextlib import suppress
+from pathlib import Path
+
+from apex_build.cache.storages.base import CHUNK_SIZE, File, Storage
+from apex_build.core import home
+
+
+class Folder(Storage):
+    remote = False
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.location = str(root)
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return os.listdir(self.root / folder)
+        except FileNotFoundError:
+            return []
+
+    def chunks(self, path: str) -> Generator[bytes, None, None]:
+        with (self.root / path).open("rb") as file:
+            while chunk := file.read(CHUNK_SIZE):
+                yield chunk
+
+    def files(self, folder: str) -> list[File]:
+        found = []
+        for name in self.names(folder):
+            path = f"{folder}/{name}"
+            with suppress(FileNotFoundError):
+                status = (self.root / path).lstat()
+                if stat.S_ISDIR(status.st_mode):
+                    found += self.files(path)
+                else:
+                    found.append(File(path, status.st_size, status.st_mtime))
+        return found
+
+    def write(self, path: str, content: bytes | Path) -> None:
+        destination = self.root / path
+        partial = destination.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            self._create(partial, content)
+            partial.replace(destination)
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+
+    def create(self, path: str, content: bytes) -> None:
+        self._create(self.root / path, content)
+
+    def delete(self, path: str) -> None:
+        (self.root / path).unlink(missing_ok=True)
+        with suppress(OSError):  # it is not empty
+            (self.root / path).parent.rmdir()
+
+    def require_present(self) -> None:
+        if not self.root.exists() and self.root != home.default_cache():
+            raise FileNotFoundError("the folder does not exist")
+
+    def mark_used(self, path: str) -> None:
+        with suppress(OSError):
+            os.utime(self.root / path)
+
+    def exposure(self, path: str) -> str | None:
+        if sys.platform == "win32":  # its mode bits say nothing about who may write
+            return None
+        for part in reversed((Path(path), *Path(path).parents)):
+            with suppress(OSError):
+                if (self.root / part).stat().st_mode & stat.S_IWOTH:
+                    return f"everyone can write to {self.root / part} (chmod o-w closes it)"
+        return None
+
+    def _create(self, path: Path, content: bytes | Path) -> None:
+        descriptor = self._open_new(path)
+        try:
+            with open(descriptor, "wb") as file:
+                self._share(path)
+                if isinstance(content, Path):
+                    with content.open("rb") as source:
+                        shutil.copyfileobj(source, file, CHUNK_SIZE)
+                else:
+                    file.write(content)
+                file.flush()
+                os.fsync(descriptor)
+        except BaseException:
+            path.unlink(missing_ok=True)
+            raise
+
+    def _open_new(self, path: Path) -> int:
+        """O_EXCL is atomic on NFS from version 3, where flock may be missing or local to a node."""
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+        # Whoever deletes a folder's last file deletes the folder, perhaps just after it was made.
+        for _ in range(10):
+            with suppress(FileNotFoundError):
+                return os.open(path, flags, 0o644)
+            with suppress(FileNotFoundError):
+                self._make_folder(path.parent)
+        return os.open(path, flags, 0o644)
+
+    def _make_folder(self, folder: Path) -> None:
+        if folder != self.root and not folder.parent.is_dir():
+            self._make_folder(folder.parent)
+        with suppress(FileExistsError):
+            folder.mkdir(parents=folder == self.root)
+            self._share(folder)
+
+    def _share(self, path: Path) -> None:
+        """Give what we make the group and permissions of the cache's folder, whatever the umask."""
+        if sys.platform == "win32":
+            return
+        root = self.root.stat()
+        mode = stat.S_IMODE(root.st_mode)
+        if path == self.root:
+            mode |= stat.S_IRGRP | stat.S_IXGRP
+        elif not path.is_dir():
+            mode &= 0o644 if mode & stat.S_ISVTX else 0o664
+        with suppress(OSError):  # we are not in that group
+            os.chown(path, -1, root.st_gid)
+        with suppress(OSError):  # the filesystem has no permissions
+            path.chmod(mode)

@@ -1,0 +1,115 @@
+"""A cache under a prefix of an S3 bucket. Endpoint and credentials are the AWS SDK's own."""
+
+import itertools
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from apex_build.cache.storages.base import File, Storage, UnreachableError
+
+_RANGE_SIZE = 64 << 20
+# The second is S3's answer to the loser of two conditional puts that overlap.
+_ALREADY_EXISTS = ("PreconditionFailed", "ConditionalRequestConflict")
+
+
+class S3(Storage):
+    def __init__(self, root: str) -> None:
+        self.location = f"s3://{root}"
+        self._root = root
+        self._connection: Any = None
+
+    def names(self, folder: str) -> list[str]:
+        paths = []
+        for page in self._pages(folder, Delimiter="/"):
+            paths += [item["Prefix"].rstrip("/") for item in page.get("CommonPrefixes", ())]
+            paths += [item["Key"] for item in page.get("Contents", ())]
+        return [name for path in paths if (name := path.rpartition("/")[2])]
+
+    def files(self, folder: str) -> list[File]:
+        start = len(self._key(""))
+        return [
+            File(item["Key"][start:], item["Size"], item["LastModified"].timestamp())
+            for page in self._pages(folder)
+            for item in page.get("Contents", ())
+        ]
+
+    def chunks(self, path: str) -> Generator[bytes, None, None]:
+        for start in itertools.count(0, _RANGE_SIZE):
+            chunk = self._read_range(path, start)
+            yield chunk
+            if len(chunk) != _RANGE_SIZE:
+                return
+
+    def write(self, path: str, content: bytes | Path) -> None:
+        with self._filesystem() as s3:
+            if isinstance(content, Path):
+                s3.put_file(str(content), f"{self._root}/{path}")
+            else:
+                s3.pipe_file(f"{self._root}/{path}", content)
+
+    def create(self, path: str, content: bytes) -> None:
+        try:
+            with self._filesystem() as s3:
+                s3.pipe_file(f"{self._root}/{path}", content, mode="create")
+        except OSError as error:
+            if _code(error) in _ALREADY_EXISTS:
+                raise FileExistsError(path) from error
+            raise
+
+    def delete(self, path: str) -> None:
+        with self._filesystem() as s3:
+            s3.rm_file(f"{self._root}/{path}")
+
+    def _read_range(self, path: str, start: int) -> bytes:
+        try:
+            with self._filesystem() as s3:
+                return bytes(
+                    s3.cat_file(f"{self._root}/{path}", start=start, end=start + _RANGE_SIZE)
+                )
+        except OSError as error:
+            if _code(error) == "InvalidRange":  # the object ends exactly there
+                return b""
+            raise
+
+    def _pages(self, folder: str, **options: str) -> Iterator[Any]:
+        """Not s3fs's `ls`: for a missing folder it lists the parent, which is the whole cache."""
+        options |= {"Bucket": self._root.partition("/")[0], "Prefix": self._key(f"{folder}/")}
+        while True:
+            with self._filesystem() as s3:
+                page = s3.call_s3("list_objects_v2", **options)
+            yield page
+            if not page.get("IsTruncated"):
+                return
+            options["ContinuationToken"] = page["NextContinuationToken"]
+
+    def _key(self, path: str) -> str:
+        return f"{self._root}/{path}".partition("/")[2]
+
+    @contextmanager
+    def _filesystem(self) -> Iterator[Any]:
+        """Connects late, so that a hit in an earlier cache does not pay for importing the SDK."""
+        try:
+            self._connection = self._connection or _connect()
+            yield self._connection
+        except OSError:
+            raise
+        except Exception as error:  # botocore's and aiohttp's: no route, no credentials, ...
+            raise UnreachableError(str(error) or type(error).__name__) from error
+
+
+def _connect() -> Any:
+    from s3fs import S3FileSystem
+
+    # With the SDK's own retries and timeouts, a node without network would wait for minutes.
+    patience = {"connect_timeout": 5, "read_timeout": 30, "retries": {"total_max_attempts": 2}}
+    s3 = S3FileSystem(use_listings_cache=False, skip_instance_cache=True, config_kwargs=patience)
+    s3.retries = 2
+    return s3
+
+
+def _code(error: OSError) -> str | None:
+    """S3's own name for an error, which s3fs keeps as the cause."""
+    response = getattr(error.__cause__, "response", None) or {}
+    code: str | None = response.get("Error", {}).get("Code")
+    return code

@@ -1,0 +1,1 @@
+"""The types that all layers share, and plumbing: files, processes and text."""

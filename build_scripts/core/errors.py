@@ -1,0 +1,70 @@
+"""What went wrong and what to do next: one type for errors, `doctor` and `explain`."""
+
+import errno
+from dataclasses import dataclass
+from typing import Any
+
+from apex_build.core.text import redact
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    cause: str
+    fix: str
+    evidence: tuple[str, ...] = ()
+
+    def redacted(self) -> "Finding":
+        evidence = tuple(map(redact, self.evidence))
+        return Finding(self.id, redact(self.cause), redact(self.fix), evidence)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"id": self.id, "cause": self.cause, "evidence": [*self.evidence], "fix": self.fix}
+
+
+class ApexBuildError(Exception):
+    """A failure that apex-build can name. Raised as such when a build or a check failed."""
+
+    exit_status = 1
+
+    def __init__(self, id: str, cause: str, fix: str, evidence: tuple[str, ...] = ()) -> None:
+        super().__init__(id, cause, fix, evidence)
+        self.finding = Finding(id, cause, fix, evidence)
+
+    def __str__(self) -> str:
+        return f"{self.finding.cause} {self.finding.fix}"
+
+
+class InputError(ApexBuildError):
+    """An option or a file that the user gave is wrong."""
+
+    exit_status = 2
+
+
+class UnsupportedError(ApexBuildError):
+    """The request is sound, but this environment cannot do it."""
+
+    exit_status = 3
+
+
+def from_any_error(error: Exception, how_to_repeat: str) -> ApexBuildError:
+    """For the places where every failure ends. One that has no name is a bug."""
+    if isinstance(error, ApexBuildError):
+        return error
+    if isinstance(error, OSError):
+        return from_os_error(error)
+    return ApexBuildError(
+        "internal-error",
+        f"apex-build has a bug: {type(error).__name__}: {error}",
+        f"{how_to_repeat} with --verbose, and report the traceback.",
+    )
+
+
+def from_os_error(error: OSError) -> UnsupportedError:
+    """Name a failure of the machine that no step expected."""
+    where = f" ({error.filename})" if error.filename else ""
+    cause = f"{error.strerror or error}{where}."
+    moves = "APEX_BUILD_HOME moves what apex-build keeps, and TMPDIR its scratch files."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return UnsupportedError("disk-full", cause, f"Free some space. {moves}")
+    return UnsupportedError("os-error", cause, f"Check that path and its permissions. {moves}")

@@ -1,0 +1,152 @@
+"""The folders that apex-build keeps, and how they are written without being left half-done."""
+
+import os
+import shutil
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from apex_build.core.errors import UnsupportedError
+
+Area = Literal["mirrors", "sources", "overlays", "toolchains", "environments", "objects", "logs"]
+AREAS: tuple[Area, ...] = get_args(Area)
+
+_COMPLETE = ".apex-build-complete"
+# Not filled in place, so they need no lock. There are thousands, and a lock's file stays.
+_UNLOCKED: tuple[Area, ...] = ("objects", "logs")
+
+
+def root() -> Path:
+    if moved := os.environ.get("APEX_BUILD_HOME"):
+        return Path(os.path.expanduser(moved)).absolute()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("apex-build", appauthor=False)
+
+
+def area(name: Area) -> Path:
+    """Each item directly inside an area can be deleted alone; it is made again when needed."""
+    return root() / name
+
+
+def default_cache() -> Path:
+    return root() / "wheels"
+
+
+def is_filled(folder: Path) -> bool:
+    return (folder / _COMPLETE).exists()
+
+
+def fill_once(folder: Path, fill: Callable[[Path], None]) -> Path:
+    """Have `fill` write `folder` unless that has been done, by this or any other process.
+
+    The folder is filled in place, since environments and compilers record their own path. Only
+    the marker written last makes it count, so what a killed process left is started afresh.
+    """
+    if not is_filled(folder):
+        with locked(folder):
+            if not is_filled(folder):
+                _fill(folder, fill)
+    mark_used(folder)
+    return folder
+
+
+def _fill(folder: Path, fill: Callable[[Path], None]) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    try:
+        fill(folder)
+        (folder / _COMPLETE).touch()
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+@contextmanager
+def locked(item: Path, timeout: float = -1) -> Iterator[None]:
+    """Hold the lock of one item. With a timeout, raise TimeoutError if it stays taken."""
+    from filelock import FileLock
+
+    locks = item.parent / ".locks"
+    locks.mkdir(parents=True, exist_ok=True)
+    with FileLock(locks / item.name, timeout=timeout):
+        yield
+
+
+def mark_used(item: Path) -> None:
+    """`cache prune` goes by modification time, because access times are often switched off."""
+    with suppress(OSError):
+        os.utime(item)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a temporary name to write to, which becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def new_log() -> Path:
+    area("logs").mkdir(parents=True, exist_ok=True)
+    stamp = time.strftime("%Y%m%d-%H%M%S-")
+    handle, name = tempfile.mkstemp(".log", stamp, area("logs"))
+    os.close(handle)
+    return Path(name)
+
+
+def require_space(folder: Path, needed: int, purpose: str, fix: str) -> None:
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    free = shutil.disk_usage(existing).free
+    if free < needed:
+        raise UnsupportedError(
+            "disk-full",
+            f"{existing} has {free / 1e9:.1f} GB free, and {purpose} needs {needed / 1e9:.1f} GB.",
+            fix,
+        )
+
+
+@dataclass(frozen=True)
+class Item:
+    area: Area
+    path: Path
+    size: int
+    used_at: float
+
+
+def items(areas: Iterable[Area] = AREAS) -> Iterator[Item]:
+    """All that is kept besides wheels."""
+    for name in areas:
+        for path in sorted(area(name).glob("[!.]*")):
+            with suppress(FileNotFoundError):
+                yield Item(name, path, size_of(path), path.stat().st_mtime)
+
+
+def size_of(path: Path) -> int:
+    files = [Path(top, name) for top, _, names in os.walk(path) for name in names] or [path]
+    return sum(file.lstat().st_size for file in files)
+
+
+def remove(item: Item) -> bool:
+    """Delete an item, unless another process is filling it."""
+    try:
+        with nullcontext() if item.area in _UNLOCKED else locked(item.path, timeout=0):
+            if item.path.is_dir():
+                (item.path / _COMPLETE).unlink(missing_ok=True)
+                shutil.rmtree(item.path, ignore_errors=True)
+            else:
+                item.path.unlink(missing_ok=True)
+    except TimeoutError:
+        return False
+    return True

@@ -1,0 +1,130 @@
+"""The one place that runs other programs. No shell is involved, and no child outlives a call."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from apex_build.core.text import redact
+
+NOT_STARTED = 127
+_KEPT_LINES = 20_000
+_GRACE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Completed:
+    status: int
+    output: str  # stdout and stderr together; only the last lines of a very long run
+    timed_out: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0
+
+    def tail(self, count: int = 6) -> tuple[str, ...]:
+        """The last lines, as evidence for an error."""
+        return tuple(line.rstrip() for line in self.output.splitlines() if line.strip())[-count:]
+
+
+def run(
+    command: Sequence[str | Path],
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    log: Path | None = None,
+    on_line: Callable[[str], None] | None = None,
+    timeout: float | None = None,
+) -> Completed:
+    """Run `command` to its end. A program that cannot be started gives status NOT_STARTED.
+
+    Its output is appended to `log` and passed to `on_line` as it comes, without URL credentials.
+    """
+    argv = [os.fspath(part) for part in command]
+    try:
+        child = subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+        )
+    except OSError as error:
+        return Completed(NOT_STARTED, f"cannot run {argv[0]}: {error.strerror}")
+
+    expired = threading.Event()
+
+    def expire() -> None:
+        expired.set()
+        _end(child)
+
+    timer = threading.Timer(timeout, expire) if timeout else None
+    try:
+        if timer:
+            timer.start()
+        output = _relay(child, argv, log, on_line)
+        return Completed(child.wait(), output, expired.is_set())
+    except BaseException:
+        _end(child)
+        raise
+    finally:
+        if timer:
+            timer.cancel()
+
+
+def _relay(
+    child: "subprocess.Popen[str]",
+    argv: list[str],
+    log: Path | None,
+    on_line: Callable[[str], None] | None,
+) -> str:
+    assert child.stdout
+    lines: deque[str] = deque(maxlen=_KEPT_LINES)
+    with (
+        child.stdout,
+        log.open("a", buffering=1, encoding="utf-8", errors="replace")
+        if log
+        else nullcontext() as file,
+    ):
+        if file:
+            file.write(f"$ {redact(shlex.join(argv))}\n")
+        for line in map(redact, child.stdout):
+            lines.append(line)
+            if file:
+                file.write(line)
+            if on_line:
+                on_line(line.rstrip("\n"))
+    return "".join(lines)
+
+
+def _end(child: "subprocess.Popen[str]") -> None:
+    """End a child and all that it started: politely first, so that compilers clean up."""
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(child.pid)], capture_output=True)
+    else:
+        _signal_session(child.pid, signal.SIGTERM)
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_GRACE_SECONDS)
+        _signal_session(child.pid, signal.SIGKILL)
+    child.wait()
+
+
+def _signal_session(leader: int, number: int) -> None:
+    """ninja gives each compiler a process group of its own, so one killpg would miss them."""
+    with suppress(OSError):
+        os.killpg(leader, number)
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if os.getsid(int(entry.name)) == leader:
+                os.kill(int(entry.name), number)

@@ -1,0 +1,105 @@
+"""What was built, and how: one schema for the wheel's `apex_build.json` and for the cache."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Literal, TypeVar
+
+from apex_build.core.arch import Arch
+from apex_build.core.spec import Revision
+from apex_build.core.target import Runtime, Target
+
+SCHEMA = 1
+RECORD_NAME = "apex_build.json"
+
+T = TypeVar("T")
+
+
+class NewerFormatError(ValueError):
+    """Written by a later apex-build: leave it alone."""
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Literal["passed", "failed", "skipped"]
+    detail: str
+
+
+@dataclass(frozen=True)
+class AppliedRule:
+    rule: str
+    status: str
+    files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class BuiltModule:
+    name: str
+    extension: str  # the --ext that brought it
+    archs: tuple[Arch, ...]  # empty without device code
+    flags: tuple[str, ...] = ()  # setup.py's own compiler flags
+
+
+@dataclass(frozen=True)
+class Record:
+    """It holds no path or time of the build, so that equal builds give equal wheels."""
+
+    target: Target
+    revision: Revision
+    rules: str
+    patches: tuple[AppliedRule, ...]
+    user_patches: tuple[str, ...]
+    extensions: tuple[str, ...]
+    left_out: dict[str, str]  # extension -> why `all` did not build it
+    all_extensions: bool
+    archs: tuple[Arch, ...]
+    all_archs: bool  # built for all that torch and nvcc support
+    modules: tuple[BuiltModule, ...]
+    needs: Runtime
+    engine: str
+    nvcc: str | None  # "13.0.88"
+    cxx: str | None  # "gcc 12.2.0"
+    cuda_check_relaxed: bool
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            **asdict(self),
+            "archs": _spell(self.archs),
+            "modules": [{**asdict(m), "archs": _spell(m.archs)} for m in self.modules],
+        }
+
+    @classmethod
+    def from_json(cls, data: Any) -> "Record":
+        """Raise ValueError for what is no record. Unknown keys are later additions: skip them."""
+        try:
+            if data["schema"] > SCHEMA:
+                raise NewerFormatError(f"record schema {data['schema']} is newer than {SCHEMA}")
+            return load(
+                cls,
+                data,
+                target=load(Target, data["target"]),
+                revision=load(Revision, data["revision"]),
+                needs=load(Runtime, data["needs"]),
+                archs=_parse(data["archs"]),
+                patches=tuple(load(AppliedRule, rule) for rule in data["patches"]),
+                modules=tuple(
+                    load(BuiltModule, m, archs=_parse(m["archs"])) for m in data["modules"]
+                ),
+            )
+        except (KeyError, TypeError, AttributeError) as error:
+            raise ValueError(f"not an apex-build record: {error!r}") from error
+
+
+def load(kind: type[T], data: dict[str, Any], **parsed: Any) -> T:
+    """Make a dataclass from the JSON keys that it knows, with `parsed` for its nested values."""
+    known = {field.name for field in fields(kind)}  # type: ignore[arg-type]
+    plain = {k: tuple(v) if isinstance(v, list) else v for k, v in data.items() if k in known}
+    return kind(**{**plain, **parsed})
+
+
+def _spell(archs: tuple[Arch, ...]) -> list[str]:
+    return [str(arch) for arch in archs]
+
+
+def _parse(names: list[str]) -> tuple[Arch, ...]:
+    return tuple(Arch.parse(name) for name in names)

@@ -1,0 +1,36 @@
+"""What a wheel must be: the question that the cache answers."""
+
+from dataclasses import dataclass
+
+from apex_build.core.arch import Arch
+from apex_build.core.target import Runtime, Target
+
+
+@dataclass(frozen=True)
+class Revision:
+    """One state of an apex tree."""
+
+    digest: str  # SHA-256 of the tree's content: its identity
+    origin: str  # a URL without credentials, else its kind: "folder", "archive" or the sample
+    ref: str | None = None
+    commit: str | None = None
+    committed_at: int | None = None  # seconds since the epoch
+
+
+@dataclass(frozen=True)
+class Spec:
+    target: Target
+    runtime: Runtime  # what the target's machine offers
+    revision: Revision
+    rules: str  # digest of the codemods
+    user_patches: tuple[str, ...]  # SHA-256 of each --patch, in order
+    extensions: tuple[str, ...]  # sorted; ("all",) stays symbolic; () is Python only
+    # None: all that both torch and nvcc support. (): no device code is wanted.
+    archs: tuple[Arch, ...] | None
+    # True when `archs` are GPUs that were found, so that any code that runs on them will do.
+    archs_detected: bool = False
+    allow_cuda_minor_mismatch: bool = False
+    # Set only when the request names one.
+    engine: str | None = None
+    nvcc: str | None = None  # as in Record
+    cxx: str | None = None

@@ -1,0 +1,41 @@
+"""The compilers of a build."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from apex_build.core.arch import Arch
+
+
+@dataclass(frozen=True)
+class HostCompiler:
+    path: Path
+    family: Literal["gcc", "clang", "msvc"]
+    version: str  # "12.2.0"
+    managed: bool = False
+
+
+@dataclass(frozen=True)
+class CudaToolkit:
+    home: Path  # the real root, which holds bin/nvcc
+    version: str  # "13.0.88"
+    archs: tuple[Arch, ...]  # what this nvcc makes code for, without suffixes
+    # In search order: the toolkit's own folders, then those that fill its gaps.
+    include_dirs: tuple[Path, ...]
+    library_dirs: tuple[Path, ...]
+    managed: bool = False
+
+    @property
+    def release(self) -> str:
+        """Major and minor, as in torch.version.cuda."""
+        return ".".join(self.version.split(".")[:2])
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """`cuda` is None when no extension needs it, and `cxx` too when there are no extensions."""
+
+    cxx: HostCompiler | None = None
+    cuda: CudaToolkit | None = None
+    link_flags: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)  # what these compilers need to run

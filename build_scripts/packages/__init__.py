@@ -1,5 +1,0 @@
-"""Gets packages from the user's registries into folders of ours, never into their environment."""
-
-from apex_build.packages.wheels import install_into
-
-__all__ = ["install_into"]

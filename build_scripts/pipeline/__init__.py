@@ -1,0 +1,1 @@
+"""The steps of a build, in order. Start at build.py."""

@@ -1,0 +1,71 @@
+"""From the bytes of a matrix file to TOML's tables, however the file was saved."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from apex_build.core.errors import InputError
+from apex_build.core.tables import tomllib
+from apex_build.core.text import redact
+
+MAX_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Decimal:
+    """A number with a point, as it was written: as a float, 3.10 would be 3.1."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def load(file: Path) -> dict[str, Any]:
+    text = re.sub(r"\r\n?", "\n", _decode(_bytes_of(file), file))
+    try:
+        return tomllib.loads(text, parse_float=Decimal)
+    except (ValueError, RecursionError) as error:
+        line = _line_of(error, text)
+        evidence = (line[:200],) if line else ()
+        raise invalid(f"{file} is not TOML: {error}.", _repair_for(line), evidence) from None
+
+
+def invalid(cause: str, fix: str, evidence: tuple[str, ...] = ()) -> InputError:
+    return InputError("matrix-invalid", redact(cause), redact(fix), tuple(map(redact, evidence)))
+
+
+def _bytes_of(file: Path) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise invalid(f"{file} cannot be read: {error.strerror}.", "Name a TOML file.") from None
+    if len(content) > MAX_BYTES:
+        raise invalid(f"{file} is larger than 1 MiB.", "Check that it is the matrix file.")
+    return content
+
+
+def _decode(content: bytes, file: Path) -> str:
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's `>`
+    try:
+        return content.decode("utf-16" if is_wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise invalid(f"Line {line} of {file} is not UTF-8.", "Save the file as UTF-8.") from None
+
+
+def _line_of(error: Exception, text: str) -> str:
+    place = re.search(r"at line (\d+)", str(error))
+    return redact(text.split("\n")[int(place[1]) - 1]) if place else ""
+
+
+def _repair_for(line: str) -> str:
+    """The first two come with text that was pasted from a web page."""
+    if "\N{NO-BREAK SPACE}" in line:
+        return "That line has a no-break space: type an ordinary one."
+    if line.startswith("```"):
+        return "Delete the Markdown fences around the text."
+    return 'Write each key once, with its values in straight quotes: torch = ["2.6.0", "2.8.0"].'

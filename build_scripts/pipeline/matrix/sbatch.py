@@ -1,0 +1,163 @@
+"""Runs commands as one Slurm job array."""
+
+import os
+import re
+import shlex
+import shutil
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from apex_build.core import process
+from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
+from apex_build.core.events import Caution, Note, Notify
+from apex_build.toolchain.gpus import sinfo
+
+_ANSWER_SECONDS = 120
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
+_SILENT_SECONDS = 1800  # a controller may be restarted while its jobs run on
+_UNREACHABLE = re.compile(r"Unable to contact|Socket timed out|Protocol authentication")
+# https://slurm.schedmd.com/squeue.html#SECTION_JOB-STATE-CODES
+_ENDED = re.compile(
+    "BOOT_FAIL|CANCELLED|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|TIMEOUT"
+)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Of each job, in Slurm's own spelling. None leaves it to the cluster."""
+
+    partition: str | None = None
+    time: str | None = None
+    memory: str | None = None
+    cores: int | None = None
+
+    def options(self) -> list[str]:
+        named = {
+            "partition": self.partition,
+            "time": self.time,
+            "mem": self.memory,
+            "cpus-per-task": self.cores,
+        }
+        return [f"--{name}={value}" for name, value in named.items() if value is not None]
+
+
+@dataclass(frozen=True)
+class JobArray:
+    id: str
+    size: int
+    folder: Path  # on a filesystem that the nodes share
+
+    def stdout(self, task: int) -> Path:
+        return self.folder / f"{task}.out"
+
+    def log(self, task: int) -> Path:
+        return self.folder / f"{task}.log"
+
+    def endings(self, notify: Notify) -> Iterator[tuple[int, str]]:
+        """Each task as it ends, with its state. One cancelled in the queue may just vanish."""
+        left, started = set(range(self.size)), time.monotonic()
+        while left:
+            waited = time.monotonic() - started
+            time.sleep(min(max(_FIRST_PAUSE, waited / 20), _LONGEST_PAUSE))
+            states = self._states(notify)
+            for task in sorted(left):
+                if task not in states or _ENDED.fullmatch(states[task]):
+                    left.remove(task)
+                    yield task, states.get(task, "CANCELLED or no longer listed")
+
+    def _states(self, notify: Notify) -> dict[int, str]:
+        command = ["squeue", f"--jobs={self.id}", "--noheader", "--array", "--states=all"]
+        deadline, warned = time.monotonic() + _SILENT_SECONDS, False
+        while not (answer := _ask([*command, "--format=%K %T"])).ok:
+            if "Invalid job id" in answer.output:
+                return {}
+            if time.monotonic() > deadline:
+                raise _unreachable("squeue", answer)
+            if not warned:
+                notify(Caution(f"squeue fails, and is asked again: {' '.join(answer.tail(1))}"))
+            warned = True
+            time.sleep(_LONGEST_PAUSE)
+        rows = re.findall(r"^(\d+) (\w+)$", answer.output, re.MULTILINE)
+        return {int(task): state for task, state in rows}
+
+
+def require_accepted(resources: Resources) -> None:
+    """Ask without submitting, so that a mistyped partition shows before the downloads."""
+    if not (shutil.which("sbatch") and sinfo.is_configured()):
+        cause = "--executor slurm needs Slurm's sbatch, and no cluster is set up on this machine."
+        raise UnsupportedError("slurm-missing", cause, "Run it on a login node.")
+    answer = _ask(["sbatch", "--test-only", *resources.options(), "--wrap=true"])
+    # The trial says this also while the nodes are down, when a real job would wait for them.
+    if not (answer.ok or "not available" in answer.output):
+        raise _refusal(answer)
+
+
+@contextmanager
+def submitted(
+    commands: Sequence[Sequence[str]], resources: Resources, folder: Path, notify: Notify
+) -> Iterator[JobArray]:
+    """Leaving the block by an exception, as by Ctrl-C, cancels the jobs."""
+    # By name, they can be cancelled even if the interruption comes before sbatch has answered.
+    name = f"apex-build-{uuid.uuid4().hex[:8]}"
+    try:
+        yield _submit(name, commands, resources, folder)
+    except BaseException as error:
+        if not (isinstance(error, InputError) and error.finding.id == "slurm-refused"):
+            _cancel(name, notify)
+        raise
+
+
+def _submit(
+    name: str, commands: Sequence[Sequence[str]], resources: Resources, folder: Path
+) -> JobArray:
+    options = [f"--job-name={name}", f"--array=0-{len(commands) - 1}", *resources.options()]
+    log = os.fspath(folder).replace("%", "%%") + "/%a.log"
+    # A file of this user's alone, since a command may hold a password. sbatch keeps its own copy.
+    with tempfile.NamedTemporaryFile(suffix=".sh") as script:
+        script.write(os.fsencode(_script(commands, folder)))
+        script.flush()
+        fixed = ["--parsable", "--export=ALL", f"--output={log}", f"--error={log}"]
+        answer = _ask(["sbatch", *fixed, *options, script.name])
+    if not (answer.ok and (job := re.search(r"^(\d+)(;\S+)?$", answer.output, re.MULTILINE))):
+        raise _refusal(answer)
+    return JobArray(job[1], len(commands), folder)
+
+
+def _script(commands: Sequence[Sequence[str]], folder: Path) -> str:
+    cases = (
+        f"{task}) exec {shlex.join(command)} > {shlex.quote(str(folder / f'{task}.out'))} ;;"
+        for task, command in enumerate(commands)
+    )
+    return "\n".join(["#!/bin/sh", 'case "$SLURM_ARRAY_TASK_ID" in', *cases, "esac", ""])
+
+
+def _cancel(name: str, notify: Notify) -> None:
+    if _ask(["scancel", f"--name={name}"]).ok:
+        notify(Note("Cancelled the Slurm jobs."))
+    else:
+        notify(Caution(f"The Slurm jobs may still be running: `scancel --name={name}` ends them."))
+
+
+def _ask(command: list[str]) -> process.Completed:
+    # SQUEUE_PARTITION and the like would hide jobs. SBATCH_ACCOUNT and the like are welcome.
+    unwanted = ("SQUEUE_", "SCANCEL_", "SBATCH_WAIT")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
+    return process.run(command, env=env, timeout=_ANSWER_SECONDS)
+
+
+def _refusal(answer: process.Completed) -> ApexBuildError:
+    if answer.timed_out or _UNREACHABLE.search(answer.output):
+        return _unreachable("sbatch", answer)
+    fix = "Check --partition, --time, --mem and --jobs. SBATCH_ACCOUNT names an account."
+    return InputError("slurm-refused", "Slurm does not take these jobs.", fix, answer.tail(3))
+
+
+def _unreachable(program: str, answer: process.Completed) -> UnsupportedError:
+    cause = f"Slurm's {program} gets no answer from the cluster."
+    fix = "When `squeue` works, run the same command to go on."
+    return UnsupportedError("slurm-unreachable", cause, fix, answer.tail(3))

@@ -1,0 +1,45 @@
+"""Builds the bundled sample tree, which has apex's layout and its traps, and none of its code."""
+
+from dataclasses import replace
+
+from apex_build.builder.verification.checks import verify_wheel
+from apex_build.core import home
+from apex_build.core.errors import UnsupportedError
+from apex_build.core.events import Note, Notify, Step
+from apex_build.core.request import Request
+from apex_build.core.result import BuildResult
+from apex_build.core.tables import SAMPLE
+from apex_build.pipeline import build as pipeline
+from apex_build.pipeline.resolve import managed_interpreter
+from apex_build.toolchain.python import torch_release
+from apex_build.toolchain.python.interpreter import find_interpreter
+
+
+def selftest(request: Request, notify: Notify) -> BuildResult:
+    request = replace(request, source=str(SAMPLE))
+    if not request.torch and not request.python and not _has_torch():
+        request = replace(request, torch=torch_release.DEFAULT_TORCH)
+        notify(Note(f"No torch was found, so this tests with torch {request.torch}."))
+    result = pipeline.build(request, notify)
+    if result.cache == "miss" or not result.wheel:
+        return result
+    # The checks that were recorded with a cached wheel say nothing about this machine.
+    notify(Step("verify", "Verifying it here"))
+    verdict = verify_wheel(
+        result.wheel,
+        managed_interpreter(request, notify) if request.torch else find_interpreter(request.python),
+        archs=(),
+        extensions=None,
+        offline=request.offline,
+        notify=notify,
+        log=home.new_log(),
+    )
+    return replace(result, checks=verdict.checks)
+
+
+def _has_torch() -> bool:
+    try:
+        find_interpreter(None)
+    except UnsupportedError:
+        return False
+    return True

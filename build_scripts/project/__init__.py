@@ -1,7 +1,0 @@
-"""`--for PATH`: what a project imports from apex, and the extensions that this takes."""
-
-from apex_build.project.files import scan
-from apex_build.project.selection import Selection, extensions_for
-from apex_build.revisions import Import, Needs
-
-__all__ = ["Import", "Needs", "Selection", "extensions_for", "scan"]

@@ -1,0 +1,58 @@
+"""The compilers that a build will use, some of which may still have to be fetched."""
+
+from dataclasses import dataclass
+
+from apex_build.core.arch import Arch
+from apex_build.core.toolchain import HostCompiler
+from apex_build.toolchain.compilers.bounds import tabled_archs
+from apex_build.toolchain.compilers.host import label
+from apex_build.toolchain.compilers.managed import Download
+from apex_build.toolchain.compilers.toolkits import Toolkit
+
+MANAGED = "fetched by apex-build"
+
+
+@dataclass(frozen=True)
+class Choice:
+    cxx: HostCompiler | Download
+    toolkit: Toolkit | Download | None = None
+    gap_filler: Download | None = None
+    minor_mismatch: bool = False
+    passed_over: tuple[str, ...] = ()
+    # Those of the above that are managed, fetched or not: using one keeps it from being pruned.
+    managed: tuple[Download, ...] = ()
+
+    @property
+    def cuda_version(self) -> str | None:
+        return self.toolkit.version if self.toolkit else None
+
+    @property
+    def cxx_label(self) -> str:
+        return label(self.cxx) if isinstance(self.cxx, HostCompiler) else f"gcc {self.cxx.version}"
+
+    @property
+    def archs(self) -> tuple[Arch, ...]:
+        return archs_of(self.toolkit) if self.toolkit else ()
+
+    @property
+    def downloads(self) -> tuple[str, ...]:
+        return tuple(str(download) for download in self.managed if not download.is_fetched)
+
+    @property
+    def summary(self) -> tuple[str, ...]:
+        lines = [describe(self.toolkit)] if self.toolkit else []
+        if self.gap_filler:
+            lines.append(f"{self.gap_filler.what} from {self.gap_filler.source}, which it lacks")
+        return (*lines, describe(self.cxx))
+
+
+def archs_of(toolkit: Toolkit | Download) -> tuple[Arch, ...]:
+    return toolkit.archs if isinstance(toolkit, Toolkit) else tabled_archs(toolkit.version)
+
+
+def describe(part: Toolkit | HostCompiler | Download) -> str:
+    if isinstance(part, Download):
+        return f"{part.what}, to be fetched from {part.source}"
+    if isinstance(part, HostCompiler):
+        return f"{label(part)} at {part.path}" + (f" ({MANAGED})" if part.managed else "")
+    return str(part)

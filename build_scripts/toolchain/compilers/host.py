@@ -1,0 +1,101 @@
+"""Finds the host C++ compilers on this machine."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from glob import glob
+from pathlib import Path
+
+from apex_build.core.target import Interpreter
+from apex_build.core.toolchain import HostCompiler
+from apex_build.toolchain.compilers.discovery import Unusable, ask, conda_prefixes, folders_in
+
+TOOLSET_FOLDERS = "/opt/rh/*toolset-*/root/usr/bin"  # Red Hat's newer compilers
+_NAME = re.compile(r"(?:\w+-conda\w*-linux-gnu-)?(g\+\+|c\+\+|clang\+\+)(?:-?(\d+)[\d.]*)?")
+_C_DRIVER = re.compile(r"(.*-)?(gcc|cc|clang)(-?[\d.]+)?")
+_LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
+_IMITATORS = ("__INTEL_COMPILER", "__INTEL_LLVM_COMPILER", "__NVCOMPILER", "__PGI")
+_VERSION_MACROS = {
+    "gcc": ("__GNUC__", "__GNUC_MINOR__", "__GNUC_PATCHLEVEL__"),
+    "clang": ("__clang_major__", "__clang_minor__", "__clang_patchlevel__"),
+}
+
+
+def label(compiler: HostCompiler) -> str:
+    return f"{compiler.family} {compiler.version}"
+
+
+def find_compilers(interpreter: Interpreter | None = None) -> list[HostCompiler | Unusable]:
+    """Each compiler once: $CXX, the default g++, other g++ from the newest, then clang++."""
+    places: dict[Path, tuple[str, str]] = {}
+    for command, origin in _candidates(interpreter):
+        real = Path(shutil.which(command) or command).resolve()
+        if real.stem not in _LAUNCHERS:
+            places.setdefault(real, (command, origin))
+    return [inspect_compiler(command, origin) for command, origin in places.values()]
+
+
+def _candidates(interpreter: Interpreter | None) -> Iterator[tuple[str, str]]:
+    if named := os.environ.get("CXX", "").strip():
+        words = [named] if shutil.which(named) else named.split()
+        yield next((word for word in words if Path(word).stem not in _LAUNCHERS), named), "$CXX"
+    if sys.platform == "win32":
+        yield from ((cl, "Visual Studio") for cl in _visual_studio())
+        return
+    folders = [(folder, "PATH") for folder in folders_in("PATH")]
+    folders += [(prefix / "bin", "conda environment") for prefix in conda_prefixes(interpreter)]
+    folders += [(Path(each), "installed") for each in sorted(glob(TOOLSET_FOLDERS), reverse=True)]
+    found = [(path, origin) for folder, origin in folders for path in _compilers_in(folder)]
+    for path, origin in sorted(found, key=lambda pair: _rank(pair[0])):
+        yield str(path), origin
+
+
+def _compilers_in(folder: Path) -> list[Path]:
+    try:
+        names = sorted(filter(_NAME.fullmatch, os.listdir(folder)))
+    except OSError:
+        return []
+    return [folder / name for name in names if os.access(folder / name, os.X_OK)]
+
+
+def _rank(path: Path) -> tuple[int, bool, int]:
+    match = _NAME.fullmatch(path.name)
+    assert match
+    return ("g++", "c++", "clang++").index(match[1]), bool(match[2]), -int(match[2] or 0)
+
+
+def _visual_studio() -> list[str]:
+    programs = os.environ.get("PROGRAMFILES(X86)", "C:/Program Files (x86)")
+    vswhere = Path(programs, "Microsoft Visual Studio", "Installer", "vswhere.exe")
+    answer = ask(vswhere, "-products", "*", "-sort", "-find", "VC/Tools/**/Hostx64/x64/cl.exe")
+    return list(filter(None, [shutil.which("cl"), *(answer.tail(20) if answer.ok else ())]))
+
+
+def inspect_compiler(command: str, origin: str) -> HostCompiler | Unusable:
+    """Links are not followed in the result: a compiler's name tells it which language it is for."""
+    found = shutil.which(os.path.expanduser(command))
+    if not found:
+        return Unusable(Path(command), origin, "there is no such program")
+    path = Path(found).absolute()
+    if path.stem.lower() == "cl":
+        return _inspect_msvc(path, origin)
+    if _C_DRIVER.fullmatch(path.name):
+        return Unusable(path, origin, "it is a C compiler, which does not link C++'s library")
+    # Unlike --version, this fails where the C++ half of gcc or its headers are not installed.
+    answer = ask(path, "-E", "-dM", "-x", "c++", "-include", "cstddef", os.devnull)
+    macros = dict(re.findall(r"^#define (\w+) (.*)$", answer.output, re.MULTILINE))
+    if not answer.ok:
+        return Unusable(path, origin, " ".join(("it cannot compile C++.", *answer.tail(2))))
+    if "__GNUC__" not in macros or any(name in macros for name in _IMITATORS):
+        return Unusable(path, origin, "it is neither g++ nor clang++")
+    if "__clang__" in macros:
+        return HostCompiler(path, "clang", ".".join(macros[m] for m in _VERSION_MACROS["clang"]))
+    return HostCompiler(path, "gcc", ".".join(macros[m] for m in _VERSION_MACROS["gcc"]))
+
+
+def _inspect_msvc(path: Path, origin: str) -> HostCompiler | Unusable:
+    if version := re.search(r"\b\d+\.\d+\.\d+", ask(path).output):
+        return HostCompiler(path, "msvc", version[0])
+    return Unusable(path, origin, "it does not tell its version")

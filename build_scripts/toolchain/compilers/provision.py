@@ -1,0 +1,92 @@
+"""Turns a Choice into a Toolchain, fetching what is not here yet."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from apex_build.core import home
+from apex_build.core.errors import ApexBuildError, UnsupportedError
+from apex_build.core.events import Notify
+from apex_build.core.target import Interpreter
+from apex_build.core.toolchain import CudaToolkit, HostCompiler, Toolchain
+from apex_build.toolchain.compilers import cuda_paths, managed, portability
+from apex_build.toolchain.compilers.choice import MANAGED, Choice
+from apex_build.toolchain.compilers.discovery import Unusable
+from apex_build.toolchain.compilers.host import inspect_compiler
+from apex_build.toolchain.compilers.managed import Download
+from apex_build.toolchain.compilers.toolkits import Toolkit, inspect_toolkit
+
+
+def provide(
+    choice: Choice, interpreter: Interpreter, *, offline: bool, notify: Notify, log: Path
+) -> Toolchain:
+    for download in choice.managed:
+        _fetch(download, offline, notify, log)
+    cxx = fetched_compiler(choice.cxx) if isinstance(choice.cxx, Download) else choice.cxx
+    return Toolchain(
+        cxx, _cuda_toolkit(choice, interpreter), portability.link_flags(cxx, interpreter)
+    )
+
+
+def _fetch(download: Download, offline: bool, notify: Notify, log: Path) -> None:
+    def fill(folder: Path) -> None:
+        download.install(offline=offline, notify=notify, log=log)
+        # A compiler that does not run here must not count as fetched.
+        if download.kind == "gcc":
+            portability.adapt_conda_gcc(folder)
+            fetched_compiler(download)
+        elif download.kind == "nvcc":
+            fetched_toolkit(download)
+
+    home.fill_once(download.folder, fill)
+
+
+def fetched_toolkit(download: Download) -> Toolkit:
+    toolkit = inspect_toolkit(download.cuda_home, MANAGED)
+    if isinstance(toolkit, Unusable):
+        raise _broken(download, toolkit)
+    return toolkit
+
+
+def fetched_compiler(download: Download) -> HostCompiler:
+    compiler = inspect_compiler(str(managed.gcc_path(download)), MANAGED)
+    if isinstance(compiler, Unusable):
+        raise _broken(download, compiler)
+    return replace(compiler, managed=True)
+
+
+def _broken(download: Download, found: Unusable) -> ApexBuildError:
+    fix = f"Delete {download.folder} to have it fetched again."
+    if not download.is_fetched:  # `fill_once` is about to delete it
+        fix = f"Nothing was kept. Check that your mirror of {download.source} serves it whole."
+    return UnsupportedError(
+        "toolchain-broken",
+        f"The fetched {download.what} does not work: {found.reason}.",
+        f"{fix} If {home.root()} is mounted noexec, set APEX_BUILD_HOME to another disk.",
+    )
+
+
+def _cuda_toolkit(choice: Choice, interpreter: Interpreter) -> CudaToolkit | None:
+    if choice.toolkit is None:
+        return None
+    toolkit = choice.toolkit
+    if isinstance(toolkit, Download):
+        toolkit = fetched_toolkit(toolkit)
+    found = cuda_paths.of_toolkit(toolkit.home)
+    found += cuda_paths.beside_torch(interpreter, Version(toolkit.version).major)
+    if choice.gap_filler:
+        found += cuda_paths.of_toolkit(choice.gap_filler.cuda_home)
+    includes = found.include_dirs
+    if cuda_paths.SYSTEM_HEADERS in includes:
+        includes = _around_system_headers(includes)
+    is_managed = toolkit.origin == MANAGED
+    return CudaToolkit(
+        toolkit.home, toolkit.version, toolkit.archs, includes, found.library_dirs, is_managed
+    )
+
+
+def _around_system_headers(folders: tuple[Path, ...]) -> tuple[Path, ...]:
+    """Compilers search /usr/include last, so a wheel's CUDA headers would hide Debian's own."""
+    own = {path.name for path in cuda_paths.SYSTEM_HEADERS.glob("cu*.h")}
+    return tuple(f for f in folders if not any(path.name in own for path in f.glob("cu*.h")))

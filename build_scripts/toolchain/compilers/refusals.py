@@ -1,0 +1,105 @@
+"""The errors for a machine on which no toolchain fits, each with the ways out that it has."""
+
+import os
+from collections.abc import Sequence
+
+from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
+from apex_build.core.request import Request
+from apex_build.core.target import Interpreter
+from apex_build.toolchain.compilers import managed
+from apex_build.toolchain.compilers.bounds import Objection
+from apex_build.toolchain.compilers.cuda_paths import Component
+from apex_build.toolchain.compilers.discovery import Unusable
+from apex_build.toolchain.compilers.toolkits import Toolkit
+
+
+def require_python_headers(interpreter: Interpreter) -> None:
+    if not os.path.isfile(interpreter.include_dir / "Python.h"):
+        python = interpreter.target.python
+        raise UnsupportedError(
+            "build-tools-missing",
+            f"{interpreter.executable} has no Python.h, which every extension includes.",
+            f"Install python{python}-dev (Debian, Ubuntu) or python{python}-devel (Fedora, RHEL, "
+            "SUSE). Without root, use a Python from conda or uv, which comes with its headers.",
+            (f"not in {interpreter.include_dir}",),
+        )
+
+
+def wrong_cuda_home(named: Unusable) -> ApexBuildError:
+    fix = "Name the folder that holds bin/nvcc, or leave out --cuda-home to have one found."
+    return InputError("cuda-home-wrong", f"--cuda-home {named.path}: {named.reason}.", fix)
+
+
+def wrong_cxx(named: Unusable) -> ApexBuildError:
+    fix = "Name a g++ or clang++, or leave out --cxx to have one found."
+    cause = f"--cxx {named.path}: {named.reason.removesuffix('.')}."
+    return InputError("build-tools-missing", cause, fix)
+
+
+def no_nvcc(request: Request, release: str, seen: Sequence[Unusable]) -> ApexBuildError:
+    cause = f"No nvcc was found, and this torch needs that of CUDA {release}."
+    if named := next((each for each in seen if each.origin == "$CUDA_HOME"), None):
+        cause += f" $CUDA_HOME is {named.path}, but {named.reason}."
+    id = "cuda-home-wrong" if named else "nvcc-missing"
+    return UnsupportedError(id, cause, _get_cuda(request, release))
+
+
+def mismatch(request: Request, release: str, toolkit: Toolkit) -> ApexBuildError:
+    cause = f"torch was built with CUDA {release}, but the toolkit is {toolkit}."
+    fix = _get_cuda(request, release)
+    if toolkit.release.split(".")[0] != release.split(".")[0]:
+        return UnsupportedError("cuda-major-mismatch", cause, fix)
+    fix += " To build with this toolkit anyway, add --allow-cuda-minor-mismatch."
+    return UnsupportedError("cuda-minor-mismatch", cause, fix)
+
+
+def incomplete(
+    request: Request, toolkit: str, release: str, gaps: Sequence[Component]
+) -> ApexBuildError:
+    files = ", ".join(file for part in gaps if not part.optional for file in part.files)
+    cause = f"{files} cannot be found in the toolkit or beside torch. The toolkit is {toolkit}."
+    install = f"Install the whole CUDA {release} toolkit"
+    fix = _ways_out(install, _unblock(request) if managed.can_fetch_cuda(release) else [])
+    return UnsupportedError("cuda-headers-missing", cause, fix)
+
+
+def no_compiler(
+    request: Request, interpreter: Interpreter, refused: Sequence[tuple[str, Objection]]
+) -> ApexBuildError:
+    if interpreter.target.is_windows:
+        id, cause = "msvc", "No cl.exe was found."
+        fix = (
+            "Install Visual Studio's C++ build tools, and run this in its x64 Native Tools prompt."
+        )
+    else:
+        id, cause = "build-tools-missing", "No C++ compiler was found."
+        named = ["--cxx"] if request.cxx else []
+        blockers = [*named, *_unblock(request)] if managed.can_fetch() else []
+        install = "Name a g++ that fits with --cxx" if refused else "Install g++ (gcc-c++ on RHEL)"
+        fix = _ways_out(install, blockers)
+    if refused:
+        compiler, objection = refused[0]
+        id, cause = objection.id, f"{compiler} cannot be used: {objection.reason}."
+    return UnsupportedError(id, cause, fix)
+
+
+def _get_cuda(request: Request, release: str) -> str:
+    install = f"Install CUDA {release} and name it with --cuda-home"
+    if managed.can_fetch_cuda(release):
+        return _ways_out(
+            install, [*(["--cuda-home"] if request.cuda_home else []), *_unblock(request)]
+        )
+    return f"{install}: it cannot be fetched. `--ext cpp_ext` and `--ext none` need no nvcc."
+
+
+def _unblock(request: Request) -> list[str]:
+    """The options that keep apex-build from downloading."""
+    system = ["--toolchain system"] if request.toolchain == "system" else []
+    return [*system, *(["--offline"] if request.offline else [])]
+
+
+def _ways_out(by_hand: str, blockers: Sequence[str]) -> str:
+    if not blockers:
+        return f"{by_hand}."
+    ahead = " (`apex-build download` does so ahead of time)" if "--offline" in blockers else ""
+    return f"{by_hand}, or leave out {' and '.join(blockers)} to have it fetched{ahead}."

@@ -1,0 +1,220 @@
+"""Ranks what is present and what can be fetched, and takes the first combination that works."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from packaging.version import Version
+
+from apex_build.core.arch import Arch
+from apex_build.core.errors import ApexBuildError
+from apex_build.core.request import Request
+from apex_build.core.target import Interpreter
+from apex_build.core.toolchain import HostCompiler
+from apex_build.toolchain.compilers import cuda_paths, managed, refusals
+from apex_build.toolchain.compilers.bounds import Bounds, Objection
+from apex_build.toolchain.compilers.choice import Choice, archs_of, describe
+from apex_build.toolchain.compilers.cuda_paths import SearchPath
+from apex_build.toolchain.compilers.discovery import Unusable
+from apex_build.toolchain.compilers.host import find_compilers
+from apex_build.toolchain.compilers.managed import Download
+from apex_build.toolchain.compilers.named import named_compiler, named_toolkit
+from apex_build.toolchain.compilers.provision import fetched_compiler, fetched_toolkit
+from apex_build.toolchain.compilers.toolkits import Toolkit, find_toolkits
+
+_SECOND = "it fits too, but another comes first"
+
+
+def choose(
+    request: Request, interpreter: Interpreter, *, cuda: bool, archs: Sequence[Arch] = ()
+) -> Choice:
+    """Decide without downloading or writing. With `cuda` false, on a host compiler alone."""
+    refusals.require_python_headers(interpreter)
+    search = _Search(request, interpreter, archs)
+    try:
+        choice = search.with_cuda() if cuda else search.host_compiler(Bounds(interpreter))
+    except ApexBuildError as error:
+        found = error.finding
+        raise type(error)(found.id, found.cause, found.fix, search.passed_over) from None
+    return replace(choice, passed_over=search.passed_over)
+
+
+def require_toolkit(request: Request, release: str) -> None:
+    """For a torch that is not installed yet: is an nvcc for that CUDA here, or to be had?"""
+    named = named_toolkit(request)
+    if not named and request.toolchain != "system" and managed.can_fetch_cuda(release):
+        return
+    found = [named] if named else [] if request.toolchain == "managed" else find_toolkits()
+    if not any(isinstance(each, Toolkit) and _is_close(request, each, release) for each in found):
+        raise _no_toolkit(request, release, found)
+
+
+def _distance(toolkit: Toolkit | Download, release: str) -> tuple[int, int]:
+    offered, wanted = Version(toolkit.version), Version(release)
+    return abs(offered.major - wanted.major), abs(offered.minor - wanted.minor)
+
+
+def _is_close(request: Request, toolkit: Toolkit, release: str) -> bool:
+    majors, minors = _distance(toolkit, release)
+    return not majors and (not minors or request.allow_cuda_minor_mismatch)
+
+
+def _no_toolkit(
+    request: Request, release: str, found: Sequence[Toolkit | Unusable]
+) -> ApexBuildError:
+    if present := [each for each in found if isinstance(each, Toolkit)]:
+        nearest = min(present, key=lambda toolkit: _distance(toolkit, release))
+        return refusals.mismatch(request, release, nearest)
+    return refusals.no_nvcc(request, release, [e for e in found if isinstance(e, Unusable)])
+
+
+@dataclass
+class _Search:
+    request: Request
+    interpreter: Interpreter
+    archs: Sequence[Arch]
+    reasons: dict[str, str] = field(default_factory=dict)  # by candidate: why it is not used
+
+    @property
+    def passed_over(self) -> tuple[str, ...]:
+        return tuple(f"{candidate}: {reason}" for candidate, reason in self.reasons.items())
+
+    @property
+    def release(self) -> str:
+        assert self.interpreter.target.cuda, "a torch without CUDA is refused before this"
+        return ".".join(self.interpreter.target.cuda.split(".")[:2])
+
+    def may_use(self, download: Download) -> bool:
+        allowed = managed.can_fetch() and self.request.toolchain != "system"
+        return allowed and (download.is_fetched or not self.request.offline)
+
+    def with_cuda(self) -> Choice:
+        working = self.working(self.ranked_toolkits())
+        best = min(working, key=lambda t: (len(self.lacking(t)), bool(working[t].downloads)))
+        for toolkit, choice in working.items():
+            if toolkit != best and isinstance(toolkit, Toolkit):
+                self.reasons[describe(toolkit)] = self.why_second(toolkit, choice)
+        return self.complete(best)  # again, so that the reasons against compilers are this one's
+
+    def working(self, toolkits: list[Toolkit | Download]) -> dict[Toolkit | Download, Choice]:
+        choices, failures = {}, []
+        for toolkit in toolkits:
+            try:
+                choices[toolkit] = self.complete(toolkit)
+            except ApexBuildError as error:
+                if len(toolkits) > 1:
+                    self.reasons[describe(toolkit)] = error.finding.cause.removesuffix(".")
+                failures.append(error)
+        if not choices:
+            raise failures[0]
+        return choices
+
+    def ranked_toolkits(self) -> list[Toolkit | Download]:
+        named = named_toolkit(self.request)
+        found = [named] if named else self.present_toolkits()
+        present = [each for each in found if isinstance(each, Toolkit)]
+        usable: list[Toolkit | Download] = [each for each in present if self.accepts(each)]
+        download = managed.nvcc(self.release)
+        if not named and managed.can_fetch_cuda(self.release) and self.may_use(download):
+            usable.append(fetched_toolkit(download) if download.is_fetched else download)
+        if not usable:
+            raise _no_toolkit(self.request, self.release, found)
+        return sorted(usable, key=self.rank)
+
+    def present_toolkits(self) -> list[Toolkit | Unusable]:
+        found = [] if self.request.toolchain == "managed" else find_toolkits(self.interpreter)
+        self.note_unusable(found)
+        return found
+
+    def accepts(self, toolkit: Toolkit) -> bool:
+        if not _is_close(self.request, toolkit, self.release):
+            self.reasons[describe(toolkit)] = f"torch was built with CUDA {self.release}"
+            return False
+        return True
+
+    def distance(self, toolkit: Toolkit | Download) -> tuple[int, int]:
+        return _distance(toolkit, self.release)
+
+    def rank(self, toolkit: Toolkit | Download) -> tuple[int, bool, tuple[int, int]]:
+        """Whoever allows a minor mismatch would sooner have that than a download."""
+        return len(self.lacking(toolkit)), isinstance(toolkit, Download), self.distance(toolkit)
+
+    def lacking(self, toolkit: Toolkit | Download) -> list[Arch]:
+        offered = {arch.capability for arch in archs_of(toolkit)}
+        return [arch for arch in self.archs if arch.capability not in offered]
+
+    def why_second(self, toolkit: Toolkit, choice: Choice) -> str:
+        if lacking := self.lacking(toolkit):
+            return f"it cannot compile for {', '.join(map(str, lacking))}"
+        if any(self.distance(toolkit)):
+            return f"another is as close or closer to torch's CUDA {self.release}"
+        return "it would need a download" if choice.downloads else _SECOND
+
+    def complete(self, toolkit: Toolkit | Download) -> Choice:
+        """Add what a toolkit needs: a host compiler that it accepts, and its missing parts."""
+        own = cuda_paths.of_toolkit(toolkit.home) if isinstance(toolkit, Toolkit) else SearchPath()
+        filler = self.gap_filler(toolkit, own)
+        bounds = Bounds(self.interpreter, toolkit.version, own.header("crt/host_config.h"))
+        # A fetched g++ has its own C library headers, which -I/usr/include would hide.
+        host = self.host_compiler(
+            bounds, fetchable=cuda_paths.SYSTEM_HEADERS not in own.include_dirs
+        )
+        nvcc = managed.nvcc(self.release)
+        is_managed = isinstance(toolkit, Download) or toolkit.home == nvcc.cuda_home.resolve()
+        return replace(
+            host,
+            toolkit=toolkit,
+            gap_filler=filler,
+            minor_mismatch=any(self.distance(toolkit)),
+            managed=(*([nvcc] if is_managed else []), *filter(None, [filler]), *host.managed),
+        )
+
+    def gap_filler(self, toolkit: Toolkit | Download, own: SearchPath) -> Download | None:
+        version = Version(toolkit.version)
+        gaps = (own + cuda_paths.beside_torch(self.interpreter, version.major)).lacks()
+        if isinstance(toolkit, Download):
+            gaps = [part for part in gaps if not part.with_nvcc]
+        if all(part.optional for part in gaps):
+            return None
+        release = f"{version.major}.{version.minor}"
+        filler = managed.gap_filler(release, gaps)
+        if managed.can_fetch_cuda(release) and self.may_use(filler):
+            return filler
+        raise refusals.incomplete(self.request, describe(toolkit), release, gaps)
+
+    def host_compiler(self, bounds: Bounds, fetchable: bool = True) -> Choice:
+        refused: list[tuple[str, Objection]] = []
+        fitting = []
+        for compiler in self.present_compilers:
+            self.reasons.pop(describe(compiler), None)
+            if objection := bounds.objection_to(compiler):
+                refused.append((describe(compiler), objection))
+            else:
+                fitting.append(compiler)
+        self.reasons |= {compiler: objection.reason for compiler, objection in refused}
+        self.reasons |= {describe(c): _SECOND for c in fitting[1:]}
+        if fitting:
+            return Choice(fitting[0])
+        for download in self.managed_compilers(bounds) if fetchable else ():
+            cxx = fetched_compiler(download) if download.is_fetched else download
+            return Choice(cxx, managed=(download,))
+        raise refusals.no_compiler(self.request, self.interpreter, refused)
+
+    @cached_property
+    def present_compilers(self) -> list[HostCompiler]:
+        if named := named_compiler(self.request):
+            return [named]
+        found = [] if self.request.toolchain == "managed" else find_compilers(self.interpreter)
+        self.note_unusable(found)
+        return [each for each in found if isinstance(each, HostCompiler)]
+
+    def managed_compilers(self, bounds: Bounds) -> Iterator[Download]:
+        releases = [] if self.request.cxx else managed.gcc_releases(self.interpreter.runtime)
+        for download in releases:
+            # The last release of a series is what gets fetched.
+            if self.may_use(download) and not bounds.objection("gcc", f"{download.version}.5"):
+                yield download
+
+    def note_unusable(self, found: Sequence[object]) -> None:
+        unusable = (each for each in found if isinstance(each, Unusable))
+        self.reasons |= {f"{each.path} ({each.origin})": each.reason for each in unusable}

@@ -1,0 +1,137 @@
+"""Finds the CUDA toolkits on this machine, behind whatever wrapper or link."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from glob import glob
+from pathlib import Path
+
+from packaging.version import Version
+
+from apex_build.core.arch import Arch
+from apex_build.core.target import Interpreter
+from apex_build.toolchain.compilers import cuda_paths
+from apex_build.toolchain.compilers.bounds import tabled_archs
+from apex_build.toolchain.compilers.discovery import Unusable, ask, conda_prefixes, folders_in, read
+
+NVCC = "nvcc.exe" if sys.platform == "win32" else "nvcc"
+INSTALL_FOLDERS = (
+    "/usr/local/cuda*",
+    "/opt/cuda*",
+    "/opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*",
+    "C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA/v*",
+)
+# torch's two, then those of environment modules: EasyBuild's, Cray's, and common spellings.
+_VARIABLES = (
+    *("CUDA_HOME", "CUDA_PATH", "EBROOTCUDA", "CUDATOOLKIT_HOME", "CRAY_CUDATOOLKIT_DIR"),
+    *("CUDA_ROOT", "CUDA_DIR", "CUDA_INSTALL_PATH", "CUDAToolkit_ROOT", "NVHPC_CUDA_HOME"),
+)
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    """An nvcc that runs. Its headers and libraries may be incomplete."""
+
+    home: Path
+    version: str
+    archs: tuple[Arch, ...]
+    origin: str
+
+    @property
+    def release(self) -> str:
+        return ".".join(self.version.split(".")[:2])
+
+    def __str__(self) -> str:
+        return f"CUDA {self.version} in {self.home} ({self.origin})"
+
+
+def find_toolkits(interpreter: Interpreter | None = None) -> list[Toolkit | Unusable]:
+    """Each toolkit once, those that the user points at first."""
+    found: dict[Path, Toolkit | Unusable] = {}
+    for folder, origin in _candidates(interpreter):
+        toolkit = inspect_toolkit(folder, origin)
+        found.setdefault(toolkit.home if isinstance(toolkit, Toolkit) else folder, toolkit)
+    return list(found.values())
+
+
+def _candidates(interpreter: Interpreter | None) -> Iterator[tuple[Path, str]]:
+    for variable in _VARIABLES:
+        yield from ((folder, f"${variable}") for folder in folders_in(variable))
+    for folder in folders_in("PATH"):
+        if os.path.isfile(folder / NVCC):
+            yield folder / NVCC, "PATH"
+    for folder, origin in _unnamed_places(interpreter):
+        if os.path.isfile(folder / "bin" / NVCC):
+            yield folder, origin
+
+
+def _unnamed_places(interpreter: Interpreter | None) -> Iterator[tuple[Path, str]]:
+    yield from ((prefix, "conda environment") for prefix in conda_prefixes(interpreter))
+    for nvidia in interpreter.nvidia_dirs if interpreter else ():
+        yield from ((folder, "NVIDIA's wheels") for folder in sorted(nvidia.glob("cu[0-9]*")))
+    for pattern in INSTALL_FOLDERS:
+        yield from ((Path(folder), "installed") for folder in sorted(glob(pattern)))
+
+
+def inspect_toolkit(place: Path, origin: str) -> Toolkit | Unusable:
+    """`place` is a toolkit's folder, or an nvcc found on PATH."""
+    nvcc = place if origin == "PATH" else place / "bin" / NVCC
+    if not os.path.isfile(nvcc):
+        return Unusable(place, origin, f"it has no bin/{NVCC}{_did_you_mean(place)}")
+    answer = ask(nvcc, "--version")
+    version = re.search(r"release [\d.]+, V(\d+\.\d+\.\d+)", answer.output)
+    if not answer.ok or not version:
+        return Unusable(place, origin, " ".join(("`nvcc --version` fails:", *answer.tail(1))))
+    real = _real_nvcc(nvcc)
+    if not real:
+        return Unusable(place, origin, "no toolkit can be found behind this nvcc")
+    if defect := _defect(real.parent.parent, version[1]):
+        return Unusable(place, origin, defect)
+    return Toolkit(_home(nvcc, real), version[1], _archs(real, version[1]), origin)
+
+
+def _did_you_mean(place: Path) -> str:
+    homes = (folder for folder in place.parents[:2] if os.path.isfile(folder / "bin" / NVCC))
+    return next((f"; the toolkit's folder is {home}" for home in homes), "")
+
+
+def _real_nvcc(nvcc: Path) -> Path | None:
+    """The real program is the one with nvcc.profile beside it."""
+    return next((each for each in _aliases(nvcc) if each.with_name("nvcc.profile").exists()), None)
+
+
+def _aliases(nvcc: Path) -> Iterator[Path]:
+    yield nvcc.resolve()
+    dry_run = ask(nvcc, "--dryrun", "-E", "-x", "cu", os.devnull).output
+    for here in re.findall(r"^#\$ _HERE_=(.+)$", dry_run, re.MULTILINE):
+        yield Path(here.strip(), NVCC).resolve()
+    # With no gcc on PATH even a dry run fails, which leaves reading the wrapper.
+    for quoted, bare in re.findall(r"""["'](/[^"'\n]+/nvcc)["']|(/\S+/nvcc)\b""", read(nvcc)):
+        yield Path(quoted or bare).resolve()
+
+
+def _home(nvcc: Path, real: Path) -> Path:
+    root = real.parent.parent
+    if root.parts[-2:] == ("lib", "nvidia-cuda-toolkit"):
+        return root.parent.parent  # Debian spreads the rest over /usr/include and /usr/lib.
+    # Spack's views and Nix join separate packages with links; only the joined folder is whole.
+    joined = nvcc.with_name("nvcc.profile").exists() and not cuda_paths.has_runtime_header(root)
+    return nvcc.parent.parent.resolve() if joined else root
+
+
+def _defect(root: Path, version: str) -> str | None:
+    if not any(any(root.glob(f"{folder}/cicc*")) for folder in ("nvvm/bin", "bin")):
+        return "its nvcc lacks cicc, which compiles device code"
+    # nvcc's wheel does not pin nvvm's, and ptxas refuses the output of a newer one.
+    for record in root.parent.parent.glob("nvidia_nvvm-*.dist-info"):
+        nvvm = record.name.removesuffix(".dist-info").partition("-")[2]
+        if Version(nvvm).release[:2] != Version(version).release[:2]:
+            return f"nvcc {version} is installed with nvidia-nvvm {nvvm}"
+    return None
+
+
+def _archs(nvcc: Path, version: str) -> tuple[Arch, ...]:
+    codes = re.findall(r"^sm_\d+$", ask(nvcc, "--list-gpu-code").output, re.MULTILINE)
+    return tuple(sorted(map(Arch.parse, codes))) or tabled_archs(version)

@@ -1,0 +1,84 @@
+"""Names the reason why pip, uv or rattler could not fetch something."""
+
+import re
+from pathlib import Path
+
+from apex_build.core.errors import ApexBuildError, UnsupportedError
+from apex_build.core.process import Completed
+
+MAKE_ROOM = "Free some space (`apex-build cache prune`), or set APEX_BUILD_HOME to a larger disk."
+_FETCH_ELSEWHERE = (
+    "Run `apex-build download` with the same options on a machine that has a network and shares "
+    "this one's APEX_BUILD_HOME"
+)
+
+# The first match wins: pip also says "no matching distribution" when it cannot reach the index.
+_REASONS = (
+    (
+        "disk-full",
+        r"No space left on device|Disk quota exceeded|not enough space on the disk",
+        "the disk is full",
+        MAKE_ROOM,
+    ),
+    (
+        "hash-mismatch",
+        r"DO NOT MATCH THE HASHES|hash mismatch",
+        "a downloaded file does not have the hash that its index gives",
+        "Nothing was kept. Try again; if it repeats, the mirror or proxy serves a damaged file.",
+    ),
+    (
+        "download-failed",
+        r"CERTIFICATE_VERIFY_FAILED|invalid peer certificate|CA certificate bundle",
+        "the server's certificate is not trusted",
+        "Name your site's certificates in SSL_CERT_FILE, pip's `cert` or conda's `ssl_verify`.",
+    ),
+    (
+        "download-failed",
+        r"\b40[13] (Client Error|Unauthorized|Forbidden)|HTTP error 40[13]|User for \S+:",
+        "the server refused access",
+        "Check the credentials in your pip, uv or conda settings.",
+    ),
+    (
+        "no-network",
+        r"NewConnectionError|ConnectTimeout|ProxyError|Connection refused|Network is unreachable"
+        r"|dns error|tcp connect error|tunnel error",
+        "the package index cannot be reached",
+        f"Check your mirror and proxy settings. {_FETCH_ELSEWHERE}.",
+    ),
+    (
+        "download-failed",
+        r"too many 5\d\d error|\b5\d\d Server Error|HTTP status server error",
+        "the server is failing",
+        "Nothing was kept, so try again later.",
+    ),
+    (
+        "package-missing",
+        r"No matching distribution|ResolutionImpossible|No solution found|Cannot solve the request",
+        "the package index has no release that fits",
+        "Check that your mirror carries the package named here.",
+    ),
+)
+
+
+def offline_error(purpose: str) -> ApexBuildError:
+    return UnsupportedError(
+        "offline",
+        f"This build needs {purpose}, which has not been downloaded, and --offline is set.",
+        f"{_FETCH_ELSEWHERE}, or leave out --offline.",
+    )
+
+
+def download_error(result: Completed, purpose: str, log: Path) -> ApexBuildError:
+    for id, pattern, reason, fix in _REASONS:
+        lines = [
+            line.strip() for line in result.output.splitlines() if re.search(pattern, line, re.I)
+        ]
+        if lines:
+            evidence = tuple(dict.fromkeys([lines[-1], *map(str.strip, result.tail(3))]))
+            return UnsupportedError(id, f"Cannot fetch {purpose}: {reason}.", fix, evidence)
+    return UnsupportedError(
+        "download-failed",
+        f"Cannot fetch {purpose}.",
+        f"Nothing was kept, so try again. The whole output is in {log}.",
+        result.tail(),
+    )

@@ -1,0 +1,147 @@
+"""The GPUs of this machine: from NVML, else from nvidia-smi."""
+
+import os
+import re
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+
+from apex_build.core import process
+from apex_build.core.arch import Arch
+from apex_build.toolchain.gpus.names import arch_of_device
+
+# https://docs.nvidia.com/deploy/cuda-compatibility/minor-version-compatibility.html
+_OLDEST_DRIVER = {"11": 450, "12": 525, "13": 580}
+_SMI_SECONDS = 30  # without persistence mode, each GPU takes a second or two to wake
+_SMI_ROW = re.compile(r"(GPU-[\w-]+), *([^,]+?)(?:, *(?:(\d+\.\d)|[^,]*))?")
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    arch: Arch
+
+
+@dataclass(frozen=True)
+class Device:
+    """A GPU as the driver lists it. An old driver may not tell its architecture."""
+
+    uuid: str
+    name: str
+    arch: Arch | None
+    mig: bool = False
+
+
+def visible_gpus() -> tuple[Gpu, ...]:
+    """The GPUs that a CUDA program could be given here, as far as their architecture is known."""
+    return tuple(Gpu(device.name, device.arch) for device in visible_devices() if device.arch)
+
+
+def visible_devices() -> list[Device]:
+    selection = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if selection is not None and selection.strip() in ("", "-1"):
+        return []
+    devices = _from_nvml() or _from_smi()
+    return devices if selection is None else _select(devices, selection)
+
+
+def driver_version() -> str | None:
+    import pynvml
+
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        try:
+            return str(pynvml.nvmlSystemGetDriverVersion())
+        finally:
+            pynvml.nvmlShutdown()
+    return next((row for row in _ask_smi("driver_version") if re.fullmatch(r"[\d.]+", row)), None)
+
+
+def newer_driver_needed(driver: str | None, cuda: str | None) -> int | None:
+    """The oldest driver for this CUDA, if the given one is older still."""
+    needed = _OLDEST_DRIVER.get((cuda or "").partition(".")[0])
+    return needed if needed and driver and int(driver.partition(".")[0]) < needed else None
+
+
+def _select(devices: list[Device], selection: str) -> list[Device]:
+    """CUDA reads the list up to the first entry that names no GPU."""
+    chosen: set[Device] = set()
+    for entry in selection.split(","):
+        candidates = _candidates(devices, entry.strip())
+        if not candidates:
+            break
+        chosen.update(candidates)
+    return [device for device in devices if device in chosen]
+
+
+def _candidates(devices: list[Device], entry: str) -> list[Device]:
+    """Every device that one entry of CUDA_VISIBLE_DEVICES may mean."""
+    if entry.startswith(("GPU-", "MIG-GPU-")):
+        prefix = entry.removeprefix("MIG-").partition("/")[0].lower()
+        matches = [device for device in devices if device.uuid.lower().startswith(prefix)]
+        return matches if len(matches) == 1 else []
+    if entry.startswith("MIG-"):
+        return [device for device in devices if device.mig] or devices
+    index = re.match(r"\+?\d{1,6}", entry)  # CUDA takes "1gpu" for 1
+    if not index or int(index[0]) >= len(devices):
+        return []
+    return [devices[int(index[0])]] if _order_is_known(devices) else devices
+
+
+def _order_is_known(devices: list[Device]) -> bool:
+    """The driver counts along the PCI bus. By default CUDA counts from the fastest GPU instead."""
+    alike = len({device.arch for device in devices}) == 1
+    return alike or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+
+
+def _from_nvml() -> list[Device]:
+    import pynvml
+
+    devices = []
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        try:
+            for index in range(pynvml.nvmlDeviceGetCount()):
+                # A GPU that a container or a job may not use is counted, but cannot be opened.
+                with suppress(pynvml.NVMLError):
+                    devices.append(_nvml_device(index))
+        finally:
+            pynvml.nvmlShutdown()
+    return devices
+
+
+def _nvml_device(index: int) -> Device:
+    import pynvml
+
+    handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+    name = pynvml.nvmlDeviceGetName(handle)
+    try:
+        arch: Arch | None = Arch(*pynvml.nvmlDeviceGetCudaComputeCapability(handle))
+    except pynvml.NVMLError:
+        arch = arch_of_device(name)
+    mig = False
+    with suppress(pynvml.NVMLError):
+        mig = pynvml.nvmlDeviceGetMigMode(handle)[0] == pynvml.NVML_DEVICE_MIG_ENABLE
+    return Device(pynvml.nvmlDeviceGetUUID(handle), name, arch, mig)
+
+
+def _from_smi() -> list[Device]:
+    # An old nvidia-smi refuses the whole query for the sake of compute_cap.
+    return _smi_devices("uuid,name,compute_cap") or _smi_devices("uuid,name")
+
+
+def _smi_devices(fields: str) -> list[Device]:
+    rows = (match.groups() for match in map(_SMI_ROW.fullmatch, _ask_smi(fields)) if match)
+    return [
+        Device(uuid, name, Arch.parse(capability) if capability else arch_of_device(name))
+        for uuid, name, capability in rows
+    ]
+
+
+def _ask_smi(fields: str) -> list[str]:
+    """Its lines, warnings included. The status is no guide: one sick GPU makes it a failure."""
+    program = shutil.which("nvidia-smi")
+    if not program:
+        return []
+    command = [program, f"--query-gpu={fields}", "--format=csv,noheader"]
+    return [line.strip() for line in process.run(command, timeout=_SMI_SECONDS).output.splitlines()]

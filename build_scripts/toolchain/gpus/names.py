@@ -1,0 +1,62 @@
+"""What the name of a GPU says about its architecture. In doubt, it says nothing."""
+
+import re
+from functools import cache
+
+from apex_build.core.arch import Arch
+from apex_build.core.tables import table
+
+Words = tuple[str, ...]
+
+_NOISE = re.compile(
+    r"""
+      nvidia | geforce | tesla | (?:rtx|gtx)(?=[\W_]*(?:a?\d|pro))
+    | (?<![a-z]) (?:
+        gpu | sku | grid | mig | sxm\d? | pcie? | nvl\d* | nvlink | hbm\d?e? | ti | super | laptop
+        | generation | edition | server | workstation | blackwell | max.?q | sff
+      ) (?![a-z])
+    | (?<![a-z\d]) \d+ gb? (?![a-z\d])             # memory, and MIG profiles such as 1g.10gb
+    | (?<=\d) [-_.] (?:16|24|32|40|48|80|94|96) $  # memory without its unit, as in v100-32
+    """,
+    re.VERBOSE,
+)
+
+
+def arch_named(name: str) -> Arch | None:
+    """The architecture of `A100`, `rtx_3090` or `NVIDIA H100 80GB HBM3`. Every word must fit."""
+    return _look_up(_words(name))
+
+
+def arch_of_device(name: str) -> Arch | None:
+    """For a name that is known to be a GPU's, so that an unknown ending (`v100l`) can be left."""
+    words = _words(name)
+    beginnings = (words[:length] for length in range(len(words), 0, -1))
+    return next(filter(None, map(_look_up, beginnings)), None)
+
+
+def known_archs() -> tuple[Arch, ...]:
+    return tuple(map(Arch.parse, table("gpus")["models"]))
+
+
+def known_names() -> list[str]:
+    models = table("gpus")["models"].values()
+    return [*table("gpus")["families"], *(name for names in models for name in names)]
+
+
+def is_embedded(arch: Arch) -> bool:
+    return str(Arch(*arch.capability)) in table("gpus")["embedded"]
+
+
+def _look_up(words: Words) -> Arch | None:
+    # "Quadro" tells Turing's RTX 6000 from Ada's, and is noise before any other model.
+    return _models().get(words) or _models().get(tuple(w for w in words if w != "quadro"))
+
+
+def _words(name: str) -> Words:
+    return tuple(re.findall(r"[^\W\d_]+|\d+", _NOISE.sub(" ", name.lower())))
+
+
+@cache
+def _models() -> dict[Words, Arch]:
+    models = table("gpus")["models"]
+    return {_words(name): Arch.parse(arch) for arch, names in models.items() for name in names}

@@ -1,0 +1,1 @@
+"""The target's Python: finding it, making one for `--torch`, and its build requirements."""

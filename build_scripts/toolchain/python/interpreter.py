@@ -1,0 +1,159 @@
+"""Finds the Python to build for, and runs the scripts of payload/ in it."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from packaging.version import InvalidVersion, Version
+
+from apex_build.core import process
+from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
+from apex_build.core.target import Interpreter, Runtime, Target
+
+PAYLOAD = Path(__file__).parents[2] / "resources/scripts"
+
+
+class PayloadError(ApexBuildError):
+    """A script ended without its answer: it raised, crashed or ran out of time."""
+
+    def __init__(self, python: Path, script: str, completed: process.Completed) -> None:
+        ending = (
+            "did not finish" if completed.timed_out else f"ended with status {completed.status}"
+        )
+        cause = f"{python} {ending} while running {script}.py."
+        super().__init__("target-failed", cause, "Run `apex-build doctor`.", completed.tail())
+        self.completed = completed
+
+
+def run_payload(
+    python: Path,
+    script: str,
+    argument: Any = None,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    log: Path | None = None,
+    timeout: float | None = None,
+) -> Any:
+    """Run payload/<script>.py with `argument` as JSON, and return the JSON that it prints last."""
+    completed = process.run(
+        payload_command(python, script, argument), cwd=cwd, env=env, log=log, timeout=timeout
+    )
+    for line in reversed(completed.output.split("\n") if completed.ok else []):
+        if line.startswith("{"):
+            with suppress(ValueError):
+                return json.loads(line)
+    raise PayloadError(python, script, completed)
+
+
+def payload_command(python: Path, script: str, argument: Any) -> list[str | Path]:
+    return [python, "-B", PAYLOAD / f"{script}.py", json.dumps(argument, default=os.fspath)]
+
+
+def find_interpreter(python: str | None) -> Interpreter:
+    """The interpreter that `python` names, else the first one at hand that has torch."""
+    tried = []
+    for executable in pythons_to_try(python):
+        facts = _probe(executable)
+        if facts["torch"]:
+            return _interpreter(facts)
+        tried.append(f"no torch in {executable}")
+    raise UnsupportedError(
+        "torch-missing",
+        "apex is built against torch, and none was found.",
+        "Activate the environment that has torch, or name its interpreter with --python. "
+        "To build for a torch that is not installed, give --torch VERSION.",
+        tuple(tried),
+    )
+
+
+def pythons_to_try(python: str | None) -> list[Path]:
+    return [_named(python)] if python else list(dict.fromkeys(_candidates()))
+
+
+def _candidates() -> Iterator[Path]:
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if (prefix := os.environ.get(variable)) and (python := _python_in(Path(prefix))):
+            yield python
+    yield Path(sys.executable)
+    if on_path := shutil.which("python3"):
+        yield Path(on_path)
+
+
+def _python_in(prefix: Path) -> Path | None:
+    places = (prefix / name for name in ("bin/python", "Scripts/python.exe", "python.exe"))
+    return next((place.absolute() for place in places if place.exists()), None)
+
+
+def _named(python: str) -> Path:
+    path = Path(os.path.expanduser(python))
+    command = f"python{python}" if re.fullmatch(r"3\.\d+t?", python) else str(path)
+    if found := (os.path.isdir(path) and _python_in(path)) or shutil.which(command):
+        return Path(found).absolute()  # not resolved: a venv's python is a link out of the venv
+    raise InputError(
+        "python-missing",
+        f"--python {python} is not a program that can be run.",
+        "Give the path of an interpreter, or the folder of an environment.",
+    )
+
+
+def _probe(executable: Path) -> dict[str, Any]:
+    try:
+        facts: dict[str, Any] = run_payload(executable, "probe", timeout=120)
+    except PayloadError as error:
+        raise InputError(
+            "python-unsupported",
+            f"{executable} is not a working Python 3.6 or newer.",
+            "Name another with --python.",
+            error.completed.tail(3),
+        ) from error
+    return facts
+
+
+def _interpreter(facts: dict[str, Any]) -> Interpreter:
+    search_path = tuple(map(Path, facts["path"]))
+    return Interpreter(
+        executable=Path(facts["executable"]),
+        target=_target(facts),
+        runtime=Runtime(**facts["runtime"]),
+        prefix=Path(facts["prefix"]),
+        site_packages=Path(facts["site_packages"]),
+        include_dir=Path(facts["include_dir"]),
+        torch_dir=Path(facts["torch"]["folder"]),
+        nvidia_dirs=tuple(p / "nvidia" for p in search_path if (p / "nvidia").is_dir()),
+        packages=facts["packages"],
+        search_path=search_path,
+    )
+
+
+def _target(facts: dict[str, Any]) -> Target:
+    torch = facts["torch"]
+    try:
+        version = Version(torch["version"] or "")
+    except InvalidVersion as error:
+        raise UnsupportedError(
+            "torch-broken",
+            f"The torch in {torch['folder']} has no readable version.py.",
+            "Install torch again.",
+        ) from error
+    official = not version.is_prerelease and re.fullmatch(r"|cpu|cu\d+|rocm.*", version.local or "")
+    return Target(
+        python=facts["python"],
+        abi=facts["abi"],
+        platform=facts["platform"],
+        torch=torch["version"],
+        cuda=torch["cuda"] and ".".join(torch["cuda"].split(".")[:2]),
+        cxx11_abi=torch["cxx11_abi"],
+        torch_commit=None if official else torch["commit"],
+        hip=torch["hip"],
+    )
+
+
+def runtime_of(executable: Path) -> Runtime:
+    return Runtime(**_probe(executable)["runtime"])

@@ -1,0 +1,139 @@
+"""Which torch and Python a request means, worked out without running or downloading anything."""
+
+import re
+import sys
+import sysconfig
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from apex_build.core.errors import InputError
+from apex_build.core.request import Request
+from apex_build.core.tables import table
+from apex_build.core.target import Target
+from apex_build.core.text import redact
+from apex_build.toolchain.download.wheels import abi_tag
+
+DEFAULT_TORCH = "2.14.1"
+_PYTORCH_INDEX = "https://download.pytorch.org/whl"
+_VARIANT = re.compile(r"cu\d{2,3}|cpu|rocm[\d.]+")
+
+
+@dataclass(frozen=True)
+class WantedTorch:
+    version: Version  # with no local part; only two numbers if the last release is not known
+    variant: str | None  # "cu124"; None if only the index can tell
+    index: str | None  # None for the user's ordinary index
+
+    def __str__(self) -> str:
+        return f"{self.version}+{self.variant}" if self.variant else str(self.version)
+
+    @property
+    def is_exact(self) -> bool:
+        return len(self.version.release) > 2
+
+    @property
+    def requirement(self) -> str:
+        if not self.is_exact:
+            return f"torch=={self.version}.*"
+        # PyPI's files carry no variant, and == would prefer any +cpu build that lies around.
+        return f"torch=={self}" if self.index else f"torch==={self.version}"
+
+
+def expected_target(request: Request) -> Target | None:
+    """What probing the finished environment will give, or None if only that can tell."""
+    torch, python = wanted_torch(request), wanted_python(request)
+    cuda = re.fullmatch(r"cu(\d+)(\d)", torch.variant or "")
+    cxx11_abi = _uses_cxx11_abi(torch)
+    if not (python and cuda and torch.is_exact) or torch.version.is_prerelease or cxx11_abi is None:
+        return None
+    return Target(
+        python=python.removesuffix("t"),
+        abi=abi_tag(python),
+        platform=platform_tag(),
+        torch=str(torch),
+        cuda=f"{cuda[1]}.{cuda[2]}",
+        cxx11_abi=cxx11_abi,
+    )
+
+
+def wanted_torch(request: Request) -> WantedTorch:
+    asked = _parse(request.torch or DEFAULT_TORCH)
+    series = table("torch")["series"].get(f"{asked.major}.{asked.minor}", {})
+    version = Version(asked.public)
+    if len(version.release) == 2 and not version.is_prerelease:
+        version = Version(series.get("last", asked.public))
+    if request.torch_index:
+        index = _checked_index(request.torch_index)
+        return WantedTorch(version, asked.local or _variant_in(index), index)
+    on_pypi = series.get("variant") if platform_tag() == "linux_x86_64" else None
+    if asked.local in (None, on_pypi):
+        return WantedTorch(version, on_pypi, None)
+    return WantedTorch(version, asked.local, f"{_PYTORCH_INDEX}/{asked.local}")
+
+
+def wanted_python(request: Request) -> str | None:
+    """Such as "3.12", or "3.13t" without the GIL; None if --python names an interpreter."""
+    if request.python is None:
+        return own_python()
+    if not re.fullmatch(r"[\d.]+t?", request.python):
+        return None
+    match = re.fullmatch(r"3\.([1-9]\d?)t?", request.python)
+    if not match or int(match[1]) < 6:
+        raise InputError(
+            "python-unsupported",
+            f"--python {request.python} is not a Python version that can be built for.",
+            "Give two numbers from 3.6 up, such as 3.12, or the path of an interpreter.",
+        )
+    return request.python
+
+
+def own_python() -> str:
+    free_threaded = "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
+    return f"{sys.version_info.major}.{sys.version_info.minor}{free_threaded}"
+
+
+def platform_tag() -> str:
+    return re.sub(r"[-.]", "_", sysconfig.get_platform())
+
+
+def _parse(text: str) -> Version:
+    try:
+        version = Version(text)
+    except InvalidVersion:
+        version = Version("0")
+    if len(version.release) not in (2, 3):
+        raise InputError(
+            "torch-version-invalid",
+            f"--torch {redact(text)!r} is not a version.",
+            "Write it as 2.6, 2.6.0 or 2.6.0+cu124.",
+        )
+    return version
+
+
+def _checked_index(index: str) -> str:
+    if re.fullmatch(r"(https?|file)://\S+", index):
+        return index
+    if Path(index).is_dir():
+        return Path(index).absolute().as_uri()
+    raise InputError(
+        "torch-index-invalid",
+        f"--torch-index {redact(index)!r} is neither a URL nor a folder.",
+        f"Give a package index, such as {_PYTORCH_INDEX}/cu126.",
+    )
+
+
+def _variant_in(index: str) -> str | None:
+    """PyTorch's indexes, and their mirrors, end in the one variant that they hold."""
+    name = redact(index).rstrip("/").removesuffix("/simple").rpartition("/")[2]
+    return name if _VARIANT.fullmatch(name) else None
+
+
+def _uses_cxx11_abi(torch: WantedTorch) -> bool | None:
+    """On x86_64 the change came with 2.7, and one release earlier for the CUDA 12.6 build."""
+    if sys.platform == "linux" and torch.version >= Version("2.7"):
+        return True
+    if platform_tag() == "linux_x86_64" and torch.version >= Version("2.0"):
+        return torch.variant == "cu126"
+    return None
