@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from apex_build.apex.patching import PatchReport, patch
     from apex_build.api import build, verify
     from apex_build.core.errors import ApexBuildError, Finding
-    from apex_build.core.record import Check
-    from apex_build.core.result import BuildResult, Verdict
+    from apex_build.core.record import Check, Verdict
+    from apex_build.pipeline.results import BuildResult
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,8 +33,8 @@ _HOMES = {
     "api": ("build", "verify"),
     "apex.diagnose": ("explain",),
     "core.errors": ("ApexBuildError", "Finding"),
-    "core.record": ("Check",),
-    "core.result": ("BuildResult", "Verdict"),
+    "core.record": ("Check", "Verdict"),
+    "pipeline.results": ("BuildResult",),
     "apex.patching": ("PatchReport", "patch"),
 }
 

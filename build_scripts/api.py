@@ -9,9 +9,10 @@ from apex_build.core import home
 from apex_build.core.arch import Arch
 from apex_build.core.errors import InputError, from_os_error
 from apex_build.core.events import Event, Notify, ignore
+from apex_build.core.record import Verdict
 from apex_build.core.request import EngineName, Request, ToolchainMode
-from apex_build.core.result import BuildResult, Verdict
 from apex_build.pipeline import build as pipeline
+from apex_build.pipeline.results import BuildResult
 from apex_build.pipeline.validate import parse_extensions
 from apex_build.toolchain import gpus
 from apex_build.toolchain.python.interpreter import find_interpreter

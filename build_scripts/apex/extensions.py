@@ -1,9 +1,11 @@
-"""Which extensions a tree offers, read from its setup.py without running it."""
+"""apex's extensions: their names, which ones a tree offers, and what each depends on."""
 
+import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from apex_build.apex.revisions.history import Part, candidates, modules, newest_with, packages
 from apex_build.core.errors import InputError
 
 _FLAG = re.compile(
@@ -31,12 +33,101 @@ def require_offered(extensions: Sequence[str], tree: Path) -> None:
     offered = offered_extensions(tree)
     for name in extensions:
         if name not in offered:
-            # Late, since `revisions` imports this module.
-            from apex_build.apex.suggestion import suggest
-
             choices = f"--ext takes all, none, or any of: {', '.join(offered)}."
             raise InputError(
                 "unknown-extension",
                 f"This apex has no extension {name!r}.",
                 f"{suggest(name, offered, tree)} {choices}".lstrip(),
             )
+
+
+def suggest(name: str, offered: Sequence[str], tree: Path) -> str:
+    """It may be mistyped, another revision's, or the name of a module or package. Else empty."""
+    if f"{name}_ext" in offered:
+        return f"Did you mean {name}_ext?"
+    parts = _parts_by_spelling()
+    known = {part.ext for part in modules().values() if part.ext}
+    for near in difflib.get_close_matches(name, [*offered, *known, *parts], n=1):
+        if near in offered:
+            return f"Did you mean {near}?"
+        if near in known:
+            ref = next(candidate.name for candidate in candidates() if candidate.offers(near))
+            return f"Another revision has {near}: give --ref {ref}."
+        return _way_to(parts[near], tree)
+    return ""
+
+
+def _parts_by_spelling() -> dict[str, Part]:
+    """As `parse_extensions` leaves them: in lower case, and without a leading `apex_`."""
+    spellings = {}
+    for name, part in packages().items():
+        if part.ext and (match := re.fullmatch(r"apex\.(?:contrib\.)?(\w+)", name.lower())):
+            spellings[match[0]] = spellings[match[1]] = part
+    for name, part in modules().items():
+        spellings[name.lower().lstrip("_").removeprefix("apex_")] = part
+    return spellings
+
+
+def _way_to(part: Part, tree: Path) -> str:
+    ext = f"--ext {part.ext}"
+    if not _is_in(tree, part):
+        return f"{part.name} is in another revision: give --ref {newest_with(part.name)} {ext}."
+    if part.name in modules():
+        return f"The module {part.name} comes from {ext}."
+    return f"{part.name} is a Python package that every wheel has: give {ext}."
+
+
+def _is_in(tree: Path, part: Part) -> bool:
+    if part.name in modules():
+        return names_module(tree, part.name)
+    return any(tree.joinpath(*part.name.split(".")).glob("*.py"))
+
+
+# Text is enough for apex's own plain imports, and keeps a parser off the path of a cache hit.
+_LOAD = re.compile(r"""\s*(?:import|from)\s+(\w+)|[^#]*\bimport_module\(\s*["'](\w+)""")
+
+
+def with_dependencies(extensions: Sequence[str], tree: Path) -> dict[str, str]:
+    """The extensions to add to these, each with its reason."""
+    offered = offered_extensions(tree)
+    added: dict[str, str] = {}
+    queue = list(extensions)
+    for extension in queue:
+        for file, module in _loaded_by(extension, tree):
+            needed = modules()[module].ext
+            if needed and needed in offered and needed not in queue:
+                added[needed] = f"{extension} needs it: {file} loads {module}"
+                queue.append(needed)
+    return added
+
+
+def _loaded_by(extension: str, tree: Path) -> Iterator[tuple[str, str]]:
+    for file in _python_side(extension, tree):
+        lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        for index, line in enumerate(lines):
+            match = _LOAD.match(line)
+            name = (match[1] or match[2]) if match else ""
+            if name in modules() and not _is_tried(lines[:index], line):
+                yield file.relative_to(tree).as_posix(), name
+
+
+def _python_side(extension: str, tree: Path) -> Iterator[Path]:
+    """The core has none: it stands alone, and each package that uses it has its own needs."""
+    if extension in ("cpp_ext", "cuda_ext"):
+        return
+    for package in packages().values():
+        # Variants that were soon dropped do not speak for the extension that they borrow.
+        if package.ext == extension and not re.search(r"_v\d$", package.name):
+            path = tree.joinpath(*package.name.split("."))
+            yield from filter(Path.is_file, [path.with_suffix(".py"), *sorted(path.glob("*.py"))])
+
+
+def _is_tried(before: list[str], line: str) -> bool:
+    """Is the line directly in a `try:` block?"""
+    code = (text for text in reversed(before) if text.strip() and text.strip()[0] != "#")
+    header = next((text for text in code if _indent(text) < _indent(line)), "")
+    return header.strip().startswith("try:")
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

@@ -1,4 +1,4 @@
-"""The --ref and --ext of a fix, from what is known of apex's revisions."""
+"""Parts of the commands that a fix suggests: its --ref, its --ext, and where to install."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,6 +8,7 @@ from apex_build.core.errors import ApexBuildError
 from apex_build.core.request import CORE_EXTENSIONS
 from apex_build.core.target import Target
 
+OWN_FOLDER = "~/apex-site"
 MODULES = tuple(modules())
 # Packages that only some revisions have.
 TRANSIENT = tuple(name for name, part in packages().items() if part.since or part.until)
@@ -39,3 +40,20 @@ def _suiting(names: Sequence[str], python: str | None, torch: str) -> str | None
         return revisions.choose(target, CORE_EXTENSIONS, needs).name
     except ApexBuildError:
         return None
+
+
+def install_elsewhere(python: str, wheel: str) -> str:
+    commands = install_commands(python, wheel, OWN_FOLDER)
+    return f"Install it into a folder of your own, which Python then searches first:\n{commands}"
+
+
+def install_commands(python: str, wheel: str, folder: str) -> str:
+    """For an environment that is not the user's to change. The arguments are shell words.
+
+    `pip --user` fails in a venv, a venv on top sees no other venv's torch, and both lose to a site
+    module's PYTHONPATH.
+    """
+    return (
+        f"  {python} -m pip install --no-deps --upgrade --target {folder} {wheel}\n"
+        f"  export PYTHONPATH={folder}${{PYTHONPATH:+:$PYTHONPATH}}"
+    )

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from apex_build.apex.fixes import install_elsewhere
 from apex_build.apex.installed import Install, files_of, find_installs, link_target, loose_modules
 from apex_build.apex.revisions.history import modules
 from apex_build.core import home, process
 from apex_build.core.errors import ApexBuildError, UnsupportedError
 from apex_build.core.events import Caution, Note, Notify, ignore
 from apex_build.core.target import Interpreter
-from apex_build.core.wording import install_elsewhere
 from apex_build.toolchain.python import build_requires
 
 _LOCK = ".apex-build-install.lock"

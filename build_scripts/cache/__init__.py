@@ -1,7 +1,7 @@
 """Keeps built wheels, and finds the one that serves a request. docs/cache.md has the format."""
 
 from apex_build.cache.caches import Caches
-from apex_build.cache.entry import Entry
+from apex_build.cache.entries import Entry
 from apex_build.cache.match import differences
 
 __all__ = ["Caches", "Entry", "differences"]

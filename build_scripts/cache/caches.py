@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from apex_build.cache import entries, refs
-from apex_build.cache.entry import Entry
+from apex_build.cache.entries import Entry
 from apex_build.cache.match import bucket_distance, bucket_of, differences, distance
 from apex_build.cache.storages.base import Storage, UnreachableError, reason
 from apex_build.cache.storages.locations import open_storages

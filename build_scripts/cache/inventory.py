@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from apex_build.cache import entries
-from apex_build.cache.lease_owner import Holder, current_user
+from apex_build.cache.lease import Holder, current_user
 from apex_build.cache.refs import REFS
 from apex_build.cache.scan import examine, map_over
 from apex_build.cache.storages.base import ROOT, File, Storage

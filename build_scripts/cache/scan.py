@@ -8,8 +8,7 @@ from itertools import chain
 from typing import TypeVar
 
 from apex_build.cache import entries
-from apex_build.cache.entries import Damage
-from apex_build.cache.entry import Entry
+from apex_build.cache.entries import Damage, Entry
 from apex_build.cache.storages.base import Storage, reason
 
 _REQUESTS_AT_ONCE = 8

@@ -7,7 +7,7 @@ from apex_build.cli.options import add_build_options, request_from
 from apex_build.cli.outcome import Commands, Outcome
 from apex_build.core.events import Note, Notify
 from apex_build.core.record import Check
-from apex_build.core.result import BuildResult
+from apex_build.pipeline.results import BuildResult
 
 
 def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:

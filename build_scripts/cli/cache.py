@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from apex_build.cache.entry import Entry
+from apex_build.cache.entries import Entry
 from apex_build.cache.inventory import Holding, home_holdings
 from apex_build.cache.prune import Policy, prune
 from apex_build.cache.scan import Survey, survey

@@ -8,8 +8,7 @@ from urllib.parse import quote
 from apex_build.cli.cache import add_cache_option
 from apex_build.cli.outcome import Outcome
 from apex_build.core.events import Note, Notify
-from apex_build.core.text import redact
-from apex_build.core.wording import counted
+from apex_build.core.text import counted, redact
 
 
 def add_parser(

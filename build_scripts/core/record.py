@@ -25,6 +25,19 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Verdict:
+    checks: tuple[Check, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not self.failed
+
+    @property
+    def failed(self) -> tuple[Check, ...]:
+        return tuple(check for check in self.checks if check.status == "failed")
+
+
+@dataclass(frozen=True)
 class AppliedRule:
     rule: str
     status: str

@@ -1,4 +1,4 @@
-"""Keeps the credentials in a URL out of messages, logs and records."""
+"""Text for users: redacting credentials, and plurals."""
 
 import re
 
@@ -11,3 +11,7 @@ def redact(text: str) -> str:
     if "://" not in text:
         return text
     return _QUERY.sub(r"\1", _USERINFO.sub("", text))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" + "s" * (number != 1)

@@ -17,11 +17,11 @@ from apex_build.core import home
 from apex_build.core.errors import InputError, UnsupportedError
 from apex_build.core.events import Caution, Detail, Note, Notify, Step, ignore
 from apex_build.core.request import Request
-from apex_build.core.result import BuildResult
 from apex_build.pipeline import results
 from apex_build.pipeline.plan import Plan, choose_extensions, make_plan, name_of
 from apex_build.pipeline.preflight import rehearse_patches, require_possible
 from apex_build.pipeline.resolve import Resolved, managed_interpreter, resolve
+from apex_build.pipeline.results import BuildResult
 from apex_build.pipeline.validate import require_valid
 from apex_build.toolchain.python import environments
 

@@ -14,10 +14,9 @@ from apex_build.builder.wheel_writer import pack, requirements
 from apex_build.builder.workspace import Workspace
 from apex_build.core.errors import ApexBuildError, Finding, UnsupportedError
 from apex_build.core.events import Caution, Note, Notify, Step
-from apex_build.core.record import BuiltModule, Check, Record
+from apex_build.core.record import BuiltModule, Check, Record, Verdict
 from apex_build.core.request import ALL_EXTENSIONS, EngineName
-from apex_build.core.result import Verdict
-from apex_build.core.wording import counted
+from apex_build.core.text import counted
 from apex_build.pipeline.failures import explained
 from apex_build.pipeline.plan import Plan
 from apex_build.pipeline.prepare import Prepared, leave_out

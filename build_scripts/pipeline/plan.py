@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from apex_build.apex import revisions
-from apex_build.apex.extensions import offered_extensions, require_offered
+from apex_build.apex.extensions import offered_extensions, require_offered, with_dependencies
 from apex_build.builder.jobs import Jobs, size_jobs
 from apex_build.core.arch import Arch, arch_list
 from apex_build.core.errors import UnsupportedError
@@ -108,7 +108,7 @@ def choose_extensions(spec: Spec, checkout: Checkout, notify: Notify) -> tuple[s
     if ALL_EXTENSIONS in spec.extensions:
         return offered_extensions(checkout.tree)
     require_offered(spec.extensions, checkout.tree)
-    added = revisions.with_dependencies(spec.extensions, checkout.tree)
+    added = with_dependencies(spec.extensions, checkout.tree)
     for name, reason in added.items():
         notify(Note(f"Adding {name}: {reason}"))
     return tuple(sorted({*spec.extensions, *added}))

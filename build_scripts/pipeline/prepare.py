@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex_build.apex import revisions
+from apex_build.apex.extensions import with_dependencies
 from apex_build.apex.patching import patch, require_syntax_after
 from apex_build.builder.introspect import describe
 from apex_build.builder.recipe import Recipe
@@ -83,7 +83,7 @@ def leave_out(recipe: Recipe, reasons: dict[str, str], plan: Plan) -> Recipe:
     dependants = {
         name: f"it needs {needed}, which is left out"
         for name in (recipe.extensions if reasons else ())
-        for needed in revisions.with_dependencies([name], plan.checkout.tree)
+        for needed in with_dependencies([name], plan.checkout.tree)
         if needed in reasons
     }
     return recipe.without({**dependants, **reasons})

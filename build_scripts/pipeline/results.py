@@ -1,16 +1,44 @@
-"""Makes the BuildResult from what is known at each stage of a build, and times the steps."""
+"""What `build` returns, and how it is filled in at each point where a build can stop."""
 
 import time
-from dataclasses import replace
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
 
 from apex_build.cache import Entry
 from apex_build.core.events import Event, Notify, Step
-from apex_build.core.record import Check, Record
+from apex_build.core.record import AppliedRule, Check, Record
 from apex_build.core.request import Request
-from apex_build.core.result import BuildResult
 from apex_build.pipeline.plan import Plan
 from apex_build.pipeline.resolve import Resolved
 from apex_build.pipeline.validate import parse_extensions
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    """After a dry run, `wheel` is None and the rest is what was known by then."""
+
+    wheel: Path | None
+    cache: Literal["hit", "miss"]
+    arch: tuple[str, ...]
+    arch_source: str | None
+    ref: str | None
+    commit: str | None
+    ext: tuple[str, ...]
+    python: str
+    torch: str
+    engine: str | None = None
+    compiled: int = 0  # compiler runs
+    left_out: dict[str, str] = field(default_factory=dict)
+    patches: tuple[AppliedRule, ...] = ()
+    checks: tuple[Check, ...] = ()
+    plan: tuple[str, ...] = ()  # a dry run's account of what a build would do
+    seconds: dict[str, float] = field(default_factory=dict)  # by step
+    log: Path | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        paths = {"wheel": self.wheel, "log": self.log}
+        return {**asdict(self), **{key: path and str(path) for key, path in paths.items()}}
 
 
 def requested(resolved: Resolved) -> BuildResult:

@@ -7,10 +7,10 @@ from apex_build.core import home
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Note, Notify, Step
 from apex_build.core.request import Request
-from apex_build.core.result import BuildResult
 from apex_build.core.tables import SAMPLE
 from apex_build.pipeline import build as pipeline
 from apex_build.pipeline.resolve import managed_interpreter
+from apex_build.pipeline.results import BuildResult
 from apex_build.toolchain.python import torch_release
 from apex_build.toolchain.python.interpreter import find_interpreter
 

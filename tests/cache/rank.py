@@ -9,7 +9,7 @@ import signal
 import sys
 from pathlib import Path
 
-from apex_build.cache import lease, lease_owner
+from apex_build.cache import lease
 from support.records import CHECKS, make_record, make_spec, make_wheel, open_caches
 
 WHEEL_SIZE = 3 << 20
@@ -20,7 +20,7 @@ def main():
     caches = open_caches(args.cache, notify=lambda event: say(event.text))
     out = args.work / "dist"
     if args.elsewhere:
-        lease_owner._pid_space = lambda: "another machine"
+        lease._pid_space = lambda: "another machine"
     lease.EXPIRES_AFTER = args.expires_after
     if args.together:
         pause("ready")

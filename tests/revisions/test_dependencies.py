@@ -1,6 +1,6 @@
 import pytest
 
-from apex_build.apex.revisions import with_dependencies
+from apex_build.apex.extensions import with_dependencies
 
 OFFERED = {
     "cuda_ext": "amp_C",

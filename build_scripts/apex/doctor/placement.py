@@ -6,8 +6,8 @@ from pathlib import Path
 
 from apex_build.apex.doctor.layout import Location
 from apex_build.apex.doctor.survey import Survey, quoted
+from apex_build.apex.fixes import install_elsewhere
 from apex_build.core.errors import Finding
-from apex_build.core.wording import install_elsewhere
 
 
 def wrong_package(survey: Survey) -> Iterator[Finding]:

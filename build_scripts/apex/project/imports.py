@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from apex_build.apex.project import calls, syntax
+from apex_build.apex.project import syntax
 from apex_build.apex.project.excerpt import excerpt
 from apex_build.apex.revisions import Import
 from apex_build.apex.revisions.history import packages
@@ -87,9 +87,9 @@ class _Finder(cst.CSTVisitor):
 
     def visit_Call(self, node: cst.Call) -> None:
         written = syntax.last_name(node.func)
-        if (function := self.renamed.get(written, written)) in calls.IMPORTERS:
-            for name in calls.imported_by(function, node):
-                self._record(name, node, function in calls.PROBES)
+        if (function := self.renamed.get(written, written)) in syntax.IMPORTERS:
+            for name in syntax.imported_by(function, node):
+                self._record(name, node, function in syntax.PROBES)
 
     def visit_Try(self, node: cst.Try) -> bool:
         # What a handler imports is a fallback, which is often never reached.
@@ -130,7 +130,7 @@ class _Finder(cst.CSTVisitor):
             self.imports.append(Import(name, self.file, line, optional or self.guarded))
 
     def _rename(self, local: str | None, function: str) -> None:
-        if local and function in calls.IMPORTERS:
+        if local and function in syntax.IMPORTERS:
             self.renamed[local] = function
 
     def _bind(self, local: str, name: str) -> None:

@@ -13,11 +13,36 @@ from apex_build.apex.revisions.history import (
     known_commit,
     parts_of,
 )
-from apex_build.apex.revisions.needs import Needs
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
 from apex_build.core.request import ALL_EXTENSIONS
 from apex_build.core.spec import Revision
 from apex_build.core.target import Target
+
+
+@dataclass(frozen=True)
+class Import:
+    name: str  # dotted and in full: "apex.optimizers.FusedAdam", "amp_C"
+    file: str  # relative to the project
+    line: int
+    optional: bool = False  # the project goes on without it
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.file}:{self.line})"
+
+
+@dataclass(frozen=True)
+class Needs:
+    imports: tuple[Import, ...] = ()
+    unread: tuple[str, ...] = ()  # "file: why", for each that mentions apex and was not understood
+
+    @property
+    def required(self) -> tuple[Import, ...]:
+        return tuple(use for use in self.imports if not use.optional)
+
+    @property
+    def optional(self) -> tuple[Import, ...]:
+        return tuple(use for use in self.imports if use.optional)
+
 
 _UPSTREAM = re.compile(r"(.*[/@])?github\.com[/:]NVIDIA/apex(\.git)?/?", re.IGNORECASE)
 # A commit on a side branch is dated later than the code that it holds: upstream, by up to 227 days.

@@ -14,9 +14,8 @@ from apex_build.builder.verification.unpacked import DamagedWheelError, unpack
 from apex_build.builder.workspace import scratch, target_env
 from apex_build.core.arch import Arch
 from apex_build.core.events import Caution, Notify
-from apex_build.core.record import Check
+from apex_build.core.record import Check, Verdict
 from apex_build.core.request import CORE_EXTENSIONS
-from apex_build.core.result import Verdict
 from apex_build.core.target import Interpreter
 from apex_build.toolchain.python import build_requires
 

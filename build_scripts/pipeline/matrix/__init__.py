@@ -3,11 +3,10 @@
 read -> expand -> survey -> build_here | build_on_slurm | github.job_list
 """
 
-from apex_build.pipeline.matrix.cell import Cell, telling_keys
+from apex_build.pipeline.matrix.cell import Cell, Report, telling_keys
 from apex_build.pipeline.matrix.expansion import expand
 from apex_build.pipeline.matrix.file import read
 from apex_build.pipeline.matrix.local import build_here, survey
-from apex_build.pipeline.matrix.report import Report
 from apex_build.pipeline.matrix.sbatch import Resources
 from apex_build.pipeline.matrix.slurm import build_on_slurm
 

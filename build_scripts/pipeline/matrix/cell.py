@@ -1,10 +1,11 @@
-"""One build of a matrix."""
+"""One build of a matrix, and its outcome."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from apex_build.core.errors import Finding
 from apex_build.core.request import Request
 from apex_build.core.text import redact
 from apex_build.pipeline.matrix.keys import AXES, KEYS, Settings, Value
@@ -62,3 +63,46 @@ def _redacted(value: Value) -> Value:
     if isinstance(value, tuple):
         return tuple(map(redact, value))
     return redact(value) if isinstance(value, str) else value
+
+
+Status = Literal["pending", "cached", "built", "skipped", "failed"]
+
+# No machine could build these. What only this one cannot do, such as find a compiler, is a failure.
+_IMPOSSIBLE = frozenset(
+    {
+        "arch-unsupported",
+        "cpu-torch",
+        "cuda-too-old",
+        "no-revision-fits",
+        "python-too-old",
+        "rocm",
+        "torch-too-old",
+        "torch-unavailable",
+    }
+)
+
+
+@dataclass(frozen=True)
+class Report:
+    cell: Cell
+    status: Status
+    wheel: Path | None = None
+    error: Finding | None = None  # why it failed or was skipped
+    compiled: int = 0  # compiler runs
+
+    @classmethod
+    def of_error(cls, cell: Cell, error: Finding) -> "Report":
+        return cls(cell, "skipped" if error.id in _IMPOSSIBLE else "failed", error=error.redacted())
+
+    @property
+    def remark(self) -> str:
+        return self.error.cause.partition("\n")[0] if self.error else str(self.wheel or "")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **self.cell.to_json(),
+            "status": self.status,
+            "wheel": self.wheel and str(self.wheel),
+            "error": self.error and self.error.to_json(),
+            "compiled": self.compiled,
+        }

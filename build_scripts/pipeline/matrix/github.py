@@ -8,9 +8,8 @@ from typing import Any
 
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, Note, Notify
-from apex_build.pipeline.matrix.cell import Cell
+from apex_build.pipeline.matrix.cell import Cell, Report
 from apex_build.pipeline.matrix.keys import KEYS, Value
-from apex_build.pipeline.matrix.report import Report
 
 MAX_JOBS = 256
 

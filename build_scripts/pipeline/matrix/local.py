@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from apex_build.core.errors import ApexBuildError, from_any_error
 from apex_build.core.events import Caution, Event, Note, Notify, Step
-from apex_build.core.wording import counted
+from apex_build.core.text import counted
 from apex_build.pipeline import build as pipeline
-from apex_build.pipeline.matrix.cell import Cell
-from apex_build.pipeline.matrix.report import Report, Status
+from apex_build.pipeline.matrix.cell import Cell, Report, Status
 
 
 def survey(cells: Sequence[Cell], notify: Notify) -> list[Report]:

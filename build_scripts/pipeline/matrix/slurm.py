@@ -22,9 +22,8 @@ from apex_build.core.events import Note, Notify, Step
 from apex_build.core.record import Check, load
 from apex_build.pipeline import build as pipeline
 from apex_build.pipeline.matrix import sbatch
-from apex_build.pipeline.matrix.cell import Cell
+from apex_build.pipeline.matrix.cell import Cell, Report
 from apex_build.pipeline.matrix.local import announce, attempt, collect_cached, survey
-from apex_build.pipeline.matrix.report import Report
 from apex_build.pipeline.matrix.sbatch import JobArray, Resources
 
 _REMEDIES = {"TIMEOUT": "Give a longer --time.", "OUT_OF_MEMORY": "Raise --mem, or lower --jobs."}

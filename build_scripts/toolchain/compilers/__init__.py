@@ -46,7 +46,7 @@ def identify(request: Request) -> tuple[str | None, str | None]:
     if request.cuda_home is None and request.cxx is None:
         return None, None
     from apex_build.toolchain.compilers.host import label
-    from apex_build.toolchain.compilers.named import named_compiler, named_toolkit
+    from apex_build.toolchain.compilers.selection import named_compiler, named_toolkit
 
     toolkit, compiler = named_toolkit(request), named_compiler(request)
     return toolkit.version if toolkit else None, label(compiler) if compiler else None

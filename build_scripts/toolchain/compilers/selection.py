@@ -16,11 +16,10 @@ from apex_build.toolchain.compilers.bounds import Bounds, Objection
 from apex_build.toolchain.compilers.choice import Choice, archs_of, describe
 from apex_build.toolchain.compilers.cuda_paths import SearchPath
 from apex_build.toolchain.compilers.discovery import Unusable
-from apex_build.toolchain.compilers.host import find_compilers
+from apex_build.toolchain.compilers.host import find_compilers, inspect_compiler
 from apex_build.toolchain.compilers.managed import Download
-from apex_build.toolchain.compilers.named import named_compiler, named_toolkit
 from apex_build.toolchain.compilers.provision import fetched_compiler, fetched_toolkit
-from apex_build.toolchain.compilers.toolkits import Toolkit, find_toolkits
+from apex_build.toolchain.compilers.toolkits import Toolkit, find_toolkits, inspect_toolkit
 
 _SECOND = "it fits too, but another comes first"
 
@@ -218,3 +217,21 @@ class _Search:
     def note_unusable(self, found: Sequence[object]) -> None:
         unusable = (each for each in found if isinstance(each, Unusable))
         self.reasons |= {f"{each.path} ({each.origin})": each.reason for each in unusable}
+
+
+def named_toolkit(request: Request) -> Toolkit | None:
+    if request.cuda_home is None:
+        return None
+    toolkit = inspect_toolkit(request.cuda_home.expanduser().absolute(), "--cuda-home")
+    if isinstance(toolkit, Unusable):
+        raise refusals.wrong_cuda_home(toolkit)
+    return toolkit
+
+
+def named_compiler(request: Request) -> HostCompiler | None:
+    if request.cxx is None:
+        return None
+    compiler = inspect_compiler(request.cxx, "--cxx")
+    if isinstance(compiler, Unusable):
+        raise refusals.wrong_cxx(compiler)
+    return compiler

@@ -6,8 +6,8 @@ from apex_build.apex.diagnose.diagnosis import Diagnosis, Facts
 from apex_build.apex.diagnose.entries.tracebacks import ELSEWHERE, EXCEPTION
 from apex_build.apex.diagnose.signs import Sign
 from apex_build.apex.diagnose.subject import APEX, COMMON_MODULES, names_apex
+from apex_build.apex.fixes import OWN_FOLDER, install_commands
 from apex_build.apex.revisions.history import UPSTREAM
-from apex_build.core.wording import OWN_FOLDER, install_commands
 
 _PYRAMID_REMOVED = Sign("Successfully uninstalled apex-0.9.")
 _WANTED_FOR_ITSELF = Sign(("cryptacular (from", "pip install cryptacular"))
