@@ -13,7 +13,7 @@ from apex_build.core.arch import Arch, normalise
 from apex_build.core.errors import Finding
 from apex_build.core.toolchain import Toolchain
 from apex_build.pipeline.failures import explained
-from apex_build.toolchain.python.interpreter import PayloadError, run_payload
+from apex_build.toolchain.python.interpreter import ScriptError, run_script
 
 _GENERATED_CODE = re.compile(r"(?:code=|-arch[= ])\[?\"?((?:sm|compute)_\d+[af]?)")
 _COMPILABLE = (".cu", ".cpp", ".cc", ".cxx")
@@ -68,7 +68,7 @@ def _unfit_compiler(toolchain: Toolchain) -> str | None:
 
 def _ask(workspace: Workspace, settings: dict[str, Any]) -> Any:
     try:
-        return run_payload(
+        return run_script(
             workspace.interpreter.executable,
             "describe",
             settings,
@@ -76,7 +76,7 @@ def _ask(workspace: Workspace, settings: dict[str, Any]) -> Any:
             env=workspace.env,
             log=workspace.log,
         )
-    except PayloadError as error:
+    except ScriptError as error:
         failure = Finding(
             "setup-failed",
             "The tree's setup.py failed.",

@@ -19,7 +19,7 @@ from apex_build.builder.recipe import Recipe
 from apex_build.core.record import RECORD_NAME, Record
 from apex_build.core.request import ALL_EXTENSIONS
 from apex_build.core.target import Target
-from apex_build.toolchain.python.interpreter import PAYLOAD
+from apex_build.toolchain.python.interpreter import SCRIPTS
 
 # apex imports these at module level without ever having declared them.
 _UNDECLARED = re.compile(rb"^(?:import|from) (numpy|packaging|six)\b", re.MULTILINE)
@@ -88,7 +88,7 @@ def _torch_watch(init: bytes, record: Record) -> dict[str, bytes]:
     command.append(
         f"--ext {ALL_EXTENSIONS if record.all_extensions else ','.join(record.extensions)}"
     )
-    watch = (PAYLOAD / "built_for.py").read_text(encoding="utf-8")
+    watch = (SCRIPTS / "built_for.py").read_text(encoding="utf-8")
     watch = watch.replace("@TORCH@", record.target.torch).replace("@COMMAND@", " ".join(command))
     lines = init.removeprefix(b"\xef\xbb\xbf").splitlines(keepends=True)
     at = _first_free_line(init)

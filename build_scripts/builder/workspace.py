@@ -94,7 +94,7 @@ def target_env(python_path: Sequence[Path]) -> dict[str, str]:
     }
 
 
-def furnish(
+def create_workspace(
     root: Path,
     interpreter: Interpreter,
     toolchain: Toolchain,

@@ -84,9 +84,9 @@ class Caches:
         with lease.held() if lease else nullcontext():
             yield
 
-    def remember(self, url: str, ref: str, revision: Revision) -> None:
+    def save_ref(self, url: str, ref: str, revision: Revision) -> None:
         """Note what a ref means now. Nothing is written if that is known already."""
-        newest = self._newest_sighting(url, ref)
+        newest = self._newest_ref(url, ref)
         for storage in self._writable():
             with suppress(OSError):  # no warning: reading a colleague's cache is ordinary
                 known = [newest, refs.read(storage, url, ref)]
@@ -94,9 +94,9 @@ class Caches:
                     refs.write(storage, url, ref, revision, newest.seen_at if newest else 0)
                 return
 
-    def recall(self, url: str, ref: str) -> Revision | None:
+    def load_ref(self, url: str, ref: str) -> Revision | None:
         """What a branch, tag or commit, which may be abbreviated, last meant."""
-        newest = self._newest_sighting(url, ref)
+        newest = self._newest_ref(url, ref)
         return newest.revision if newest else None
 
     def _serving(self, spec: Spec) -> Iterator[tuple[Storage, Entry]]:
@@ -150,14 +150,14 @@ class Caches:
                 return lease
         return None
 
-    def _newest_sighting(self, url: str, ref: str) -> refs.Sighting | None:
-        sightings = []
+    def _newest_ref(self, url: str, ref: str) -> refs.SavedRef | None:
+        saved = []
         for storage in self._storages:
             if seen := self._read(storage, refs.read, url, ref):
                 if ref and (seen.revision.commit or "").startswith(ref.lower()):
                     return seen  # a commit never moves, so no server need be asked
-                sightings.append(seen)
-        return max(sightings, key=lambda seen: seen.seen_at, default=None)
+                saved.append(seen)
+        return max(saved, key=lambda seen: seen.seen_at, default=None)
 
     def _writable(self) -> list[Storage]:
         return [s for s in self._storages if not s.read_only and s not in self._unreachable]

@@ -9,13 +9,13 @@ from apex_build.core.record import NewerFormatError
 SCHEMA = 1
 
 
-def seal(fields: dict[str, Any]) -> bytes:
+def dumps(fields: dict[str, Any]) -> bytes:
     """Add a checksum: one flipped bit turns "8.0" into "9.0", and the JSON would still be valid."""
     document = {"schema": SCHEMA, **fields}
     return json.dumps({**document, "checksum": _checksum(document)}, indent=1).encode() + b"\n"
 
 
-def unseal(content: bytes) -> dict[str, Any]:
+def loads(content: bytes) -> dict[str, Any]:
     """Raise ValueError for a damaged document, and NewerFormatError for a later version's."""
     try:
         document = json.loads(content)

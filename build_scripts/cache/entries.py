@@ -12,7 +12,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from apex_build.cache.document import seal, unseal
+from apex_build.cache.document import dumps, loads
 from apex_build.cache.match import bucket_of
 from apex_build.cache.storages.base import CHUNK_SIZE, ROOT, Storage, reason
 from apex_build.core.record import Check, NewerFormatError, Record, load
@@ -50,7 +50,7 @@ class Entry:
         return bucket_of(self.record)
 
     def to_bytes(self) -> bytes:
-        return seal(
+        return dumps(
             {
                 "filename": self.filename,
                 "sha256": self.sha256,
@@ -64,7 +64,7 @@ class Entry:
     @classmethod
     def from_bytes(cls, content: bytes, location: str) -> "Entry":
         """Raise ValueError for what is no entry."""
-        data = unseal(content)
+        data = loads(content)
         try:
             record = Record.from_json(data["record"])
             checks = tuple(load(Check, check) for check in data["checks"])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from apex_build.cache import entries
-from apex_build.cache.lease import Holder, current_user
+from apex_build.cache.lease import LeaseOwner, current_user
 from apex_build.cache.refs import REFS
 from apex_build.cache.scan import examine, map_over
 from apex_build.cache.storages.base import ROOT, File, Storage
@@ -19,7 +19,7 @@ _SILENT_FOR_GOOD = 3600
 
 
 @dataclass(frozen=True)
-class Holding:
+class CacheItem:
     kind: str  # "wheels", "damaged", "leftovers", "refs", or an area of the home
     path: str
     size: int
@@ -28,7 +28,7 @@ class Holding:
     remove: Callable[[], bool]  # False if it turned out to be in use
 
 
-class Stock:
+class Inventory:
     """The files of one cache, as they were when this was made."""
 
     def __init__(self, storage: Storage) -> None:
@@ -42,7 +42,7 @@ class Stock:
             elif folder.startswith(f"{REFS}/"):
                 self._refs.append(file)
 
-    def holdings(self, *, read_wheels: bool) -> list[Holding]:
+    def holdings(self, *, read_wheels: bool) -> list[CacheItem]:
         buckets = map_over(
             self._storage, lambda b: list(self._in_bucket(b, read_wheels)), self._buckets
         )
@@ -59,7 +59,7 @@ class Stock:
         if self._buckets:
             self._storage.write_listing(ROOT)
 
-    def _in_bucket(self, folder: str, read_wheels: bool) -> Iterator[Holding]:
+    def _in_bucket(self, folder: str, read_wheels: bool) -> Iterator[CacheItem]:
         """Whatever this version does not understand is passed over, and so left alone."""
         files, busy = self._buckets[folder], bool(self._builders(folder))
         for name, file in files.items():
@@ -74,17 +74,17 @@ class Stock:
             ):
                 yield self._holding("leftovers", [file], busy)
 
-    def _builders(self, folder: str) -> list[Holder | None]:
+    def _builders(self, folder: str) -> list[LeaseOwner | None]:
         """None stands for one whose lease cannot be read at this moment."""
         leases = [file for name, file in self._buckets[folder].items() if name.endswith(".lease")]
         holders = [
-            Holder.read(self._storage, lease.path)
+            LeaseOwner.read(self._storage, lease.path)
             for lease in leases
             if not is_long_silent(lease.modified_at)
         ]
         return [holder for holder in holders if not (holder and holder.is_known_dead())]
 
-    def _holding(self, kind: str, files: Sequence[File], in_use: bool) -> Holding:
+    def _holding(self, kind: str, files: Sequence[File], in_use: bool) -> CacheItem:
         """The files go in their order: an entry before its wheel, so that no reader is misled."""
 
         def remove() -> bool:
@@ -94,12 +94,12 @@ class Stock:
 
         path = f"{self._storage.location}/{REFS if kind == 'refs' else files[-1].path}"
         size, used_at = sum(f.size for f in files), max(f.modified_at for f in files)
-        return Holding(kind, path, size, used_at, in_use, remove)
+        return CacheItem(kind, path, size, used_at, in_use, remove)
 
 
-def home_holdings(*, in_use: bool) -> list[Holding]:
+def home_items(*, in_use: bool) -> list[CacheItem]:
     return [
-        Holding(
+        CacheItem(
             item.area, str(item.path), item.size, item.used_at, in_use, partial(home.remove, item)
         )
         for item in home.items()

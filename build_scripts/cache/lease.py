@@ -32,7 +32,7 @@ from apex_build.core.spec import Spec
 
 
 @dataclass(frozen=True)
-class Holder:
+class LeaseOwner:
     user: str
     host: str
     pid: int
@@ -41,12 +41,12 @@ class Holder:
     beat: str  # differs with each heartbeat
 
     @classmethod
-    def this_process(cls, expires_after: float) -> "Holder":
+    def this_process(cls, expires_after: float) -> "LeaseOwner":
         beat = uuid.uuid4().hex
         return cls(current_user(), platform.node(), os.getpid(), _pid_space(), expires_after, beat)
 
     @classmethod
-    def read(cls, storage: Storage, lease: str) -> "Holder | None":
+    def read(cls, storage: Storage, lease: str) -> "LeaseOwner | None":
         """None for a lease that is being written, was released just now, or is damaged."""
         try:
             data = json.loads(storage.read(lease))
@@ -108,7 +108,7 @@ class Lease:
         self._folder = f"{ROOT}/{bucket_of(spec)}"
         self._key = _key(spec)
         self._generation = 0
-        self._last_seen: tuple[int, Holder | None] | None = None
+        self._last_seen: tuple[int, LeaseOwner | None] | None = None
         self._last_change = 0.0
         self._announced = ""
 
@@ -146,7 +146,7 @@ class Lease:
                 self._storage.write(self._path(self._generation), _heartbeat())
 
     def _is_abandoned(self, generation: int) -> bool:
-        holder = Holder.read(self._storage, self._path(generation))
+        holder = LeaseOwner.read(self._storage, self._path(generation))
         if (generation, holder) != self._last_seen:
             self._last_seen, self._last_change = (generation, holder), time.monotonic()
         silence = time.monotonic() - self._last_change
@@ -174,7 +174,7 @@ class Lease:
 
 
 def _heartbeat() -> bytes:
-    return Holder.this_process(EXPIRES_AFTER).to_bytes()
+    return LeaseOwner.this_process(EXPIRES_AFTER).to_bytes()
 
 
 def _key(spec: Spec) -> str:

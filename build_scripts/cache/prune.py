@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from apex_build.cache.inventory import Holding, Stock, home_holdings, is_long_silent
+from apex_build.cache.inventory import CacheItem, Inventory, home_items, is_long_silent
 from apex_build.cache.storages.base import Storage, reason
 
 
@@ -15,7 +15,7 @@ class Policy:
     damaged: bool = False
     everything: bool = False
 
-    def choose(self, holdings: Sequence[Holding]) -> list[Holding]:
+    def choose(self, holdings: Sequence[CacheItem]) -> list[CacheItem]:
         """What must go for its own sake, then the least recently used until the rest fits."""
         chosen = [holding for holding in holdings if self._condemns(holding)]
         rest = [holding for holding in holdings if not self._condemns(holding)]
@@ -28,7 +28,7 @@ class Policy:
                 excess -= 0 if holding.in_use else holding.size
         return chosen
 
-    def _condemns(self, holding: Holding) -> bool:
+    def _condemns(self, holding: CacheItem) -> bool:
         # Refs are tiny, and without them a node that has no network finds none of the wheels.
         if self.everything or holding.kind == "refs":
             return self.everything
@@ -41,8 +41,8 @@ class Policy:
 
 @dataclass
 class Pruning:
-    removed: list[Holding] = field(default_factory=list)
-    in_use: list[Holding] = field(default_factory=list)
+    removed: list[CacheItem] = field(default_factory=list)
+    in_use: list[CacheItem] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     size_left: int = 0
 
@@ -55,14 +55,14 @@ def prune(
     for storage in storages:
         try:
             storage.require_present()
-            stock = Stock(storage)
+            stock = Inventory(storage)
             holdings += stock.holdings(read_wheels=policy.damaged)
             stocks.append(stock)
         except OSError as error:
             result.failures.append(f"Cannot prune the cache {storage.location}: {reason(error)}.")
     if with_home:
         # A running build does not lock the compilers and sources that it reads.
-        holdings += home_holdings(in_use=any(stock.is_this_user_building() for stock in stocks))
+        holdings += home_items(in_use=any(stock.is_this_user_building() for stock in stocks))
     for holding in policy.choose(holdings):
         _remove(holding, result, dry_run)
     if not dry_run:
@@ -72,7 +72,7 @@ def prune(
     return result
 
 
-def _remove(holding: Holding, result: Pruning, dry_run: bool) -> None:
+def _remove(holding: CacheItem, result: Pruning, dry_run: bool) -> None:
     try:
         gone = not holding.in_use and (dry_run or holding.remove())
     except OSError as error:

@@ -5,7 +5,7 @@ import re
 import time
 from dataclasses import asdict, dataclass, replace
 
-from apex_build.cache.document import seal, unseal
+from apex_build.cache.document import dumps, loads
 from apex_build.cache.storages.base import ROOT, Storage
 from apex_build.core.record import load
 from apex_build.core.spec import Revision
@@ -17,7 +17,7 @@ _COMMIT_FILE = re.compile(r"commit-[0-9a-f]+\.json")
 
 
 @dataclass(frozen=True)
-class Sighting:
+class SavedRef:
     revision: Revision
     seen_at: float
 
@@ -25,20 +25,20 @@ class Sighting:
 def write(storage: Storage, url: str, ref: str, revision: Revision, after: float) -> None:
     """Record a sighting that counts as later than `after`, whatever this machine's clock says."""
     folder = _folder(url)
-    content = seal({"revision": asdict(revision), "seen_at": max(time.time(), after + 0.001)})
+    content = dumps({"revision": asdict(revision), "seen_at": max(time.time(), after + 0.001)})
     if revision.commit and _COMMIT.fullmatch(revision.commit):
         storage.write(f"{folder}/commit-{revision.commit}.json", content)
     storage.write(f"{folder}/ref-{_hash(ref)}.json", content)
     storage.write_listing(folder)
 
 
-def read(storage: Storage, url: str, ref: str) -> Sighting | None:
+def read(storage: Storage, url: str, ref: str) -> SavedRef | None:
     """As in git, a name comes before a commit that is spelt the same."""
     folder = _folder(url)
     return _read(storage, f"{folder}/ref-{_hash(ref)}.json") or _read_commit(storage, folder, ref)
 
 
-def _read_commit(storage: Storage, folder: str, ref: str) -> Sighting | None:
+def _read_commit(storage: Storage, folder: str, ref: str) -> SavedRef | None:
     if not _COMMIT.fullmatch(ref.lower()):
         return None
     commits = filter(_COMMIT_FILE.fullmatch, storage.names(folder))
@@ -47,10 +47,10 @@ def _read_commit(storage: Storage, folder: str, ref: str) -> Sighting | None:
     return found and replace(found, revision=replace(found.revision, ref=ref))
 
 
-def _read(storage: Storage, path: str) -> Sighting | None:
+def _read(storage: Storage, path: str) -> SavedRef | None:
     try:
-        data = unseal(storage.read(path))
-        return Sighting(load(Revision, data["revision"]), float(data["seen_at"]))
+        data = loads(storage.read(path))
+        return SavedRef(load(Revision, data["revision"]), float(data["seen_at"]))
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
         return None
 

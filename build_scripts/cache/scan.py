@@ -18,7 +18,7 @@ R = TypeVar("R")
 
 
 @dataclass
-class Survey:
+class Scan:
     entries: list[Entry] = field(default_factory=list)
     damage: list[Damage] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)  # caches that could not be read to the end
@@ -28,9 +28,9 @@ class Survey:
         return [*self.failures, *(f"{damage}." for damage in self.damage)]
 
 
-def survey(storages: Sequence[Storage], *, read_wheels: bool = False) -> Survey:
+def scan(storages: Sequence[Storage], *, read_wheels: bool = False) -> Scan:
     """Every entry, in the order of the caches."""
-    result = Survey()
+    result = Scan()
     for storage in storages:
         try:
             storage.require_present()

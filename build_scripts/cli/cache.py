@@ -8,9 +8,9 @@ from dataclasses import asdict
 from typing import Any
 
 from apex_build.cache.entries import Entry
-from apex_build.cache.inventory import Holding, home_holdings
+from apex_build.cache.inventory import CacheItem, home_items
 from apex_build.cache.prune import Policy, prune
-from apex_build.cache.scan import Survey, survey
+from apex_build.cache.scan import Scan, scan
 from apex_build.cache.storages.base import Storage
 from apex_build.cache.storages.locations import open_storages
 from apex_build.cli.outcome import Outcome, table
@@ -54,14 +54,14 @@ def run(args: argparse.Namespace, notify: Notify) -> Outcome:
         cause = f"`cache {args.action}` takes none of the options of `cache prune`."
         raise InputError("usage", cause, "See `apex-build cache --help`.")
     if args.action == "list":
-        return _list(survey(storages), [] if args.cache else home_holdings(in_use=False), notify)
+        return _list(scan(storages), [] if args.cache else home_items(in_use=False), notify)
     if args.action == "verify":
-        return _verify(survey(storages, read_wheels=True))
+        return _verify(scan(storages, read_wheels=True))
     locations = [storage.location for storage in storages]
     return Outcome({"caches": locations, "home": str(home.root())}, "\n".join(locations))
 
 
-def _list(found: Survey, kept: Sequence[Holding], notify: Notify) -> Outcome:
+def _list(found: Scan, kept: Sequence[CacheItem], notify: Notify) -> Outcome:
     for problem in found.problems:
         notify(Caution(problem))
     newest_first = sorted(found.entries, key=lambda entry: -entry.built_at)
@@ -77,7 +77,7 @@ def _list(found: Survey, kept: Sequence[Holding], notify: Notify) -> Outcome:
     return Outcome(data, "\n\n".join(parts))
 
 
-def _verify(found: Survey) -> Outcome:
+def _verify(found: Scan) -> Outcome:
     lines = [*found.problems, f"{len(found.entries)} intact, {len(found.damage)} damaged."]
     if found.damage:
         lines.append("`apex-build cache prune --damaged` removes the damaged ones.")
@@ -132,12 +132,12 @@ def _entry_json(entry: Entry) -> dict[str, Any]:
     return {**asdict(entry), "record": entry.record.to_json()}
 
 
-def _holding_json(holding: Holding) -> dict[str, Any]:
+def _holding_json(holding: CacheItem) -> dict[str, Any]:
     return {name: getattr(holding, name) for name in ("kind", "path", "size", "used_at")}
 
 
-def _holdings_table(holdings: Sequence[Holding]) -> str:
-    groups: dict[tuple[str, str], list[Holding]] = {}
+def _holdings_table(holdings: Sequence[CacheItem]) -> str:
+    groups: dict[tuple[str, str], list[CacheItem]] = {}
     for holding in holdings:
         name = "" if holding.kind in _NUMEROUS else re.split(r"[/\\]", holding.path)[-1]
         groups.setdefault((holding.kind, name), []).append(holding)

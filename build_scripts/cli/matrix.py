@@ -13,7 +13,7 @@ from apex_build.core.errors import InputError
 from apex_build.core.events import Notify
 
 if TYPE_CHECKING:
-    from apex_build.pipeline.matrix import Cell, Report
+    from apex_build.pipeline.matrix import Cell, CellResult
 
 _OPTIONS = {option.flag: option for options in GROUPS.values() for option in options}
 _SETTINGS = ("source", "jobs", "out", "cache")  # a flag for these overrides the file
@@ -45,12 +45,12 @@ def run(args: argparse.Namespace, notify: Notify) -> Outcome:
         raise InputError("usage", cause, "Add --executor slurm, or leave them out.")
     cells = _cells(args, notify)
     if args.emit:
-        return _job_list(matrix.survey(cells, notify), notify)
+        return _job_list(matrix.dry_run_cells(cells, notify), notify)
     if cells[0].base.dry_run:
-        return _summary(matrix.survey(cells, notify))
+        return _summary(matrix.dry_run_cells(cells, notify))
     if args.executor == "slurm":
         return _summary(matrix.build_on_slurm(cells, resources, notify))
-    return _summary(matrix.build_here(cells, notify))
+    return _summary(matrix.build_locally(cells, notify))
 
 
 def _cells(args: argparse.Namespace, notify: Notify) -> "list[Cell]":
@@ -70,14 +70,14 @@ def _plain(value: Path | list[str] | str | int) -> tuple[str, ...] | str | int:
     return str(value) if isinstance(value, Path) else value
 
 
-def _job_list(reports: "Sequence[Report]", notify: Notify) -> Outcome:
+def _job_list(reports: "Sequence[CellResult]", notify: Notify) -> Outcome:
     from apex_build.pipeline.matrix import github
 
     jobs = github.job_list(reports, notify)
     return Outcome({**_data(reports), **jobs.to_json()}, jobs.to_outputs())
 
 
-def _summary(reports: "Sequence[Report]") -> Outcome:
+def _summary(reports: "Sequence[CellResult]") -> Outcome:
     counts = Counter(report.status for report in reports)
     tally = ", ".join(f"{count} {status}" for status, count in counts.items())
     failures = [
@@ -89,15 +89,15 @@ def _summary(reports: "Sequence[Report]") -> Outcome:
     return Outcome(_data(reports), text, status=1 if failures else 0)
 
 
-def _table(reports: "Sequence[Report]") -> str:
-    from apex_build.pipeline.matrix import telling_keys
+def _table(reports: "Sequence[CellResult]") -> str:
+    from apex_build.pipeline.matrix import distinguishing_keys
 
-    keys = telling_keys([report.cell for report in reports])
+    keys = distinguishing_keys([report.cell for report in reports])
     rows = ([*(r.cell.shown(key) or "-" for key in keys), r.status, r.remark] for r in reports)
     return table([*keys, "status", "wheel or reason"], rows)
 
 
-def _data(reports: "Sequence[Report]") -> dict[str, object]:
+def _data(reports: "Sequence[CellResult]") -> dict[str, object]:
     return {"cells": [report.to_json() for report in reports]}
 
 

@@ -66,7 +66,7 @@ def _build(request: Request, notify: Notify) -> BuildResult:
         return _dry_run(resolved, caches, notify)
     result = _from_cache(resolved, caches, out, notify) or _afresh(resolved, caches, out, notify)
     if resolved.source.name:
-        caches.remember(*resolved.source.name, resolved.spec.revision)
+        caches.save_ref(*resolved.source.name, resolved.spec.revision)
     if request.install and result.wheel and resolved.interpreter:
         from apex_build.apex.install import install
 
@@ -78,7 +78,7 @@ def _build(request: Request, notify: Notify) -> BuildResult:
 def _download_that_comes_first(request: Request) -> str | None:
     """The environment of a --torch that our tables know too little about."""
     require_valid(request)
-    if request.torch and not environments.foreseen_target(request):
+    if request.torch and not environments.predicted_target(request):
         return environments.still_to_download(request)
     return None
 

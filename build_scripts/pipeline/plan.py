@@ -29,7 +29,7 @@ class Plan:
     extensions: tuple[str, ...]  # with those that they depend on
     optional: frozenset[str]  # those that `all` may leave out
     left_out: dict[str, str]  # those that it is already known to, with the reason
-    compilers: toolchain.Choice | None  # None with no extensions
+    compilers: toolchain.CompilerChoice | None  # None with no extensions
     archs: tuple[Arch, ...]
     jobs: Jobs
 
@@ -65,7 +65,7 @@ def make_plan(resolved: Resolved, interpreter: Interpreter, notify: Notify) -> P
         asked = wanted.archs or () if wanted else ()
         compilers = toolchain.choose(request, interpreter, cuda=bool(wanted), archs=asked)
     if wanted and compilers:
-        archs = gpus.settle(
+        archs = gpus.select_archs(
             wanted,
             nvcc_archs=compilers.archs,
             nvcc_version=compilers.cuda_version or "",

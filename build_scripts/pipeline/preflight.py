@@ -46,7 +46,9 @@ def _require_release(target: Target) -> None:
         )
 
 
-def _require_archs(wanted: gpus.Wanted, cuda: str) -> None:
+def _require_archs(wanted: gpus.ArchRequest, cuda: str) -> None:
     if Version(cuda) <= max(map(Version, table("compilers")["cuda"])):  # a later one may have more
         archs = tabled_archs(cuda)
-        gpus.settle(wanted, nvcc_archs=archs, nvcc_version=cuda, torch_archs=(), notify=ignore)
+        gpus.select_archs(
+            wanted, nvcc_archs=archs, nvcc_version=cuda, torch_archs=(), notify=ignore
+        )

@@ -10,7 +10,7 @@ from apex_build.builder.introspect import describe
 from apex_build.builder.recipe import Recipe
 from apex_build.builder.submodules import Supplier
 from apex_build.builder.wheel_writer import requirements
-from apex_build.builder.workspace import Workspace, furnish
+from apex_build.builder.workspace import Workspace, create_workspace
 from apex_build.core.arch import arch_list
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, Note, Notify, Step
@@ -102,6 +102,6 @@ def _equip(plan: Plan, root: Path, log: Path, notify: Notify) -> Workspace:
         interpreter, build_requires.BUILD_NEEDS, offline=offline, notify=notify, log=log
     )
     date = max(plan.checkout.revision.committed_at or 0, _FIRST_ZIP_SECOND)
-    return furnish(
+    return create_workspace(
         root, interpreter, compilers, plan.archs, overlays=needs, source_date=date, log=log
     )

@@ -34,7 +34,7 @@ class Resolved:
     spec: Spec
     source: Source
     interpreter: Interpreter | None  # None with --torch, until its environment is needed
-    wanted: gpus.Wanted | None  # None when no extension has kernels
+    wanted: gpus.ArchRequest | None  # None when no extension has kernels
     patches: tuple[UserPatch, ...]
 
 
@@ -88,7 +88,7 @@ def managed_interpreter(request: Request, notify: Notify) -> Interpreter:
 def _target(request: Request, notify: Notify) -> tuple[Target, Interpreter | None]:
     if not request.torch:
         interpreter = find_interpreter(request.python)
-    elif expected := environments.foreseen_target(request):
+    elif expected := environments.predicted_target(request):
         return expected, None
     else:
         interpreter = managed_interpreter(request, notify)

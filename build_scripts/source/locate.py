@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from apex_build.apex.revisions import Chosen
+from apex_build.apex.revisions import ChosenRevision
 from apex_build.apex.revisions.history import UPSTREAM
 from apex_build.apex.tree import is_apex_tree, require_apex
 from apex_build.cache import Caches
@@ -51,7 +51,7 @@ class Source:
 
 
 def locate(
-    request: Request, choose: Callable[[], Chosen], caches: Caches, notify: Notify
+    request: Request, choose: Callable[[], ChosenRevision], caches: Caches, notify: Notify
 ) -> Source:
     """`choose` is asked for a revision when a URL comes without --ref."""
     if request.ref is not None:
@@ -103,7 +103,7 @@ def _from_repository(folder: Path, ref: str, caches: Caches, notify: Notify) -> 
     try:
         checkout = _export(folder, ref)
     except RemoteUnavailableError:
-        if not (known := caches.recall(*name)):
+        if not (known := caches.load_ref(*name)):
             raise
         notify(Note(f"There is no git here, so {ref} means what it did when it was last built."))
         return Source(known, lambda: _export(folder, ref))
@@ -141,7 +141,7 @@ def _from_archive(archive: Path, ref: str | None) -> Source:
 
 
 def _from_url(
-    remote: Remote, ref: str | None, choose: Callable[[], Chosen], notify: Notify
+    remote: Remote, ref: str | None, choose: Callable[[], ChosenRevision], notify: Notify
 ) -> Source:
     if _ARCHIVE.fullmatch(remote.origin):
         cause = f"{remote.origin} is an archive, and a URL must be a git repository's."
@@ -159,7 +159,7 @@ def _from_url(
     return Source(revision, check_out, name)
 
 
-def _explained(revision: Revision, chosen: Chosen, notify: Notify) -> Revision:
+def _explained(revision: Revision, chosen: ChosenRevision, notify: Notify) -> Revision:
     if revision.commit != chosen.ref:
         notify(Note("Using the default branch: no known revision of apex is in this repository."))
         return revision

@@ -93,7 +93,7 @@ class Remote:
         raise error
 
     def _recalled(self, ref: str) -> Revision | None:
-        known = self.caches.recall(self.origin, ref)
+        known = self.caches.load_ref(self.origin, ref)
         return known and replace(known, ref=ref)
 
     def _mirrored(self, ref: str) -> Revision | None:

@@ -8,7 +8,7 @@ from subprocess import check_output
 
 import pytest
 
-from apex_build.cache.document import seal, unseal
+from apex_build.cache.document import dumps, loads
 from apex_build.cache.entries import entry_path, wheel_path
 from apex_build.core.errors import InputError
 from support.records import (
@@ -38,7 +38,7 @@ def test_a_miss_creates_nothing_and_names_an_absent_folder_if_no_build_follows(c
     caches = open_caches(cache, notify=events)
     assert caches.find(make_spec()) is None
     assert caches.fetch(make_spec(), out) is None
-    assert caches.recall("https://example.org/apex", "abcd") is None
+    assert caches.load_ref("https://example.org/apex", "abcd") is None
     assert caches.explain_miss(make_spec()) == events == []
     assert caches.explain_miss(make_spec(), thorough=True) == []
     assert events.cautions == [f"Cannot read the cache {cache}: the folder does not exist."]
@@ -197,7 +197,7 @@ def test_an_unwritable_out_is_not_blamed_on_the_cache(cache, out, tmp_path):
 )
 def test_an_entry_with_impossible_values_is_not_used(cache, out, tmp_path, events, change):
     path = cache / entry_path(stock(cache, tmp_path, make_record()))
-    path.write_bytes(seal(unseal(path.read_bytes()) | change))
+    path.write_bytes(dumps(loads(path.read_bytes()) | change))
     assert open_caches(cache, notify=events).fetch(make_spec(), out) is None
     assert "is damaged" in events.cautions[0]
 
@@ -205,7 +205,7 @@ def test_an_entry_with_impossible_values_is_not_used(cache, out, tmp_path, event
 def test_keys_that_a_later_version_added_are_skipped(cache, tmp_path):
     entry = stock(cache, tmp_path, make_record())
     path = cache / entry_path(entry)
-    path.write_bytes(seal(unseal(path.read_bytes()) | {"signature": "x"}))
+    path.write_bytes(dumps(loads(path.read_bytes()) | {"signature": "x"}))
     assert open_caches(cache).find(make_spec()) == entry
 
 

@@ -135,7 +135,7 @@ def test_all_clears_everything_but_what_is_not_understood(command, tmp_path):
     stock(cache, tmp_path, make_record(rules="other"))
     newer = stock(cache, tmp_path, make_record())
     (cache / entry_path(newer)).write_text('{"schema": 2}')
-    open_caches().remember("https://example.org/apex", "master", REVISION)
+    open_caches().save_ref("https://example.org/apex", "master", REVISION)
     keep("toolchains", "nvcc")
     foreign = {cache / "v2" / "x.whl", cache / "v1" / "notes.partial", cache / "README"}
     for path in foreign:

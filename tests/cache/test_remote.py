@@ -31,13 +31,13 @@ URL = "https://example.org/apex"
 
 def test_s3_serves_wheels_explanations_and_refs(s3_cache, out, tmp_path, events):
     stored = stock(s3_cache, tmp_path, make_record("8.0 9.0"))
-    open_caches(s3_cache).remember(URL, "master", REVISION)
+    open_caches(s3_cache).save_ref(URL, "master", REVISION)
     caches = open_caches(s3_cache, notify=events)
     entry, path = caches.fetch(make_spec("8.6"), out)
     assert entry == stored and path.read_bytes() == (tmp_path / path.name).read_bytes()
     assert "rules" in caches.explain_miss(make_spec(rules="other"), thorough=True)[1]
-    assert caches.recall(URL, "6424da3b").digest == REVISION.digest
-    assert caches.recall(URL, "25.04") is None
+    assert caches.load_ref(URL, "6424da3b").digest == REVISION.digest
+    assert caches.load_ref(URL, "25.04") is None
     assert events == []
 
 
@@ -102,7 +102,7 @@ def test_an_unreachable_cache_is_one_warning_and_the_next_is_used(
         monkeypatch.setenv(name, value)
     caches = open_caches(location.format(dead_address), cache, notify=events)
     assert caches.fetch(make_spec(), out) is None
-    assert caches.recall(URL, "master") is None
+    assert caches.load_ref(URL, "master") is None
     with caches.lease(make_spec()):
         assert len(events) == 1
         assert caches.store(make_wheel(tmp_path, make_record()), make_record(), CHECKS)
@@ -128,7 +128,7 @@ def test_any_cache_folder_can_be_served_over_https(
     cache, out, tmp_path, certificate, monkeypatch, events
 ):
     stored = stock(cache, tmp_path, make_record("8.0 9.0"))
-    open_caches(cache).remember(URL, "master", REVISION)
+    open_caches(cache).save_ref(URL, "master", REVISION)
     with serving(tmp_path, tls=certificate[1]) as server:
         location = f"{server}/shared%20$cache%20é"
         assert open_caches(location, notify=events).find(make_spec()) is None
@@ -138,8 +138,8 @@ def test_any_cache_folder_can_be_served_over_https(
         caches = open_caches(location, notify=events)
         assert caches.fetch(make_spec("8.6"), out)[0] == replace(stored, location=location)
         assert "rules" in caches.explain_miss(make_spec(rules="other"), thorough=True)[1]
-        assert caches.recall(URL, "master") == REVISION
-        assert caches.recall(URL, "6424da3b").digest == REVISION.digest
+        assert caches.load_ref(URL, "master") == REVISION
+        assert caches.load_ref(URL, "6424da3b").digest == REVISION.digest
         assert caches.find(make_spec(rules="other")) is None and events == []
         with caches.lease(make_spec()):
             assert caches.store(tmp_path / stored.filename, stored.record, CHECKS) is None

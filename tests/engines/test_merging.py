@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from apex_build.builder.engines.fast.flatten import flatten
 from apex_build.builder.engines.fast.merge import can_merge, merged_source
-from apex_build.builder.engines.fast.units import File, Form, plan_units
+from apex_build.builder.engines.fast.units import CompileMode, File, plan_units
 from apex_build.builder.recipe import Module
 from support.toolchains import write
 
@@ -104,5 +104,5 @@ def test_units_are_shared_by_flags_and_split_for_the_cores(tmp_path, width, size
         *files_of(tmp_path, "c", "cuda_ext", 2, "-O3", "--use_fast_math"),
         *files_of(tmp_path, "d", "xentropy", 1, "-O3"),
     ]
-    units = plan_units(files, dict.fromkeys(files, Form.MERGED), width)
+    units = plan_units(files, dict.fromkeys(files, CompileMode.MERGED), width)
     assert [len(unit.files) for unit in units] == sizes

@@ -8,7 +8,7 @@ import pytest
 from apex_build.core.arch import Arch, arch_list
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, Note
-from apex_build.toolchain.gpus import Wanted, settle, torch_archs
+from apex_build.toolchain.gpus import ArchRequest, select_archs, torch_archs
 
 NVCC = {
     "11.7.99": "3.5 3.7 5.0 5.2 5.3 6.0 6.1 6.2 7.0 7.2 7.5 8.0 8.6 8.7",
@@ -25,9 +25,11 @@ def archs(text):
 @pytest.fixture
 def fit(events):
     def fit(text, source, nvcc, torch=""):
-        wanted = Wanted(text and archs(text), source)
+        wanted = ArchRequest(text and archs(text), source)
         toolkit = {"nvcc_archs": archs(NVCC[nvcc]), "nvcc_version": nvcc}
-        return arch_list(settle(wanted, **toolkit, torch_archs=archs(torch), notify=events.append))
+        return arch_list(
+            select_archs(wanted, **toolkit, torch_archs=archs(torch), notify=events.append)
+        )
 
     return fit
 

@@ -14,7 +14,7 @@ import yaml
 from apex_build.core.errors import InputError
 from apex_build.core.events import ignore
 from apex_build.core.request import Request
-from apex_build.pipeline.matrix import Cell, Report, github
+from apex_build.pipeline.matrix import Cell, CellResult, github
 from apex_build.pipeline.matrix.keys import KEYS
 
 ROOT = Path(__file__).parents[2]
@@ -80,8 +80,8 @@ def test_a_cell_that_fails_in_planning_does_not_stop_the_others(user, write):
 
 def test_only_uncached_cells_count_towards_githubs_limit():
     cells = [Cell({"ref": f"r{n}"}, Request()) for n in range(257)]
-    pending = [Report(cell, "pending") for cell in cells]
-    assert len(github.job_list([Report(cells[0], "cached"), *pending[1:]], ignore).jobs) == 256
+    pending = [CellResult(cell, "pending") for cell in cells]
+    assert len(github.job_list([CellResult(cells[0], "cached"), *pending[1:]], ignore).jobs) == 256
     with pytest.raises(InputError, match="at most 256"):
         github.job_list(pending, ignore)
 

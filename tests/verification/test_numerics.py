@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from apex_build.toolchain.python.interpreter import PAYLOAD
+from apex_build.toolchain.python.interpreter import SCRIPTS
 from support.runs import TARGET
 
 
 @pytest.fixture(scope="module")
 def answers(tmp_path_factory):
-    command = [TARGET, Path(__file__).with_name("stand_ins.py"), PAYLOAD / "check_numerics.py"]
+    command = [TARGET, Path(__file__).with_name("stand_ins.py"), SCRIPTS / "check_numerics.py"]
     return json.loads(subprocess.check_output(command, cwd=tmp_path_factory.mktemp("wheel")))
 
 

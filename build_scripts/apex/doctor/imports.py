@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from apex_build.core import process
-from apex_build.toolchain.python.interpreter import payload_command
+from apex_build.toolchain.python.interpreter import script_command
 
 _MARK = "@apex-build "
 _START_SECONDS = 10
@@ -45,7 +45,7 @@ def try_imports(python: Path, names: Sequence[str], seconds: float) -> dict[str,
 def _run(python: Path, names: list[str], seconds: float) -> list[Attempt]:
     request = {"modules": names, "seconds": seconds, "mark": _MARK}
     completed = process.run(
-        payload_command(python, "inspect_imports", request),
+        script_command(python, "inspect_imports", request),
         timeout=_START_SECONDS + seconds * 3,  # the payload's own watchdog comes first
     )
     _, *reports = completed.output.split(f"\n{_MARK}")

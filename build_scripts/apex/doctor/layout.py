@@ -10,7 +10,7 @@ from typing import Any
 from apex_build.apex.installed import Install, find_installs
 from apex_build.apex.revisions.history import modules
 from apex_build.core.record import RECORD_NAME, Record
-from apex_build.toolchain.python.interpreter import run_payload
+from apex_build.toolchain.python.interpreter import run_script
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _is_editable(install: Install, package: Path) -> bool:
 
 def find_layout(python: Path, seconds: float) -> Layout:
     request = {"modules": list(modules()), "cwd": Path.cwd()}
-    facts = run_payload(python, "inspect_layout", request, timeout=seconds + 10)
+    facts = run_script(python, "inspect_layout", request, timeout=seconds + 10)
     return Layout(
         python_version=facts["version"],
         installs=find_installs(map(Path, facts["path"])),

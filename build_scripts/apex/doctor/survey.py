@@ -16,7 +16,7 @@ from apex_build.core.request import Request
 from apex_build.core.target import Interpreter
 from apex_build.core.toolchain import HostCompiler
 from apex_build.toolchain import compilers, gpus
-from apex_build.toolchain.compilers.choice import Choice
+from apex_build.toolchain.compilers.choice import CompilerChoice
 from apex_build.toolchain.compilers.discovery import Unusable
 from apex_build.toolchain.compilers.toolkits import Toolkit
 from apex_build.toolchain.python.interpreter import find_interpreter, pythons_to_try
@@ -34,7 +34,7 @@ class Survey:
     gpus: tuple[gpus.Gpu, ...]
     toolkits: tuple[Toolkit | Unusable, ...]
     compilers: tuple[HostCompiler | Unusable, ...]
-    build: Choice | Finding | None  # what a build would use, or why there can be none
+    build: CompilerChoice | Finding | None  # what a build would use, or why there can be none
 
     @property
     def quoted_python(self) -> str:
@@ -97,7 +97,7 @@ def _device_code(layout: Layout) -> dict[str, tuple[DeviceCode, ...]]:
     return found
 
 
-def _build(interpreter: Interpreter | None) -> Choice | Finding | None:
+def _build(interpreter: Interpreter | None) -> CompilerChoice | Finding | None:
     if not interpreter or not interpreter.target.cuda:
         return None
     try:

@@ -50,7 +50,7 @@ _BRANCH_LAG = timedelta(days=240)
 
 
 @dataclass(frozen=True)
-class Chosen:
+class ChosenRevision:
     ref: str  # a full commit
     name: str
     reason: str
@@ -89,7 +89,9 @@ class _Wish:
         return candidate.is_made_for(self.target), -len(self.unmet(candidate)), candidate.date
 
 
-def choose(target: Target, extensions: Sequence[str] = (), needs: Needs | None = None) -> Chosen:
+def choose(
+    target: Target, extensions: Sequence[str] = (), needs: Needs | None = None
+) -> ChosenRevision:
     """The newest revision that suits the target and has all that is asked for.
 
     An extension or import that no revision is known to have is left for the tree to refuse.
@@ -97,7 +99,7 @@ def choose(target: Target, extensions: Sequence[str] = (), needs: Needs | None =
     wish = _Wish(target, extensions, needs or Needs())
     if not (best := wish.best()):
         raise _none_fits(wish)
-    return Chosen(best.commit, best.name, _reason(best, wish))
+    return ChosenRevision(best.commit, best.name, _reason(best, wish))
 
 
 def check(revision: Revision, target: Target, extensions: Sequence[str] = ()) -> None:

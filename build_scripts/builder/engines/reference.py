@@ -12,7 +12,7 @@ from apex_build.builder.recipe import Recipe
 from apex_build.builder.workspace import Workspace
 from apex_build.core import process
 from apex_build.core.events import Caution, Notify, Progress
-from apex_build.toolchain.python.interpreter import payload_command
+from apex_build.toolchain.python.interpreter import script_command
 
 # ninja echoes a command when it has finished; torch before 1.5 echoes it without ninja's counter.
 _COMPILE = re.compile(r"(\[\d+/\d+\] |\S*(\+\+|nvcc)\S* ).* [-/]c ")
@@ -54,7 +54,7 @@ def _run_setup(
     limits = {"APEX_PARALLEL_BUILD": str(jobs // per_module), "MAX_JOBS": str(per_module)}
     settings = driver_settings(workspace, recipe.extensions)
     return process.run(
-        payload_command(workspace.interpreter.executable, "setup_driver", settings),
+        script_command(workspace.interpreter.executable, "setup_driver", settings),
         cwd=workspace.tree,
         env={**workspace.env, **limits},
         log=workspace.log,

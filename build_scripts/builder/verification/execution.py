@@ -12,7 +12,7 @@ from apex_build.builder.verification.unpacked import Unpacked
 from apex_build.core.record import Check
 from apex_build.core.request import CORE_EXTENSIONS
 from apex_build.toolchain import gpus
-from apex_build.toolchain.python.interpreter import PayloadError, run_payload
+from apex_build.toolchain.python.interpreter import ScriptError, run_script
 
 _TIMEOUT_SECONDS = 900
 _NOT_LIBRARY = {"test", "tests", "testing", "examples", "permutation_tests"}
@@ -28,7 +28,7 @@ class Runner:
     log: Path
 
     def ask(self, script: str, argument: Any) -> Any:
-        return run_payload(
+        return run_script(
             self.python,
             script,
             argument,
@@ -46,7 +46,7 @@ def check_imports(runner: Runner) -> Check:
         answer = runner.ask(
             "check_imports", {"folder": wheel.folder, "required": required, "users": users}
         )
-    except PayloadError as error:
+    except ScriptError as error:
         return Check("imports", "failed", _crash(error))
     if failed := answer["failed"]:
         name, reason = next(iter(failed.items()))
@@ -79,12 +79,12 @@ def check_numerics(runner: Runner) -> Check:
         )
     try:
         answer = runner.ask("check_numerics", {"capabilities": [a.capability for a in served]})
-    except PayloadError as error:
+    except ScriptError as error:
         return Check("numerics", "failed", _crash(error))
     return Check("numerics", answer["status"], answer["detail"])
 
 
-def _crash(error: PayloadError) -> str:
+def _crash(error: ScriptError) -> str:
     output = error.completed.output
     doing = re.findall(r"(?m)^importing \S+$", output)[-1:]
     signs = re.findall(r"(?m)^Fatal Python error: (.*)$", output) or error.completed.tail(2)

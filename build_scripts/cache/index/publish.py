@@ -9,7 +9,7 @@ from apex_build.cache import Entry
 from apex_build.cache.entries import DamagedError, UnusableError, copy_out, holds, wheel_path
 from apex_build.cache.index import pages
 from apex_build.cache.index.offer import INDEX_NAME, Offer
-from apex_build.cache.scan import survey
+from apex_build.cache.scan import scan
 from apex_build.cache.storages.base import Storage
 from apex_build.core import home
 from apex_build.core.errors import InputError, UnsupportedError
@@ -55,7 +55,7 @@ def _is_ours(page: Path) -> bool:
 
 
 def _entries(storages: Sequence[Storage], notify: Notify) -> list[Entry]:
-    found = survey(storages)
+    found = scan(storages)
     if found.failures:
         raise _incomplete(" ".join(found.failures))
     for problem in found.problems:

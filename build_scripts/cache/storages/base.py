@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex_build.cache.document import seal, unseal
+from apex_build.cache.document import dumps, loads
 from apex_build.core.record import NewerFormatError
 from apex_build.core.text import redact
 
@@ -87,14 +87,14 @@ class Storage(ABC):
             # Of two writers, the one who lands last may have looked first: so look again.
             while (names := sorted(filter(_is_listed, self.names(folder)))) != written:
                 if names:
-                    self.write(f"{folder}/{LISTING}", seal({"names": names}))
+                    self.write(f"{folder}/{LISTING}", dumps({"names": names}))
                 else:
                     self.delete(f"{folder}/{LISTING}")
                 written = names
 
     def _listed(self, folder: str) -> object:
         try:
-            return unseal(self.read(f"{folder}/{LISTING}")).get("names")
+            return loads(self.read(f"{folder}/{LISTING}")).get("names")
         except NewerFormatError:
             raise
         except (FileNotFoundError, ValueError):

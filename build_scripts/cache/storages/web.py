@@ -10,7 +10,7 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import quote, unquote, urlsplit
 from urllib.request import Request, urlopen
 
-from apex_build.cache.document import unseal
+from apex_build.cache.document import loads
 from apex_build.cache.storages.base import (
     CHUNK_SIZE,
     LISTING,
@@ -34,7 +34,7 @@ class Web(Storage):
 
     def names(self, folder: str) -> list[str]:
         try:
-            return [str(name) for name in unseal(self.read(f"{folder}/{LISTING}"))["names"]]
+            return [str(name) for name in loads(self.read(f"{folder}/{LISTING}"))["names"]]
         except FileNotFoundError:
             self._require_cache()
             return []

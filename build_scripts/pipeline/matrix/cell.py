@@ -41,7 +41,7 @@ class Cell:
         return {key.replace("-", "_"): _redacted(value) for key, value in self.settings.items()}
 
 
-def telling_keys(cells: Sequence[Cell]) -> list[str]:
+def distinguishing_keys(cells: Sequence[Cell]) -> list[str]:
     """The axes that are in use, and whatever else tells the cells apart."""
     values = {key: {cell.shown(key) for cell in cells} for key in KEYS}
     return [key for key, seen in values.items() if len(seen) > 1 or (key in AXES and any(seen))]
@@ -83,7 +83,7 @@ _IMPOSSIBLE = frozenset(
 
 
 @dataclass(frozen=True)
-class Report:
+class CellResult:
     cell: Cell
     status: Status
     wheel: Path | None = None
@@ -91,7 +91,7 @@ class Report:
     compiled: int = 0  # compiler runs
 
     @classmethod
-    def of_error(cls, cell: Cell, error: Finding) -> "Report":
+    def of_error(cls, cell: Cell, error: Finding) -> "CellResult":
         return cls(cell, "skipped" if error.id in _IMPOSSIBLE else "failed", error=error.redacted())
 
     @property

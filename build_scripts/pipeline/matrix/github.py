@@ -8,7 +8,7 @@ from typing import Any
 
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, Note, Notify
-from apex_build.pipeline.matrix.cell import Cell, Report
+from apex_build.pipeline.matrix.cell import Cell, CellResult
 from apex_build.pipeline.matrix.keys import KEYS, Value
 
 MAX_JOBS = 256
@@ -26,7 +26,7 @@ class JobList:
         return "\n".join(f"{name}={json.dumps(value)}" for name, value in self.to_json().items())
 
 
-def job_list(reports: Sequence[Report], notify: Notify) -> JobList:
+def job_list(reports: Sequence[CellResult], notify: Notify) -> JobList:
     """A cell that failed here gets its job too: there it fails alone, or has what was missing."""
     for report in reports:
         if report.status == "skipped":

@@ -7,10 +7,10 @@ from apex_build.core.errors import ApexBuildError, from_any_error
 from apex_build.core.events import Caution, Event, Note, Notify, Step
 from apex_build.core.text import counted
 from apex_build.pipeline import build as pipeline
-from apex_build.pipeline.matrix.cell import Cell, Report, Status
+from apex_build.pipeline.matrix.cell import Cell, CellResult, Status
 
 
-def survey(cells: Sequence[Cell], notify: Notify) -> list[Report]:
+def dry_run_cells(cells: Sequence[Cell], notify: Notify) -> list[CellResult]:
     """Which cells are cached, which are impossible, and which are left to build."""
     notify(Step("survey", f"Looking at {counted(len(cells), 'cell')}"))
     quiet = cautions_once(notify)
@@ -20,9 +20,9 @@ def survey(cells: Sequence[Cell], notify: Notify) -> list[Report]:
     return reports
 
 
-def build_here(cells: Sequence[Cell], notify: Notify) -> list[Report]:
+def build_locally(cells: Sequence[Cell], notify: Notify) -> list[CellResult]:
     """One after another, since a single build uses every core."""
-    reports = collect_cached(survey(cells, notify), notify)
+    reports = collect_cached(dry_run_cells(cells, notify), notify)
     pending = [index for index, report in enumerate(reports) if report.status == "pending"]
     for number, index in enumerate(pending, 1):
         notify(Step("cell", f"Build {number} of {len(pending)}: {cells[index]}"))
@@ -30,20 +30,20 @@ def build_here(cells: Sequence[Cell], notify: Notify) -> list[Report]:
     return reports
 
 
-def collect_cached(reports: Sequence[Report], notify: Notify) -> list[Report]:
+def collect_cached(reports: Sequence[CellResult], notify: Notify) -> list[CellResult]:
     """Copy the cached wheels out. A cell whose entry turns out to be damaged is pending again."""
     quiet = cautions_once(notify)
     return [attempt(r.cell, _fetch, quiet) if r.status == "cached" else r for r in reports]
 
 
-def attempt(cell: Cell, action: Callable[[Cell, Notify], Report], notify: Notify) -> Report:
+def attempt(cell: Cell, action: Callable[[Cell, Notify], CellResult], notify: Notify) -> CellResult:
     try:
         return action(cell, notify)
     except Exception as error:
-        return Report.of_error(cell, from_any_error(error, "Build this cell alone").finding)
+        return CellResult.of_error(cell, from_any_error(error, "Build this cell alone").finding)
 
 
-def announce(report: Report, notify: Notify) -> Report:
+def announce(report: CellResult, notify: Notify) -> CellResult:
     kind = Caution if report.status == "failed" else Note
     notify(kind(f"{report.cell}: {report.status}. {report.remark}"))
     return report
@@ -61,29 +61,29 @@ def cautions_once(notify: Notify) -> Notify:
     return show
 
 
-def _look_at(cell: Cell, notify: Notify) -> Report:
+def _look_at(cell: Cell, notify: Notify) -> CellResult:
     if pipeline.build(replace(cell.request, dry_run=True), notify).cache == "hit":
-        return Report(cell, "cached")
-    return Report(cell, "pending")
+        return CellResult(cell, "cached")
+    return CellResult(cell, "pending")
 
 
-def _fetch(cell: Cell, notify: Notify) -> Report:
+def _fetch(cell: Cell, notify: Notify) -> CellResult:
     try:
         result = pipeline.build(replace(cell.request, cache_only=True), notify)
     except ApexBuildError as error:
         if error.finding.id == "cache-miss":
-            return Report(cell, "pending")
+            return CellResult(cell, "pending")
         raise
-    return Report(cell, "cached", result.wheel)
+    return CellResult(cell, "cached", result.wheel)
 
 
-def _build(cell: Cell, notify: Notify) -> Report:
+def _build(cell: Cell, notify: Notify) -> CellResult:
     result = pipeline.build(cell.request, notify)
     status: Status = "cached" if result.cache == "hit" else "built"
-    return Report(cell, status, result.wheel, compiled=result.compiled)
+    return CellResult(cell, status, result.wheel, compiled=result.compiled)
 
 
-def _excuse_missing_extensions(reports: list[Report]) -> list[Report]:
+def _excuse_missing_extensions(reports: list[CellResult]) -> list[CellResult]:
     """An extension that another cell's revision has is no typing mistake: this one lacks it."""
     offered = {r.cell.request.ext for r in reports if r.status in ("cached", "pending")}
     return [

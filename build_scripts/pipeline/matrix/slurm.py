@@ -22,16 +22,16 @@ from apex_build.core.events import Note, Notify, Step
 from apex_build.core.record import Check, load
 from apex_build.pipeline import build as pipeline
 from apex_build.pipeline.matrix import sbatch
-from apex_build.pipeline.matrix.cell import Cell, Report
-from apex_build.pipeline.matrix.local import announce, attempt, collect_cached, survey
+from apex_build.pipeline.matrix.cell import Cell, CellResult
+from apex_build.pipeline.matrix.local import announce, attempt, collect_cached, dry_run_cells
 from apex_build.pipeline.matrix.sbatch import JobArray, Resources
 
 _REMEDIES = {"TIMEOUT": "Give a longer --time.", "OUT_OF_MEMORY": "Raise --mem, or lower --jobs."}
 _STALE_SECONDS = 60  # for so long, NFS may deny a file that another machine has made
 
 
-def build_on_slurm(cells: Sequence[Cell], resources: Resources, notify: Notify) -> list[Report]:
-    reports = collect_cached(survey(cells, notify), notify)
+def build_on_slurm(cells: Sequence[Cell], resources: Resources, notify: Notify) -> list[CellResult]:
+    reports = collect_cached(dry_run_cells(cells, notify), notify)
     if not (pending := _pending(reports)):
         return reports
     cores = max(cells[index].request.jobs or 0 for index in pending)
@@ -47,20 +47,20 @@ def build_on_slurm(cells: Sequence[Cell], resources: Resources, notify: Notify) 
     return reports
 
 
-def _pending(reports: Sequence[Report]) -> list[int]:
+def _pending(reports: Sequence[CellResult]) -> list[int]:
     return [index for index, report in enumerate(reports) if report.status == "pending"]
 
 
-def _download(cell: Cell, notify: Notify) -> Report:
+def _download(cell: Cell, notify: Notify) -> CellResult:
     """The cell comes back with its architectures spelled out: a node would find its own GPUs."""
     result = pipeline.download(cell.request, notify)
     if not result.arch or result.arch_source == "option":
-        return Report(cell, "pending")
+        return CellResult(cell, "pending")
     arch = "all" if result.arch_source == "all" else ";".join(result.arch)
-    return Report(replace(cell, settings=cell.settings | {"arch": arch}), "pending")
+    return CellResult(replace(cell, settings=cell.settings | {"arch": arch}), "pending")
 
 
-def _run_jobs(cells: Sequence[Cell], resources: Resources, notify: Notify) -> list[Report]:
+def _run_jobs(cells: Sequence[Cell], resources: Resources, notify: Notify) -> list[CellResult]:
     home.area("logs").mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp("", time.strftime("%Y%m%d-%H%M%S-slurm-"), home.area("logs")))
     reports = {}
@@ -87,17 +87,17 @@ class _Ended:
     task: int
     state: str
 
-    def report(self, cell: Cell, notify: Notify) -> Report:
+    def report(self, cell: Cell, notify: Notify) -> CellResult:
         answer = self._answer()
         if not answer or answer.get("error", {}).get("id") == "interrupted":
-            return Report.of_error(cell, self._cut_short())
+            return CellResult.of_error(cell, self._cut_short())
         if "error" in answer:
-            return Report.of_error(cell, load(Finding, answer["error"]))
+            return CellResult.of_error(cell, load(Finding, answer["error"]))
         wheel = Path(answer["wheel"])
         if answer["cache"] == "hit":
-            return Report(cell, "cached", wheel)
+            return CellResult(cell, "cached", wheel)
         _upload(cell, wheel, [load(Check, check) for check in answer["checks"]], notify)
-        return Report(cell, "built", wheel, compiled=answer["compiled"])
+        return CellResult(cell, "built", wheel, compiled=answer["compiled"])
 
     def _answer(self) -> Any:
         deadline = time.monotonic() + (_STALE_SECONDS if self.state == "COMPLETED" else 0)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from apex_build.core.request import Request
 
 __all__ = [
-    "Choice",
+    "CompilerChoice",
     "choose",
     "find_compilers",
     "find_toolkits",
@@ -19,7 +19,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Choice": "choice",
+    "CompilerChoice": "choice",
     "choose": "selection",
     "find_compilers": "host",
     "find_toolkits": "toolkits",
@@ -28,7 +28,7 @@ _MODULES = {
 }
 
 if TYPE_CHECKING:
-    from apex_build.toolchain.compilers.choice import Choice
+    from apex_build.toolchain.compilers.choice import CompilerChoice
     from apex_build.toolchain.compilers.host import find_compilers
     from apex_build.toolchain.compilers.provision import provide
     from apex_build.toolchain.compilers.selection import choose, require_toolkit

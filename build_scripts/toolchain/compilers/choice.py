@@ -13,7 +13,7 @@ MANAGED = "fetched by apex-build"
 
 
 @dataclass(frozen=True)
-class Choice:
+class CompilerChoice:
     cxx: HostCompiler | Download
     toolkit: Toolkit | Download | None = None
     gap_filler: Download | None = None

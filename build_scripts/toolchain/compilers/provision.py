@@ -1,4 +1,4 @@
-"""Turns a Choice into a Toolchain, fetching what is not here yet."""
+"""Turns a CompilerChoice into a Toolchain, fetching what is not here yet."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from apex_build.core.events import Notify
 from apex_build.core.target import Interpreter
 from apex_build.core.toolchain import CudaToolkit, HostCompiler, Toolchain
 from apex_build.toolchain.compilers import cuda_paths, managed, portability
-from apex_build.toolchain.compilers.choice import MANAGED, Choice
+from apex_build.toolchain.compilers.choice import MANAGED, CompilerChoice
 from apex_build.toolchain.compilers.discovery import Unusable
 from apex_build.toolchain.compilers.host import inspect_compiler
 from apex_build.toolchain.compilers.managed import Download
@@ -19,7 +19,7 @@ from apex_build.toolchain.compilers.toolkits import Toolkit, inspect_toolkit
 
 
 def provide(
-    choice: Choice, interpreter: Interpreter, *, offline: bool, notify: Notify, log: Path
+    choice: CompilerChoice, interpreter: Interpreter, *, offline: bool, notify: Notify, log: Path
 ) -> Toolchain:
     for download in choice.managed:
         _fetch(download, offline, notify, log)
@@ -67,7 +67,7 @@ def _broken(download: Download, found: Unusable) -> ApexBuildError:
     )
 
 
-def _cuda_toolkit(choice: Choice, interpreter: Interpreter) -> CudaToolkit | None:
+def _cuda_toolkit(choice: CompilerChoice, interpreter: Interpreter) -> CudaToolkit | None:
     if choice.toolkit is None:
         return None
     toolkit = choice.toolkit

@@ -13,7 +13,7 @@ from apex_build.core.target import Interpreter
 from apex_build.core.toolchain import HostCompiler
 from apex_build.toolchain.compilers import cuda_paths, managed, refusals
 from apex_build.toolchain.compilers.bounds import Bounds, Objection
-from apex_build.toolchain.compilers.choice import Choice, archs_of, describe
+from apex_build.toolchain.compilers.choice import CompilerChoice, archs_of, describe
 from apex_build.toolchain.compilers.cuda_paths import SearchPath
 from apex_build.toolchain.compilers.discovery import Unusable
 from apex_build.toolchain.compilers.host import find_compilers, inspect_compiler
@@ -26,7 +26,7 @@ _SECOND = "it fits too, but another comes first"
 
 def choose(
     request: Request, interpreter: Interpreter, *, cuda: bool, archs: Sequence[Arch] = ()
-) -> Choice:
+) -> CompilerChoice:
     """Decide without downloading or writing. With `cuda` false, on a host compiler alone."""
     refusals.require_python_headers(interpreter)
     search = _Search(request, interpreter, archs)
@@ -87,7 +87,7 @@ class _Search:
         allowed = managed.can_fetch() and self.request.toolchain != "system"
         return allowed and (download.is_fetched or not self.request.offline)
 
-    def with_cuda(self) -> Choice:
+    def with_cuda(self) -> CompilerChoice:
         working = self.working(self.ranked_toolkits())
         best = min(working, key=lambda t: (len(self.lacking(t)), bool(working[t].downloads)))
         for toolkit, choice in working.items():
@@ -95,7 +95,9 @@ class _Search:
                 self.reasons[describe(toolkit)] = self.why_second(toolkit, choice)
         return self.complete(best)  # again, so that the reasons against compilers are this one's
 
-    def working(self, toolkits: list[Toolkit | Download]) -> dict[Toolkit | Download, Choice]:
+    def working(
+        self, toolkits: list[Toolkit | Download]
+    ) -> dict[Toolkit | Download, CompilerChoice]:
         choices, failures = {}, []
         for toolkit in toolkits:
             try:
@@ -142,14 +144,14 @@ class _Search:
         offered = {arch.capability for arch in archs_of(toolkit)}
         return [arch for arch in self.archs if arch.capability not in offered]
 
-    def why_second(self, toolkit: Toolkit, choice: Choice) -> str:
+    def why_second(self, toolkit: Toolkit, choice: CompilerChoice) -> str:
         if lacking := self.lacking(toolkit):
             return f"it cannot compile for {', '.join(map(str, lacking))}"
         if any(self.distance(toolkit)):
             return f"another is as close or closer to torch's CUDA {self.release}"
         return "it would need a download" if choice.downloads else _SECOND
 
-    def complete(self, toolkit: Toolkit | Download) -> Choice:
+    def complete(self, toolkit: Toolkit | Download) -> CompilerChoice:
         """Add what a toolkit needs: a host compiler that it accepts, and its missing parts."""
         own = cuda_paths.of_toolkit(toolkit.home) if isinstance(toolkit, Toolkit) else SearchPath()
         filler = self.gap_filler(toolkit, own)
@@ -181,7 +183,7 @@ class _Search:
             return filler
         raise refusals.incomplete(self.request, describe(toolkit), release, gaps)
 
-    def host_compiler(self, bounds: Bounds, fetchable: bool = True) -> Choice:
+    def host_compiler(self, bounds: Bounds, fetchable: bool = True) -> CompilerChoice:
         refused: list[tuple[str, Objection]] = []
         fitting = []
         for compiler in self.present_compilers:
@@ -193,10 +195,10 @@ class _Search:
         self.reasons |= {compiler: objection.reason for compiler, objection in refused}
         self.reasons |= {describe(c): _SECOND for c in fitting[1:]}
         if fitting:
-            return Choice(fitting[0])
+            return CompilerChoice(fitting[0])
         for download in self.managed_compilers(bounds) if fetchable else ():
             cxx = fetched_compiler(download) if download.is_fetched else download
-            return Choice(cxx, managed=(download,))
+            return CompilerChoice(cxx, managed=(download,))
         raise refusals.no_compiler(self.request, self.interpreter, refused)
 
     @cached_property

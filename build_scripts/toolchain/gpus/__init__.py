@@ -4,17 +4,17 @@
 that into what to compile, once the toolkit is known.
 """
 
-from apex_build.toolchain.gpus.detect import Wanted, asks_to_detect, wanted
+from apex_build.toolchain.gpus.detect import ArchRequest, asks_to_detect, wanted
 from apex_build.toolchain.gpus.devices import Gpu, driver_version, newer_driver_needed, visible_gpus
-from apex_build.toolchain.gpus.select import settle, torch_archs
+from apex_build.toolchain.gpus.select import select_archs, torch_archs
 
 __all__ = [
+    "ArchRequest",
     "Gpu",
-    "Wanted",
     "asks_to_detect",
     "driver_version",
     "newer_driver_needed",
-    "settle",
+    "select_archs",
     "torch_archs",
     "visible_gpus",
     "wanted",

@@ -18,7 +18,7 @@ _DETECT = ("auto", "native")
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ArchRequest:
     archs: tuple[Arch, ...] | None  # None: all that both torch and nvcc support
     source: ArchSource
 
@@ -32,7 +32,7 @@ def asks_to_detect(text: str) -> bool:
     return text.strip().lower() in _DETECT
 
 
-def wanted(text: str | None, *, partition: str | None, notify: Notify) -> Wanted:
+def wanted(text: str | None, *, partition: str | None, notify: Notify) -> ArchRequest:
     """`text` is --arch. Without it the variable counts first, and with `auto` last."""
     if text is not None and not asks_to_detect(text):
         if partition:
@@ -41,19 +41,19 @@ def wanted(text: str | None, *, partition: str | None, notify: Notify) -> Wanted
     if partition:
         archs = partitions.partition_archs(partition, notify)
         notify(Note(f"Architectures {arch_list(archs)}, from Slurm's partition {partition}."))
-        return Wanted(archs, "slurm")
+        return ArchRequest(archs, "slurm")
     if text is None and (named := _from_variable(notify)):
         return named
     return _from_gpus(notify) or _from_slurm(notify) or _from_variable(notify) or _all(notify)
 
 
-def _listed(text: str, origin: str, source: ArchSource) -> Wanted:
+def _listed(text: str, origin: str, source: ArchSource) -> ArchRequest:
     if text.strip().lower() == "all":
-        return Wanted(None, "all")
-    return Wanted(parse_list(text, origin), source)
+        return ArchRequest(None, "all")
+    return ArchRequest(parse_list(text, origin), source)
 
 
-def _from_variable(notify: Notify) -> Wanted | None:
+def _from_variable(notify: Notify) -> ArchRequest | None:
     text = os.environ.get(VARIABLE, "").strip()
     if not text or text.lower() in _DETECT:
         return None
@@ -62,7 +62,7 @@ def _from_variable(notify: Notify) -> Wanted | None:
     return named
 
 
-def _from_gpus(notify: Notify) -> Wanted | None:
+def _from_gpus(notify: Notify) -> ArchRequest | None:
     devices = visible_devices()
     for name in sorted({device.name for device in devices if not device.arch}):
         notify(Caution(f"The driver does not tell the architecture of {name}: add it to --arch."))
@@ -72,17 +72,17 @@ def _from_gpus(notify: Notify) -> Wanted | None:
     archs = normalise(device.arch for device in devices if device.arch)
     names = ", ".join(f"{count} x {name}" for name, count in counts.items())
     notify(Note(f"Architectures {arch_list(archs)}, from this machine's GPUs: {names}."))
-    return Wanted(archs, "gpus")
+    return ArchRequest(archs, "gpus")
 
 
-def _from_slurm(notify: Notify) -> Wanted | None:
+def _from_slurm(notify: Notify) -> ArchRequest | None:
     if not (archs := partitions.cluster_archs(notify)):
         return None
     notify(Note(f"Architectures {arch_list(archs)}, from all of Slurm's partitions."))
-    return Wanted(archs, "slurm")
+    return ArchRequest(archs, "slurm")
 
 
-def _all(notify: Notify) -> Wanted:
+def _all(notify: Notify) -> ArchRequest:
     selection = os.environ.get("CUDA_VISIBLE_DEVICES")
     because = "" if selection is None else f" (CUDA_VISIBLE_DEVICES is {selection!r})"
     notify(
@@ -91,4 +91,4 @@ def _all(notify: Notify) -> Wanted:
             "torch and nvcc support. --arch narrows that."
         )
     )
-    return Wanted(None, "all")
+    return ArchRequest(None, "all")

@@ -11,7 +11,7 @@ from apex_build.core.arch import Arch, arch_list, normalise
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, Note, Notify
 from apex_build.core.tables import table
-from apex_build.toolchain.gpus.detect import VARIABLE, Wanted
+from apex_build.toolchain.gpus.detect import VARIABLE, ArchRequest
 from apex_build.toolchain.gpus.names import is_embedded
 
 _LONG_LIST = 3
@@ -40,8 +40,8 @@ class _Nvcc:
         return replace(max(older), ptx=True) if older else None
 
 
-def settle(
-    wanted: Wanted,
+def select_archs(
+    wanted: ArchRequest,
     *,
     nvcc_archs: Sequence[Arch],
     nvcc_version: str,
@@ -155,7 +155,7 @@ def _check_torch(
         )
 
 
-def _cost(archs: Sequence[Arch], wanted: Wanted) -> Note:
+def _cost(archs: Sequence[Arch], wanted: ArchRequest) -> Note:
     also = " or --partition NAME" if wanted.source == "slurm" else ""
     return Note(
         f"Compiling for {arch_list(archs)}. Every CUDA file is compiled once for each "

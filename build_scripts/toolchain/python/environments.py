@@ -22,7 +22,7 @@ from apex_build.toolchain.download.indexes import Indexes
 from apex_build.toolchain.download.wheels import abi_tag, scratch_in
 from apex_build.toolchain.python import base_python
 from apex_build.toolchain.python.torch_release import (
-    WantedTorch,
+    TorchRelease,
     expected_target,
     platform_tag,
     wanted_python,
@@ -44,7 +44,7 @@ def provide(request: Request, *, notify: Notify, log: Path) -> Path:
     return environment.python
 
 
-def foreseen_target(request: Request) -> Target | None:
+def predicted_target(request: Request) -> Target | None:
     """`expected_target`, also where --python names an interpreter, which is asked its version."""
     version = wanted_python(request) or base_python.named(request.python or "").version
     return expected_target(replace(request, python=version))
@@ -64,7 +64,7 @@ def _environment(request: Request, notify: Notify, log: Path) -> "_Environment":
 
 @dataclass(frozen=True)
 class _Environment:
-    torch: WantedTorch
+    torch: TorchRelease
     python_version: str
     base: Path | None  # the interpreter that the user named
     notify: Notify

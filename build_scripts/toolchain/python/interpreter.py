@@ -16,10 +16,10 @@ from apex_build.core import process
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
 from apex_build.core.target import Interpreter, Runtime, Target
 
-PAYLOAD = Path(__file__).parents[2] / "resources/scripts"
+SCRIPTS = Path(__file__).parents[2] / "resources/scripts"
 
 
-class PayloadError(ApexBuildError):
+class ScriptError(ApexBuildError):
     """A script ended without its answer: it raised, crashed or ran out of time."""
 
     def __init__(self, python: Path, script: str, completed: process.Completed) -> None:
@@ -31,7 +31,7 @@ class PayloadError(ApexBuildError):
         self.completed = completed
 
 
-def run_payload(
+def run_script(
     python: Path,
     script: str,
     argument: Any = None,
@@ -43,17 +43,17 @@ def run_payload(
 ) -> Any:
     """Run payload/<script>.py with `argument` as JSON, and return the JSON that it prints last."""
     completed = process.run(
-        payload_command(python, script, argument), cwd=cwd, env=env, log=log, timeout=timeout
+        script_command(python, script, argument), cwd=cwd, env=env, log=log, timeout=timeout
     )
     for line in reversed(completed.output.split("\n") if completed.ok else []):
         if line.startswith("{"):
             with suppress(ValueError):
                 return json.loads(line)
-    raise PayloadError(python, script, completed)
+    raise ScriptError(python, script, completed)
 
 
-def payload_command(python: Path, script: str, argument: Any) -> list[str | Path]:
-    return [python, "-B", PAYLOAD / f"{script}.py", json.dumps(argument, default=os.fspath)]
+def script_command(python: Path, script: str, argument: Any) -> list[str | Path]:
+    return [python, "-B", SCRIPTS / f"{script}.py", json.dumps(argument, default=os.fspath)]
 
 
 def find_interpreter(python: str | None) -> Interpreter:
@@ -105,8 +105,8 @@ def _named(python: str) -> Path:
 
 def _probe(executable: Path) -> dict[str, Any]:
     try:
-        facts: dict[str, Any] = run_payload(executable, "probe", timeout=120)
-    except PayloadError as error:
+        facts: dict[str, Any] = run_script(executable, "probe", timeout=120)
+    except ScriptError as error:
         raise InputError(
             "python-unsupported",
             f"{executable} is not a working Python 3.6 or newer.",

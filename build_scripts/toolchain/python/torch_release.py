@@ -21,7 +21,7 @@ _VARIANT = re.compile(r"cu\d{2,3}|cpu|rocm[\d.]+")
 
 
 @dataclass(frozen=True)
-class WantedTorch:
+class TorchRelease:
     version: Version  # with no local part; only two numbers if the last release is not known
     variant: str | None  # "cu124"; None if only the index can tell
     index: str | None  # None for the user's ordinary index
@@ -58,7 +58,7 @@ def expected_target(request: Request) -> Target | None:
     )
 
 
-def wanted_torch(request: Request) -> WantedTorch:
+def wanted_torch(request: Request) -> TorchRelease:
     asked = _parse(request.torch or DEFAULT_TORCH)
     series = table("torch")["series"].get(f"{asked.major}.{asked.minor}", {})
     version = Version(asked.public)
@@ -66,11 +66,11 @@ def wanted_torch(request: Request) -> WantedTorch:
         version = Version(series.get("last", asked.public))
     if request.torch_index:
         index = _checked_index(request.torch_index)
-        return WantedTorch(version, asked.local or _variant_in(index), index)
+        return TorchRelease(version, asked.local or _variant_in(index), index)
     on_pypi = series.get("variant") if platform_tag() == "linux_x86_64" else None
     if asked.local in (None, on_pypi):
-        return WantedTorch(version, on_pypi, None)
-    return WantedTorch(version, asked.local, f"{_PYTORCH_INDEX}/{asked.local}")
+        return TorchRelease(version, on_pypi, None)
+    return TorchRelease(version, asked.local, f"{_PYTORCH_INDEX}/{asked.local}")
 
 
 def wanted_python(request: Request) -> str | None:
@@ -130,7 +130,7 @@ def _variant_in(index: str) -> str | None:
     return name if _VARIANT.fullmatch(name) else None
 
 
-def _uses_cxx11_abi(torch: WantedTorch) -> bool | None:
+def _uses_cxx11_abi(torch: TorchRelease) -> bool | None:
     """On x86_64 the change came with 2.7, and one release earlier for the CUDA 12.6 build."""
     if sys.platform == "linux" and torch.version >= Version("2.7"):
         return True

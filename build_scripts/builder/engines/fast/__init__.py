@@ -1,7 +1,7 @@
 """Compiles the same kernels as apex's setup.py, while parsing torch's headers far less often.
 
 Files are read (flatten), grouped (units), joined (merge), given smaller headers (slim), looked up
-(store), compiled (commands, graph) and linked (link). What fails is tried again in a plainer form.
+(store), compiled (commands, graph) and linked (link). What fails is tried again in a plainer mode.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -12,7 +12,7 @@ from apex_build.builder.engines.fast.commands import Compilers, Job
 from apex_build.builder.engines.fast.graph import Run, Schedule, run_graph
 from apex_build.builder.engines.fast.link import Linker
 from apex_build.builder.engines.fast.store import ObjectStore
-from apex_build.builder.engines.fast.units import File, Form, Unit, plan_units, read_files
+from apex_build.builder.engines.fast.units import CompileMode, File, Unit, plan_units, read_files
 from apex_build.builder.jobs import Jobs
 from apex_build.builder.recipe import Module, Recipe
 from apex_build.builder.workspace import Workspace
@@ -45,7 +45,7 @@ class _Build:
         self._compilers = Compilers(workspace)
         self._store = ObjectStore(workspace)
         self._files = read_files(recipe, workspace.root)
-        self._forms = {file: self._first_form(file) for file in self._files}
+        self._modes = {file: self._first_mode(file) for file in self._files}
         self._ready: set[Unit] = set()
         self._failed: dict[str, str] = {}
         self._runs = 0
@@ -53,20 +53,20 @@ class _Build:
     def run(self) -> Compiled:
         linker = Linker(self._workspace, self._compilers)
         while not (self._compile(units := self._plan()) and self._link(units, linker)):
-            continue  # some file has moved to a plainer form, or there are fewer jobs now
-        for file, form in self._forms.items():
-            # Only now is it known that the form was at fault, and not the file.
-            if form > file.best_form and file.module.extension not in self._failed:
-                self._store.remember_form(self._compilers.file_key(file), form)
+            continue  # some file has moved to a plainer mode, or there are fewer jobs now
+        for file, mode in self._modes.items():
+            # Only now is it known that the mode was at fault, and not the file.
+            if mode > file.best_mode and file.module.extension not in self._failed:
+                self._store.save_mode(self._compilers.file_key(file), mode)
         self._store.trim()
         return Compiled(self._runs, self._failed)
 
-    def _first_form(self, file: File) -> Form:
-        return self._store.recall_form(self._compilers.file_key(file)) or file.best_form
+    def _first_mode(self, file: File) -> CompileMode:
+        return self._store.load_mode(self._compilers.file_key(file)) or file.best_mode
 
     def _plan(self) -> list[Unit]:
         files = [file for file in self._files if file.module.extension not in self._failed]
-        return plan_units(files, self._forms, self._width)
+        return plan_units(files, self._modes, self._width)
 
     def _compile(self, units: Sequence[Unit]) -> bool:
         prepared = [self._compilers.prepare(unit) for unit in units if unit not in self._ready]
@@ -88,7 +88,7 @@ class _Build:
 
     def _is_fatal(self, job: Job) -> bool:
         extension = job.unit.files[0].module.extension
-        return job.unit.form is Form.PLAIN and extension not in self._optional
+        return job.unit.mode is CompileMode.PLAIN and extension not in self._optional
 
     def _settle(self, runs: Sequence[Run]) -> None:
         self._runs += len(runs)
@@ -104,27 +104,29 @@ class _Build:
 
     def _handle_failure(self, run: Run) -> None:
         unit = run.job.unit
-        if "No space left on device" in run.output or (run.killed and unit.form > Form.MERGED):
+        if "No space left on device" in run.output or (
+            run.killed and unit.mode > CompileMode.MERGED
+        ):
             raise compile_error(run.output + "\nKilled" * run.killed, self._workspace)
-        if unit.form is Form.PLAIN:
+        if unit.mode is CompileMode.PLAIN:
             self._give_up(unit.files[0].module, run.output)
         else:
-            self._retreat(_blamed(unit, run.output), Form(unit.form + 1), run.output)
+            self._fall_back(_blamed(unit, run.output), CompileMode(unit.mode + 1), run.output)
 
     def _link(self, units: Sequence[Unit], linker: Linker) -> bool:
         for module in self._modules:
             if module.extension not in self._failed and (failure := linker.link(module, units)):
                 if failure.suspects:
-                    self._retreat(failure.suspects, Form.SLIM, failure.output)
+                    self._fall_back(failure.suspects, CompileMode.SLIM, failure.output)
                 else:
                     self._give_up(module, failure.output)
                 return False
         return True
 
-    def _retreat(self, files: Iterable[File], form: Form, output: str) -> None:
-        how = "alone" if form is Form.SLIM else "the plain way"
+    def _fall_back(self, files: Iterable[File], mode: CompileMode, output: str) -> None:
+        how = "alone" if mode is CompileMode.SLIM else "the plain way"
         for file in files:
-            self._forms[file] = form
+            self._modes[file] = mode
             self._notify(Note(f"compiling {file.path.removeprefix('src/')} again, {how}"))
         self._notify(Detail("because: " + "".join(first_error(output, self._workspace)[:1])))
 

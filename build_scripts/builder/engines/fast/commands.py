@@ -8,7 +8,7 @@ from pathlib import Path
 
 from apex_build.builder.engines.fast import slim
 from apex_build.builder.engines.fast.merge import global_functions, merged_source
-from apex_build.builder.engines.fast.units import File, Form, Unit
+from apex_build.builder.engines.fast.units import CompileMode, File, Unit
 from apex_build.builder.workspace import Workspace
 from apex_build.core import process
 
@@ -45,7 +45,7 @@ class Compilers:
         return option in self._nvcc_help
 
     def file_key(self, file: File) -> str:
-        """Under this, the store remembers which form a file needed."""
+        """Under this, the store remembers which mode a file needed."""
         torch = self._workspace.interpreter.target.torch
         return self._key(file.is_cuda, torch, file.flags, file.content.digest)
 
@@ -79,11 +79,11 @@ class Compilers:
 
     def _unit_files(self, unit: Unit) -> dict[str, str]:
         written = {}
-        if unit.form is not Form.PLAIN and slim.is_possible(self._torch_include):
+        if unit.mode is not CompileMode.PLAIN and slim.is_possible(self._torch_include):
             code = "".join(file.content.text for file in unit.files)
             headers = slim.slim_headers(self._torch_include, code)
             written = {f"include/{name}": text for name, text in headers.items()}
-        if unit.form is Form.MERGED:
+        if unit.mode is CompileMode.MERGED:
             cuda = self._workspace.toolchain.cuda
             builtins = global_functions(cuda.include_dirs if cuda else ())
             members = [(file.namespace, file.module.name, file.content) for file in unit.files]
@@ -95,7 +95,7 @@ class Compilers:
     def _arguments(self, unit: Unit, *, has_stand_ins: bool) -> tuple[str, ...]:
         stand_ins = [f"-I{unit.folder}/include", "-DAT_PER_OPERATOR_HEADERS"] * has_stand_ins
         flags = _without_ccbin(unit.flags)
-        if unit.form is Form.MERGED:
+        if unit.mode is CompileMode.MERGED:
             # So that the linker can drop what belongs to the unit's other modules.
             flags += ["-Xcompiler=-ffunction-sections" if unit.is_cuda else "-ffunction-sections"]
             flags += ["-Xcompiler=-fdata-sections" if unit.is_cuda else "-fdata-sections"]
@@ -117,7 +117,7 @@ class Compilers:
 
 
 def _input(unit: Unit) -> str:
-    if unit.form is Form.MERGED:
+    if unit.mode is CompileMode.MERGED:
         return f"{unit.folder}/unit.{'cu' if unit.is_cuda else 'cpp'}"
     return unit.files[0].path
 

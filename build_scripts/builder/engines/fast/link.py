@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from apex_build.builder.engines.fast.commands import Compilers
 from apex_build.builder.engines.fast.merge import NAMESPACE_PREFIX
-from apex_build.builder.engines.fast.units import File, Form, Unit
+from apex_build.builder.engines.fast.units import CompileMode, File, Unit
 from apex_build.builder.recipe import Module
 from apex_build.builder.workspace import Workspace
 from apex_build.core import process
@@ -41,7 +41,9 @@ class Linker:
 
     def link(self, module: Module, all_units: Sequence[Unit]) -> LinkFailure | None:
         units = _in_source_order(module, all_units)
-        in_merged = [file for unit in units if unit.form is Form.MERGED for file in unit.files]
+        in_merged = [
+            file for unit in units if unit.mode is CompileMode.MERGED for file in unit.files
+        ]
         merged = {file.namespace: file for file in in_merged if file.module is module}
         symbols = self._own_symbols(units, merged) if merged else []
         if split := _split_variables(symbols):

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from apex_build.builder.engines.fast.commands import HERE, Job
-from apex_build.builder.engines.fast.units import Form
+from apex_build.builder.engines.fast.units import CompileMode
 from apex_build.builder.workspace import Workspace
 from apex_build.core import home
 from apex_build.core.errors import InputError
@@ -63,14 +63,14 @@ class ObjectStore:
             with home.replacing(stem.with_suffix(".json")) as partial:
                 partial.write_text(json.dumps({"object": _hash(built), "read": read}))
 
-    def recall_form(self, file_key: str) -> Form | None:
+    def load_mode(self, file_key: str) -> CompileMode | None:
         with suppress(OSError, KeyError, ValueError):
-            return Form[(self._folder / f"{file_key}.form").read_text()]
+            return CompileMode[(self._folder / f"{file_key}.form").read_text()]
         return None
 
-    def remember_form(self, file_key: str, form: Form) -> None:
+    def save_mode(self, file_key: str, mode: CompileMode) -> None:
         with suppress(OSError), home.replacing(self._folder / f"{file_key}.form") as partial:
-            partial.write_text(form.name)
+            partial.write_text(mode.name)
 
     def trim(self) -> None:
         """Drop the least recently used objects that do not fit the limit."""

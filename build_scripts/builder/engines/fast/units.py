@@ -17,7 +17,7 @@ MAX_FILES_PER_UNIT = 16
 _TORCH_HEADERS = ("ATen/", "torch/", "c10/")
 
 
-class Form(IntEnum):
+class CompileMode(IntEnum):
     """How a file is compiled. One that fails moves on to the next."""
 
     MERGED = 0
@@ -51,17 +51,17 @@ class File:
         return (*(flag for flag in flags if flag != "-g"), *level)
 
     @property
-    def best_form(self) -> Form:
+    def best_mode(self) -> CompileMode:
         uses_torch = any(header.startswith(_TORCH_HEADERS) for header in self.content.libraries)
         if not (uses_torch and self.content.complete):
-            return Form.PLAIN
-        return Form.MERGED if can_merge(self.content) else Form.SLIM
+            return CompileMode.PLAIN
+        return CompileMode.MERGED if can_merge(self.content) else CompileMode.SLIM
 
 
 @dataclass(frozen=True)
 class Unit:
     files: tuple[File, ...]
-    form: Form
+    mode: CompileMode
 
     @property
     def is_cuda(self) -> bool:
@@ -74,7 +74,7 @@ class Unit:
     @cached_property
     def folder(self) -> str:
         names = (file.namespace for file in self.files)
-        return f"units/{self.form.name.lower()}-{_short_hash(*names)}"
+        return f"units/{self.mode.name.lower()}-{_short_hash(*names)}"
 
     @property
     def object(self) -> str:
@@ -88,7 +88,11 @@ class Unit:
     @property
     def cost(self) -> float:
         """A rough guess in seconds, to start the slowest first and to tell the time left."""
-        headers = 50 if self.form is Form.PLAIN and self.files[0].best_form < Form.PLAIN else 15
+        headers = (
+            50
+            if self.mode is CompileMode.PLAIN and self.files[0].best_mode < CompileMode.PLAIN
+            else 15
+        )
         if not self.is_cuda:
             return headers + 3 * len(self.files)
         code = sum(2 + file.content.size / 10_000 for file in self.files)
@@ -104,15 +108,15 @@ def read_files(recipe: Recipe, root: Path) -> list[File]:
     return [read(module, path) for module in recipe.modules for path in module.sources]
 
 
-def plan_units(files: Sequence[File], forms: Mapping[File, Form], width: int) -> list[Unit]:
-    """The slowest come first. A file that changes its form leaves all other units as they were."""
+def plan_units(files: Sequence[File], modes: Mapping[File, CompileMode], width: int) -> list[Unit]:
+    """The slowest come first. A file that changes its mode leaves all other units as they were."""
     units = []
     for batch in _batches(files, width):
-        merged = tuple(file for file in batch if forms[file] is Form.MERGED)
+        merged = tuple(file for file in batch if modes[file] is CompileMode.MERGED)
         if len(merged) > 1:
-            units.append(Unit(merged, Form.MERGED))
+            units.append(Unit(merged, CompileMode.MERGED))
         alone = (file for file in batch if len(merged) == 1 or file not in merged)
-        units += [Unit((file,), max(forms[file], Form.SLIM)) for file in alone]
+        units += [Unit((file,), max(modes[file], CompileMode.SLIM)) for file in alone]
     return sorted(units, key=lambda unit: -unit.cost)
 
 
@@ -126,7 +130,7 @@ def _batches(files: Sequence[File], width: int) -> Iterator[Sequence[File]]:
 
 
 def _group_key(file: File) -> object:
-    if file.best_form is not Form.MERGED:
+    if file.best_mode is not CompileMode.MERGED:
         return file
     # A unit is linked into each of its modules, and operators must be registered only once.
     owner = file.module.name if "TORCH_LIBRARY" in file.content.text else None
