@@ -12,18 +12,26 @@ find_python() {
   return 3
 }
 
+project_state() {
+  (cd "$1" && { pwd; cat pyproject.toml; find build_scripts patcher patches -type f ! -name '*.pyc' | sort; } | cksum)
+}
+
+# is_prepared ROOT FOLDER
+is_prepared() {
+  [ "$(project_state "$1")" = "$(cat "$1/$2/installed" 2>/dev/null)" ]
+}
+
 # prepare_environment ROOT FOLDER EXTRAS [PIP OPTION ...]
 # Installs the project into ROOT/FOLDER, and again whenever its dependencies or files have changed.
 prepare_environment() {
-  local root=$1 folder=$1/$2 extras=$3 python state
+  is_prepared "$1" "$2" && return
+  local root=$1 folder=$1/$2 extras=$3 python
   shift 3
-  state=$(cd "$root" && { pwd; cat pyproject.toml; find build_scripts patcher patches -type f ! -name '*.pyc' | sort; } | cksum)
-  [ "$state" = "$(cat "$folder/installed" 2>/dev/null)" ] && return
   echo "Setting up $folder" >&2
   if ! "$folder/bin/python" -m pip --version >/dev/null 2>&1; then
     python=$(find_python)
     "$python" -m venv --clear "$folder"
   fi
   (cd "$root" && "$folder/bin/python" -m pip install --quiet --editable ".$extras" "$@") >&2
-  echo "$state" >"$folder/installed"
+  project_state "$root" >"$folder/installed"
 }

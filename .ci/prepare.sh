@@ -29,6 +29,6 @@ provide_nvcc() {
 
 install_system_packages
 # Strict mode lays the three source folders out as the one package that mypy can check.
-prepare_environment "$PWD" .venv-test "[test,lint]" --config-settings editable_mode=strict
+prepare_environment "$PWD" .venv-test "[quick-test,test,lint]" --config-settings editable_mode=strict
 export PATH=$PWD/.venv-test/bin:$PATH
 provide_nvcc

@@ -9,19 +9,31 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from apex_build.apex.diagnose import explain
-    from apex_build.apex.patching import PatchReport, patch
+    from apex_build.apex.patching import patch
     from apex_build.api import build, verify
-    from apex_build.core.errors import ApexBuildError, Finding
-    from apex_build.core.record import Check, Verdict
+    from apex_build.core.errors import ApexBuildError, Finding, InputError, UnsupportedError
+    from apex_build.core.events import Caution, Detail, Event, Note, Progress, Step
+    from apex_build.core.record import AppliedRule, Check, Verdict
+    from apex_build.patcher.report import PatchReport, RuleResult
     from apex_build.pipeline.results import BuildResult
 
 __version__ = "0.1.0"
 __all__ = [
     "ApexBuildError",
+    "AppliedRule",
     "BuildResult",
+    "Caution",
     "Check",
+    "Detail",
+    "Event",
     "Finding",
+    "InputError",
+    "Note",
     "PatchReport",
+    "Progress",
+    "RuleResult",
+    "Step",
+    "UnsupportedError",
     "Verdict",
     "build",
     "explain",
@@ -29,18 +41,15 @@ __all__ = [
     "verify",
 ]
 
-_HOMES = {
-    "api": ("build", "verify"),
-    "apex.diagnose": ("explain",),
-    "core.errors": ("ApexBuildError", "Finding"),
-    "core.record": ("Check", "Verdict"),
-    "pipeline.results": ("BuildResult",),
-    "apex.patching": ("PatchReport", "patch"),
-}
+# The modules that define them, the quickest to import first.
+_MODULES = (
+    *("core.errors", "core.events", "core.record", "patcher.report", "apex.diagnose"),
+    *("pipeline.results", "api", "apex.patching"),
+)
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
+    for module in _MODULES if name in __all__ else ():
+        if found := getattr(import_module(f"{__name__}.{module}"), name, None):
+            return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

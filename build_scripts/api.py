@@ -5,15 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from apex_build.apex.profile import APEX
+from apex_build.builder.engines import EngineName
 from apex_build.core import home
 from apex_build.core.arch import Arch
 from apex_build.core.errors import InputError, from_os_error
 from apex_build.core.events import Event, Notify, ignore
 from apex_build.core.record import Verdict
-from apex_build.core.request import EngineName, Request, ToolchainMode
+from apex_build.core.toolchain import ToolchainMode
 from apex_build.pipeline import build as pipeline
+from apex_build.pipeline.options import OPTIONS, Request
 from apex_build.pipeline.results import BuildResult
-from apex_build.pipeline.validate import parse_extensions
 from apex_build.toolchain import gpus
 from apex_build.toolchain.python.interpreter import find_interpreter
 
@@ -58,32 +60,8 @@ def build(
     on_event: Notify = ignore,
 ) -> BuildResult:
     """Get a verified apex wheel, from the cache or by building it. Raises ApexBuildError."""
-    request = Request(
-        arch=_joined(arch),
-        source=_text(source),
-        ref=ref,
-        python=_text(python),
-        torch=torch,
-        torch_index=torch_index,
-        ext=_joined(ext),
-        project=Path(project) if project else None,
-        patch_files=tuple(map(Path, _several(patches))),
-        allow_cuda_minor_mismatch=allow_cuda_minor_mismatch,
-        cuda_home=Path(cuda_home) if cuda_home else None,
-        cxx=_text(cxx),
-        toolchain=toolchain,
-        engine=engine,
-        jobs=jobs,
-        out=Path(out),
-        caches=_several(cache),
-        partition=partition,
-        install=install,
-        rebuild=rebuild,
-        cache_only=cache_only,
-        offline=offline,
-        dry_run=dry_run,
-    )
-    return pipeline.build(request, on_event)
+    given = {**locals(), "project": project or None, "cuda_home": cuda_home or None}
+    return pipeline.build(Request.parse({name: given[name] for name in OPTIONS}), on_event)
 
 
 @_named_errors()
@@ -102,37 +80,23 @@ def verify(
     if not (os.path.isfile(wheel) and os.fspath(wheel).endswith(".whl")):
         cause = f"{os.fspath(wheel)} is not a wheel file."
         raise InputError("wheel-missing", cause, "Give the path of a .whl file.")
-    archs = _gpus_to_serve(_joined(arch), on_event)
-    extensions = None if ext is None else parse_extensions(_joined(ext))
+    request = Request.parse({"python": python, "arch": arch, "ext": ext})
     return verify_wheel(
         Path(wheel),
-        find_interpreter(_text(python)),
-        archs=archs,
-        extensions=extensions,
+        APEX,
+        find_interpreter(request.python),
+        archs=_archs_to_verify(request, on_event),
+        extensions=request.ext,
         offline=offline,
         notify=on_event,
         log=home.new_log(),
     )
 
 
-def _gpus_to_serve(arch: str | None, notify: Notify) -> tuple[Arch, ...]:
-    """With none found, what a build would say about building for all of them does not apply."""
-    said: list[Event] = []
-    archs = gpus.wanted(arch, partition=None, notify=said.append).archs or ()
-    for event in said if archs else ():
+def _archs_to_verify(request: Request, notify: Notify) -> tuple[Arch, ...]:
+    """Return the architectures to verify against; stay quiet if no GPU is found."""
+    events: list[Event] = []
+    archs = gpus.resolve_archs(request.arch, partition=None, notify=events.append).archs or ()
+    for event in events if archs else ():
         notify(event)
     return archs
-
-
-def _joined(names: Names | None) -> str | None:
-    return names if names is None or isinstance(names, str) else ",".join(names) or "none"
-
-
-def _text(location: Location | None) -> str | None:
-    return None if location is None else os.fspath(location)
-
-
-def _several(locations: Location | Sequence[Location]) -> tuple[str, ...]:
-    if isinstance(locations, str | os.PathLike):
-        return (os.fspath(locations),)
-    return tuple(os.fspath(location) for location in locations)

@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from apex_build.apex.profile import APEX
 from apex_build.apex.revisions.history import Part, candidates, modules, newest_with, packages
 from apex_build.core.errors import InputError
+from apex_build.core.profile import ALL_EXTENSIONS
 
 _FLAG = re.compile(
     r"""^[^#\n]*?(?:["']--(\w+)["']\s+in\s+sys\.argv|(?:has_flag|argv\.remove)\(\s*["']--(\w+))""",
@@ -14,6 +16,16 @@ _FLAG = re.compile(
 )
 # apex reads these from sys.argv too, but they build nothing.
 _NOT_EXTENSIONS = {"parallel", "pyprof"}
+
+
+def parse_extensions(text: str) -> tuple[str, ...]:
+    """Read --ext. apex's own spellings, `--cuda_ext` and `APEX_CUDA_EXT`, are taken too."""
+    words = re.findall(r"[^\s,;]+", text.lower().replace("-", "_"))
+    names = {word.lstrip("_").removeprefix("apex_") for word in words}
+    if not names or (names & {"none", ALL_EXTENSIONS} and len(names) > 1):
+        fix = "Give names such as cpp_ext,cuda_ext, or else `all` or `none` alone."
+        raise InputError("unknown-extension", f"--ext {text!r} does not say what to build.", fix)
+    return tuple(sorted(names - {"none"}))
 
 
 def offered_extensions(tree: Path) -> tuple[str, ...]:
@@ -113,7 +125,7 @@ def _loaded_by(extension: str, tree: Path) -> Iterator[tuple[str, str]]:
 
 def _python_side(extension: str, tree: Path) -> Iterator[Path]:
     """The core has none: it stands alone, and each package that uses it has its own needs."""
-    if extension in ("cpp_ext", "cuda_ext"):
+    if extension in APEX.default_extensions:
         return
     for package in packages().values():
         # Variants that were soon dropped do not speak for the extension that they borrow.

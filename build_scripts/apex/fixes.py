@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from apex_build.apex import revisions
+from apex_build.apex.profile import APEX
 from apex_build.apex.revisions.history import candidates, modules, newest_with_all, packages
 from apex_build.core.errors import ApexBuildError
-from apex_build.core.request import CORE_EXTENSIONS
 from apex_build.core.target import Target
 
 OWN_FOLDER = "~/apex-site"
@@ -19,7 +19,7 @@ OLD_PYTHONS = {"3.6": "1.4", "3.7": "1.6"}
 
 def extensions_with(*names: str, also: Iterable[str] = ()) -> str:
     """The --ext for these modules. It keeps the core, since an install replaces all of apex."""
-    wanted = (*CORE_EXTENSIONS, *filter(None, map(revisions.extension_for, names)), *also)
+    wanted = (*APEX.default_extensions, *filter(None, map(revisions.extension_for, names)), *also)
     return ",".join(dict.fromkeys(wanted))
 
 
@@ -37,7 +37,7 @@ def _suiting(names: Sequence[str], python: str | None, torch: str) -> str | None
     target = Target(python or recent, "", "", torch, cuda=recent, cxx11_abi=False)
     needs = revisions.Needs(tuple(revisions.Import(name, "the log", 0) for name in names))
     try:
-        return revisions.choose(target, CORE_EXTENSIONS, needs).name
+        return revisions.choose(target, APEX.default_extensions, needs).name
     except ApexBuildError:
         return None
 

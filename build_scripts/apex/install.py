@@ -14,6 +14,7 @@ from apex_build.apex.revisions.history import modules
 from apex_build.core import home, process
 from apex_build.core.errors import ApexBuildError, UnsupportedError
 from apex_build.core.events import Caution, Note, Notify, ignore
+from apex_build.core.files import atomic_write
 from apex_build.core.target import Interpreter
 from apex_build.toolchain.python import build_requires
 
@@ -178,7 +179,7 @@ def _forget_eggs(site: Path, folders: set[Path]) -> None:
     lines = listing.read_text().splitlines(keepends=True) if listing.exists() else []
     kept = [line for line in lines if (site / line.strip()).resolve() not in folders]
     if kept != lines:
-        with home.replacing(listing) as partial:
+        with atomic_write(listing) as partial:
             partial.write_text("".join(kept))
 
 

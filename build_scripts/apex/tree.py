@@ -27,7 +27,7 @@ def is_apex_tree(folder: Path) -> bool:
     )
 
 
-def require_apex(folder: Path, *, installed_ok: bool = False, label: str | None = None) -> Path:
+def require_apex(folder: Path, label: str | None = None, *, installed_ok: bool = False) -> Path:
     """Return `folder` as an absolute path, or say why it is not apex.
 
     With `installed_ok`, the package itself and the site-packages that holds it pass too.

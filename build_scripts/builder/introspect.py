@@ -10,9 +10,8 @@ from packaging.version import Version
 from apex_build.builder.recipe import Module, Recipe
 from apex_build.builder.workspace import Workspace
 from apex_build.core.arch import Arch, normalise
-from apex_build.core.errors import Finding
+from apex_build.core.errors import Finding, ToolError
 from apex_build.core.toolchain import Toolchain
-from apex_build.pipeline.failures import explained
 from apex_build.toolchain.python.interpreter import ScriptError, run_script
 
 _GENERATED_CODE = re.compile(r"(?:code=|-arch[= ])\[?\"?((?:sm|compute)_\d+[af]?)")
@@ -20,10 +19,10 @@ _COMPILABLE = (".cu", ".cpp", ".cc", ".cxx")
 
 
 def driver_settings(workspace: Workspace, extensions: Sequence[str]) -> dict[str, Any]:
-    """The argument of payload/setup_driver.py."""
+    """Return the argument of resources/scripts/setup_driver.py."""
     cuda = workspace.toolchain.cuda
     return {
-        "extensions": extensions,
+        "extensions": {name: workspace.profile.extension_flag.format(name) for name in extensions},
         "built": workspace.built,
         "temp": workspace.root / "tmp",
         "links": {str(real): link for real, link in workspace.links.items()},
@@ -40,9 +39,11 @@ def describe(workspace: Workspace, extensions: Sequence[str]) -> Recipe:
         workspace, {**driver_settings(workspace, extensions), "record_commands": not unfit}
     )
     trials = answer["trials"]
-    bringer = {module: name for name in trials for module in trials[name]["modules"]}
+    owners = {module: name for name in trials for module in trials[name]["modules"]}
     modules = tuple(
-        _module(workspace, facts, bringer.get(facts["name"], "cpp_ext"))
+        _module(
+            workspace, facts, owners.get(facts["name"], workspace.profile.default_extensions[0])
+        )
         for facts in answer["modules"]
     )
     return Recipe(
@@ -83,7 +84,7 @@ def _ask(workspace: Workspace, settings: dict[str, Any]) -> Any:
             "Correct it, or choose another --ref.",
             tuple(map(workspace.relative, error.completed.tail(4))),
         )
-        raise explained(failure, error.completed.output, workspace) from error
+        raise ToolError(failure, error.completed.output) from error
 
 
 def _obstacle(answer: dict[str, Any]) -> str | None:

@@ -1,9 +1,7 @@
-"""Supplies the submodules that a Recipe's modules need, and finds what else they would lack."""
+"""Fetches the git submodules that a Recipe needs, and finds the headers that it would lack."""
 
-import re
 import shutil
-from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import urljoin
 
@@ -21,82 +19,82 @@ from apex_build.toolchain.download import install_into
 _SYSTEM_INCLUDES = ("/usr/include", "/usr/local/include")
 
 
-@dataclass(frozen=True)
-class Supplier:
-    workspace: Workspace
-    checkout: Checkout
-    offline: bool
-    notify: Notify
+def fetch_submodules(
+    recipe: Recipe, workspace: Workspace, checkout: Checkout, *, offline: bool, notify: Notify
+) -> dict[str, str]:
+    """Fill each empty submodule that is used. Return the extensions left without, with the reason.
 
-    def supply(self, recipe: Recipe) -> dict[str, str]:
-        """Return the extensions that cannot be served, each with the reason.
-
-        A failed download is an error: what lacks a part by chance must not be cached as `all`.
-        """
-        reasons: dict[str, str] = {}
-        for module in recipe.modules:
-            for lack in (*self._supply_submodules(module), *self._lacks(module)):
-                reasons.setdefault(module.extension, lack)
-        return reasons
-
-    def _supply_submodules(self, module: Module) -> Iterator[str]:
-        """Yields a reason for each that cannot be had."""
+    A failed download raises, so that a wheel that lacks a part by chance is not cached as `all`.
+    """
+    reasons: dict[str, str] = {}
+    for module in recipe.modules:
         mentions = " ".join((*module.include_dirs, *module.own_flags, *module.sources))
-        for path, url in content.submodule_paths(self.workspace.tree).items():
-            folder = self.workspace.tree / path
-            if path in mentions and not any(folder.glob("*")):
-                if fetched := self._from_git(path, url):
-                    content.copy(fetched, folder)
-                elif folder.name in table("libraries")["submodules"]:
-                    self._from_wheel(folder)
-                else:
-                    yield f"{path} is empty: run `git submodule update --init` in the source"
+        for path, url in content.submodule_paths(workspace.tree).items():
+            folder = workspace.tree / path
+            if path not in mentions or any(folder.glob("*")):
+                continue
+            if fetched := _from_git(path, url, checkout, offline, notify):
+                content.copy(fetched, folder)
+            elif folder.name in table("libraries")["submodules"]:
+                _from_wheel(folder, offline, notify, workspace.log)
+            else:
+                reason = f"{path} is empty: run `git submodule update --init` in the source"
+                reasons.setdefault(module.extension, reason)
+    return reasons
 
-    def _from_git(self, path: str, url: str) -> Path | None:
-        """Only for a source that came over git: a local one must not reach for a remote."""
-        commit = (self.checkout.submodules or {}).get(path)
-        if not (self.checkout.url and commit):
-            return None
-        relative = url.startswith(("./", "../"))
-        mirror = Mirror(urljoin(f"{self.checkout.url}/", url) if relative else url)
-        if not mirror.commit_of(commit) and not self.offline:
-            self.notify(Note(f"Fetching the submodule {path}"))
-            mirror.fetch_one(commit)
-        found = mirror.commit_of(commit)
-        return snapshot.of_commit(mirror.repository, found).tree if found else None
 
-    def _from_wheel(self, folder: Path) -> None:
-        stand_in = table("libraries")["submodules"][folder.name]
-        requirement, landmark = stand_in["requirement"], stand_in["landmark"]
+def _from_git(
+    path: str, url: str, checkout: Checkout, offline: bool, notify: Notify
+) -> Path | None:
+    """Fetch the pinned commit, but only for a source that itself came from a URL."""
+    commit = (checkout.submodules or {}).get(path)
+    if not (checkout.url and commit):
+        return None
+    mirror = Mirror(urljoin(f"{checkout.url}/", url) if url.startswith(("./", "../")) else url)
+    if not mirror.commit_of(commit) and not offline:
+        notify(Note(f"Fetching the submodule {path}"))
+        mirror.fetch_one(commit)
+    found = mirror.commit_of(commit)
+    return snapshot.of_commit(mirror.repository, found).tree if found else None
 
-        def fill(destination: Path) -> None:
-            install_into(
-                destination,
-                [requirement],
-                python="3.11",  # only its headers are used
-                offline=self.offline,
-                notify=self.notify,
-                log=self.workspace.log,
-                purpose=f"the headers of {folder.name}",
-            )
 
-        installed = home.fill_once(home.area("overlays") / requirement.replace("==", "-"), fill)
-        header = min(installed.rglob(f"include/{landmark}"))
-        self.notify(Note(f"The submodule {folder.name} is empty: using {requirement}."))
-        shutil.copytree(header.parents[landmark.count("/")], folder / "include")
+def _from_wheel(folder: Path, offline: bool, notify: Notify, log: Path) -> None:
+    """Take a submodule's headers from NVIDIA's wheel of the same library."""
+    library = table("libraries")["submodules"][folder.name]
+    requirement, landmark = library["requirement"], library["landmark"]
+    fill = partial(
+        install_into,
+        requirements=[requirement],
+        python="3.11",  # only its headers are used
+        offline=offline,
+        notify=notify,
+        log=log,
+        purpose=f"the headers of {folder.name}",
+    )
+    installed = home.fill_once(home.area("overlays") / requirement.replace("==", "-"), fill)
+    header = min(installed.rglob(f"include/{landmark}"))
+    notify(Note(f"The submodule {folder.name} is empty: using {requirement}."))
+    shutil.copytree(header.parents[landmark.count("/")], folder / "include")
 
-    def _lacks(self, module: Module) -> Iterator[str]:
-        root = self.workspace.root
-        for source in module.sources:
-            if not (root / source).is_file():
-                yield f"setup.py names {source.removeprefix('src/')}, which is not in the tree"
-                return
-        read = (flatten(root, source, module.include_dirs) for source in module.sources)
-        included = {name for file in read for name in file.libraries}
-        places = [root / folder for folder in (*module.include_dirs, *_SYSTEM_INCLUDES)]
-        major = re.sub(r"\..*", "", self.workspace.interpreter.target.cuda or "")
-        for start, need in table("libraries")["headers"].items():
-            is_needed = any(name.startswith(start) for name in included)
-            if is_needed and not any((place / need["header"]).is_file() for place in places):
-                package = need["package"].format(major=major)
-                yield f"it needs {need['header']}: install {package} beside torch"
+
+def missing_headers(recipe: Recipe, workspace: Workspace) -> dict[str, str]:
+    """Return the extensions that lack a source file or a library's header, with the reason."""
+    lacking = ((module, _missing_file(module, workspace)) for module in reversed(recipe.modules))
+    return {module.extension: reason for module, reason in lacking if reason}
+
+
+def _missing_file(module: Module, workspace: Workspace) -> str | None:
+    root = workspace.root
+    for source in module.sources:
+        if not (root / source).is_file():
+            return f"setup.py names {source.removeprefix('src/')}, which is not in the tree"
+    read = (flatten(root, source, module.include_dirs) for source in module.sources)
+    included = {name for file in read for name in file.libraries}
+    folders = [root / folder for folder in (*module.include_dirs, *_SYSTEM_INCLUDES)]
+    major = (workspace.interpreter.target.cuda or "").partition(".")[0]
+    for start, need in table("libraries")["headers"].items():
+        is_needed = any(name.startswith(start) for name in included)
+        if is_needed and not any((folder / need["header"]).is_file() for folder in folders):
+            package = need["package"].format(major=major)
+            return f"it needs {need['header']}: install {package} beside torch"
+    return None

@@ -9,64 +9,74 @@ import json
 import re
 import time
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from packaging.metadata import Metadata, RawMetadata
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from apex_build.builder.recipe import Recipe
+from apex_build.builder.workspace import Workspace
+from apex_build.core.profile import ALL_EXTENSIONS, Profile
 from apex_build.core.record import RECORD_NAME, Record
-from apex_build.core.request import ALL_EXTENSIONS
-from apex_build.core.target import Target
-from apex_build.toolchain.python.interpreter import SCRIPTS
+from apex_build.core.tables import SCRIPTS
 
-# apex imports these at module level without ever having declared them.
-_UNDECLARED = re.compile(rb"^(?:import|from) (numpy|packaging|six)\b", re.MULTILINE)
 _FIRST_ZIP_DATE = (1980, 1, 1, 0, 0, 0)
 _MAX_ARCHS_IN_NAME = 8
 
 
-def requirements(recipe: Recipe, tree: Path, target: Target) -> tuple[str, ...]:
-    """What the wheel requires. `==X.Y.*` admits the pre-releases in NVIDIA's containers."""
-    modules = [module.name.encode() for module in recipe.modules]
-    imported = set()
-    for path in (tree / "apex").rglob("*.py"):
-        code, parts = path.read_bytes(), set(path.relative_to(tree).parts)
-        is_usable = "contrib" not in parts or any(module in code for module in modules)
+def requirements(recipe: Recipe, workspace: Workspace) -> tuple[str, ...]:
+    """List the wheel's requirements. `torch==X.Y.*` admits the pre-releases of NGC containers."""
+    profile, tree, target = workspace.profile, workspace.tree, workspace.interpreter.target
+    undeclared = re.compile(
+        rf"(?m)^(?:import|from) ({'|'.join(profile.undeclared_requirements)})\b"
+    )
+    imported: set[str] = set()
+    for path in (tree / profile.name).rglob("*.py"):
+        code, parts = path.read_text("utf-8", "replace"), set(path.relative_to(tree).parts)
+        is_built = any(module.name in code for module in recipe.modules)
+        is_usable = is_built or profile.optional_subpackage not in parts
         if is_usable and not parts & {"test", "testing", "examples"}:
-            imported |= {name.decode() for name in _UNDECLARED.findall(code)}
+            imported.update(undeclared.findall(code))
     declared = {Requirement(text).name: text for text in recipe.requires}
     needed = {**{name: name for name in imported}, **declared}
     return tuple(sorted({**needed, "torch": f"torch=={target.torch_series}.*"}.values()))
 
 
 def pack(
-    built: Path, tree: Path, record: Record, *, base_version: str, requires: Sequence[str]
+    profile: Profile,
+    built: Path,
+    tree: Path,
+    record: Record,
+    *,
+    version: str,
+    requires: Sequence[str],
 ) -> Path:
-    """Write the wheel beside `built`."""
+    """Write the wheel beside `built`. `version` is the one that setup.py gives."""
     paths = (path for path in built.rglob("*") if path.is_file() and path.suffix != ".pyc")
     files = {path.relative_to(built).as_posix(): path.read_bytes() for path in paths}
     if record.modules:
-        files |= _torch_watch(files["apex/__init__.py"], record)
-    info = {f"licenses/{path.name}": path.read_bytes() for path in sorted(tree.glob("LICENSE*"))}
+        files |= _add_torch_check(profile.name, files[f"{profile.name}/__init__.py"], record)
+    licences = {path.name: path.read_bytes() for path in sorted(tree.glob("LICENSE*"))}
+    info = {f"licenses/{name}": text for name, text in licences.items()}
     info[RECORD_NAME] = json.dumps(record.to_json(), indent=2, sort_keys=True).encode()
     info["top_level.txt"] = _lines(sorted({re.split(r"[./]", name)[0] for name in files}))
-    version = _version(base_version, record, _digest({**files, **info, "": _lines(requires)}))
+    full = _version(version, record, _digest({**files, **info, "": _lines(requires)}))
     target = record.target
     tag = f"cp{target.python.replace('.', '')}-{target.abi}-{target.platform}"
-    info["METADATA"] = _metadata(version, requires, [n for n in info if n.startswith("licenses/")])
+    info["METADATA"] = _metadata(profile, full, requires, licences)
     info["WHEEL"] = _lines(
         ["Wheel-Version: 1.0", "Generator: apex-build", "Root-Is-Purelib: false", f"Tag: {tag}"]
     )
-    folder = f"apex-{version}.dist-info"
+    folder = f"{profile.name}-{full}.dist-info"
     entries = dict(sorted(files.items())) | {f"{folder}/{n}": info[n] for n in sorted(info)}
     entries[f"{folder}/RECORD"] = _hashes(entries, f"{folder}/RECORD")
-    return _write(built.parent / f"apex-{version}-{tag}.whl", entries)
+    return _write(built.parent / f"{profile.name}-{full}-{tag}.whl", entries)
 
 
 def _version(base: str, record: Record, digest: str) -> Version:
-    """The public part stays apex's own, which pip and uv prefer to PyPI's unrelated `apex`."""
+    """Describe the build in a local version. The public part stays the package's own."""
     revision, target = record.revision, record.target
     origin = [f"s{revision.digest[:8]}"]
     if revision.commit and revision.committed_at is not None:
@@ -80,27 +90,28 @@ def _version(base: str, record: Record, digest: str) -> Version:
     return Version(f"{Version(base).public}+{'.'.join(local)}")
 
 
-def _torch_watch(init: bytes, record: Record) -> dict[str, bytes]:
-    """Have `import apex` check torch's version before any extension can fail to load."""
+def _add_torch_check(package: str, init: bytes, record: Record) -> dict[str, bytes]:
+    """Make the package's import check torch's version before any extension can fail to load."""
     command = ["apex-build --install"]
     if record.revision.commit:
         command.append(f"--ref {record.revision.commit[:12]}")
     command.append(
         f"--ext {ALL_EXTENSIONS if record.all_extensions else ','.join(record.extensions)}"
     )
-    watch = (SCRIPTS / "built_for.py").read_text(encoding="utf-8")
-    watch = watch.replace("@TORCH@", record.target.torch).replace("@COMMAND@", " ".join(command))
+    check = (SCRIPTS / "built_for.py").read_text(encoding="utf-8")
+    check = check.replace("@NAME@", package)
+    check = check.replace("@TORCH@", record.target.torch).replace("@COMMAND@", " ".join(command))
     lines = init.removeprefix(b"\xef\xbb\xbf").splitlines(keepends=True)
     at = _first_free_line(init)
     before = b"".join(lines[:at])
     if before and not before.endswith(b"\n"):
         before += b"\n"
     patched = before + b"from . import _built_for\n" + b"".join(lines[at:])
-    return {"apex/_built_for.py": watch.encode(), "apex/__init__.py": patched}
+    return {f"{package}/_built_for.py": check.encode(), f"{package}/__init__.py": patched}
 
 
 def _first_free_line(code: bytes) -> int:
-    """Leading comments, a docstring and `from __future__` imports must all stay first."""
+    """Find the first line after leading comments, the docstring and `__future__` imports."""
     module = ast.parse(code)
     for number, node in enumerate(module.body):
         is_docstring = number == 0 and ast.get_docstring(module) is not None
@@ -109,17 +120,18 @@ def _first_free_line(code: bytes) -> int:
     return len(code.splitlines())
 
 
-def _metadata(version: Version, requires: Sequence[str], licences: Sequence[str]) -> bytes:
-    return _lines(
-        [
-            "Metadata-Version: 2.1",
-            "Name: apex",
-            f"Version: {version}",
-            "Summary: NVIDIA's PyTorch extensions, built by apex-build",
-            *(f"License-File: {Path(name).name}" for name in licences),
-            *(f"Requires-Dist: {requirement}" for requirement in requires),
-        ]
+def _metadata(
+    profile: Profile, version: Version, requires: Sequence[str], licences: Iterable[str]
+) -> bytes:
+    fields = RawMetadata(
+        metadata_version="2.4",
+        name=profile.name,
+        version=str(version),
+        summary=profile.summary,
+        license_files=list(licences),
+        requires_dist=list(requires),
     )
+    return Metadata.from_raw(fields, validate=True).as_rfc822().as_bytes()
 
 
 def _digest(files: Mapping[str, bytes]) -> str:

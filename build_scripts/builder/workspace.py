@@ -20,13 +20,14 @@ from pathlib import Path
 from apex_build.core import home
 from apex_build.core.arch import Arch, arch_list
 from apex_build.core.errors import UnsupportedError
+from apex_build.core.profile import Profile
 from apex_build.core.target import Interpreter
 from apex_build.core.toolchain import CudaToolkit, Toolchain
 
 SCRATCH_BYTES = 2 * 10**9
 _PLAIN = re.compile(r"[\w./+-]+", re.ASCII)
 
-# All else is dropped: APEX_*_EXT would add extensions, and CC or CFLAGS would change the code.
+# All else is dropped: some would switch on extensions, and CC or CFLAGS would change the code.
 _INHERITED = re.compile(
     r"PATH|HOME|USER|LOGNAME|LD_LIBRARY_PATH|PYTHON(PATH|HOME|USERBASE|NOUSERSITE)"
     r"|OPENBLAS_\w+|CUDA_VISIBLE_DEVICES"
@@ -39,6 +40,7 @@ _INHERITED = re.compile(
 @dataclass(frozen=True)
 class Workspace:
     root: Path
+    profile: Profile
     interpreter: Interpreter
     toolchain: Toolchain  # with paths through the links
     archs: tuple[Arch, ...]
@@ -96,6 +98,7 @@ def target_env(python_path: Sequence[Path]) -> dict[str, str]:
 
 def create_workspace(
     root: Path,
+    profile: Profile,
     interpreter: Interpreter,
     toolchain: Toolchain,
     archs: tuple[Arch, ...],
@@ -112,7 +115,6 @@ def create_workspace(
     (root / "tmp").mkdir()
     env = {
         **target_env([links.add(f"overlay{n}", path) for n, path in enumerate(overlays)]),
-        **toolchain.env,
         **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(root / "tmp")),
         **_compiler_variables(linked),
         "TORCH_CUDA_ARCH_LIST": arch_list(archs),
@@ -124,7 +126,7 @@ def create_workspace(
     (root / "bin").mkdir()
     ninja = _link(root / "bin" / _ninja().name, _ninja())
     env["PATH"] = os.pathsep.join([str(ninja.parent), env.get("PATH", os.defpath)])
-    return Workspace(root, interpreter, linked, archs, links.made, env, log)
+    return Workspace(root, profile, interpreter, linked, archs, links.made, env, log)
 
 
 class _Links:

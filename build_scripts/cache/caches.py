@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, TypeVar
 
 from apex_build.cache import entries, refs
 from apex_build.cache.entries import Entry
-from apex_build.cache.match import bucket_distance, bucket_of, differences, distance
+from apex_build.cache.match import (
+    bucket_distance,
+    bucket_of,
+    differ_only_in_rules,
+    differences,
+    distance,
+    is_same_release,
+)
 from apex_build.cache.storages.base import Storage, UnreachableError, reason
 from apex_build.cache.storages.locations import open_storages
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
@@ -24,6 +31,7 @@ _NEAREST_BUCKETS = 16
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 
 T = TypeVar("T")
+Accept = Callable[[Record], bool]
 
 
 class Caches:
@@ -41,13 +49,18 @@ class Caches:
         """With no location: those in $APEX_BUILD_CACHE, else the user's own cache."""
         return cls(open_storages(locations, offline=offline), notify)
 
-    def find(self, spec: Spec) -> Entry | None:
-        """The entry that `fetch` would try first. Its wheel is not read."""
-        return next((entry for _, entry in self._serving(spec)), None)
+    def find(self, spec: Spec, accept: Accept | None = None) -> Entry | None:
+        """Return the entry that `fetch` would try first, without reading its wheel."""
+        return next((entry for _, entry in self._serving(spec, accept)), None)
 
-    def fetch(self, spec: Spec, out: Path) -> tuple[Entry, Path] | None:
-        """Copy the best wheel that serves `spec` and is intact into the folder `out`."""
-        for storage, entry in self._serving(spec):
+    def fetch(
+        self, spec: Spec, out: Path, accept: Accept | None = None
+    ) -> tuple[Entry, Path] | None:
+        """Copy the best intact wheel that serves `spec` into the folder `out`.
+
+        If this release of apex-build made none, another release's serves if `accept` says so.
+        """
+        for storage, entry in self._serving(spec, accept):
             if self._copy(storage, entry, out / entry.filename):
                 storage.mark_used(entries.entry_path(entry))
                 if exposure := storage.exposure(entries.wheel_path(entry)):
@@ -99,13 +112,25 @@ class Caches:
         newest = self._newest_ref(url, ref)
         return newest.revision if newest else None
 
-    def _serving(self, spec: Spec) -> Iterator[tuple[Storage, Entry]]:
-        """Best first, and lazily: a hit in the first cache leaves the others alone."""
+    def _serving(self, spec: Spec, accept: Accept | None) -> Iterator[tuple[Storage, Entry]]:
+        """Yield the best first. It is lazy, so a hit in the first cache leaves the others alone."""
+        own = bucket_of(spec)
         for storage in self._storages:
-            entries = self._entries(storage, bucket_of(spec))
-            for entry in sorted(entries, key=lambda e: (distance(e.record, spec), -e.built_at)):
-                if entry not in self._unusable and not differences(entry.record, spec):
+            for entry in self._ranked(storage, [own], spec):
+                if is_same_release(entry.record, spec):
                     yield storage, entry
+        for storage in self._storages if accept else ():
+            buckets = self._read(storage, entries.buckets) or []
+            siblings = [bucket for bucket in buckets if differ_only_in_rules(bucket, own)]
+            for entry in self._ranked(storage, siblings, spec):
+                if accept and accept(entry.record):
+                    yield storage, entry
+
+    def _ranked(self, storage: Storage, buckets: Sequence[str], spec: Spec) -> list[Entry]:
+        """List the entries that serve `spec`, whichever release made them, closest first."""
+        found = (e for b in buckets for e in self._entries(storage, b) if e not in self._unusable)
+        serving = (e for e in found if not differences(e.record, spec, any_release=True))
+        return sorted(serving, key=lambda e: (distance(e.record, spec), -e.built_at))
 
     def _nearby(self, storage: Storage, spec: Spec, thorough: bool) -> list[Entry]:
         own = bucket_of(spec)

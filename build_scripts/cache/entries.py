@@ -14,7 +14,7 @@ from packaging.version import Version
 
 from apex_build.cache.document import dumps, loads
 from apex_build.cache.match import bucket_of
-from apex_build.cache.storages.base import CHUNK_SIZE, ROOT, Storage, reason
+from apex_build.cache.storages.base import BUCKET_NAME, CHUNK_SIZE, ROOT, Storage, reason
 from apex_build.core.record import Check, NewerFormatError, Record, load
 
 _WHEEL_NAME = re.compile(r"\w[\w.+!]*(-[\w.+!]+){4,5}\.whl", re.ASCII)
@@ -73,7 +73,6 @@ class Entry:
             raise ValueError(f"it is not an entry: {error!r}") from error
 
 
-BUCKET_NAME = re.compile(r"[0-9a-f]{36}")
 ENTRY_NAME = re.compile(r"\w[\w.+!]*(-[\w.+!]+)+\.json", re.ASCII)
 
 

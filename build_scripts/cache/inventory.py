@@ -10,7 +10,7 @@ from apex_build.cache import entries
 from apex_build.cache.lease import LeaseOwner, current_user
 from apex_build.cache.refs import REFS
 from apex_build.cache.scan import examine, map_over
-from apex_build.cache.storages.base import ROOT, File, Storage
+from apex_build.cache.storages.base import BUCKET_NAME, ROOT, File, Storage
 from apex_build.core import home
 
 # A lease or a partial file that is in use changes every few seconds. The rest of this is for the
@@ -37,7 +37,7 @@ class Inventory:
         self._refs: list[File] = []
         for file in storage.files(ROOT):
             folder, _, name = file.path.rpartition("/")
-            if entries.BUCKET_NAME.fullmatch(folder.removeprefix(f"{ROOT}/")):
+            if BUCKET_NAME.fullmatch(folder.removeprefix(f"{ROOT}/")):
                 self._buckets[folder][name] = file
             elif folder.startswith(f"{REFS}/"):
                 self._refs.append(file)

@@ -13,15 +13,22 @@ from apex_build.core.target import Target
 _PART_LENGTH = 6
 
 
-def differences(record: Record, spec: Spec) -> list[str]:
-    """Why `record` does not serve `spec`, one phrase each. None means a hit."""
+def differences(record: Record, spec: Spec, *, any_release: bool = False) -> list[str]:
+    """List why `record` does not serve `spec`, one phrase each. An empty list is a hit."""
+    is_foreign = not (any_release or is_same_release(record, spec))
     return [
         *_unequal(record, spec),
+        *(["is made by the rules and engine of another apex-build release"] if is_foreign else []),
         *_missing_archs(record, spec),
         *_missing_extensions(record, spec),
         *spec.runtime.shortfalls(record.needs),
         *_unwanted_tools(record, spec),
     ]
+
+
+def is_same_release(record: Record, spec: Spec) -> bool:
+    """Did the same rules, engine and wheel writer make it as would today?"""
+    return record.rules == spec.rules and record.builder in spec.builders
 
 
 def distance(record: Record, spec: Spec) -> tuple[int, ...]:
@@ -51,6 +58,11 @@ def bucket_of(build: Record | Spec) -> str:
     return "".join(digest[:_PART_LENGTH] for digest in hashes)
 
 
+def differ_only_in_rules(one: str, other: str) -> bool:
+    """Compare two bucket names, but for their second part."""
+    return one[:_PART_LENGTH] == other[:_PART_LENGTH] and one.endswith(other[2 * _PART_LENGTH :])
+
+
 def bucket_distance(one: str, other: str) -> int:
     pairs = zip(wrap(one, _PART_LENGTH), wrap(other, _PART_LENGTH), strict=True)
     return sum(a != b for a, b in pairs)
@@ -64,8 +76,6 @@ def _unequal(record: Record, spec: Spec) -> Iterator[str]:
     built, wanted = record.target, spec.target
     if record.revision.digest != spec.revision.digest:
         yield f"is built from {_source(record.revision)}, not {_source(spec.revision)}"
-    if record.rules != spec.rules:
-        yield "is patched by another version of apex-build's rules"
     if record.user_patches != spec.user_patches:
         yield f"has {_patches(record.user_patches)}, not {_patches(spec.user_patches)}"
     if (built.python, built.abi) != (wanted.python, wanted.abi):

@@ -2,15 +2,16 @@
 
 import argparse
 
-from apex_build.cli.options import add_build_options, request_from
+from apex_build.cli.flags import add_build_options, option_values
 from apex_build.cli.outcome import Commands, Outcome
 from apex_build.core.events import Notify, Step
+from apex_build.pipeline.options import Request
 
 
 def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     summary = "get all that a build needs, so that it then works with --offline"
     parser = commands.add_parser("download", parents=[common], help=summary, description=summary)
-    add_build_options(parser, without=("--install", "--rebuild", "--cache-only", "--dry-run"))
+    add_build_options(parser, without=("install", "rebuild", "cache_only", "dry_run"))
     parser.set_defaults(run=run)
 
 
@@ -18,6 +19,6 @@ def run(args: argparse.Namespace, notify: Notify) -> Outcome:
     from apex_build.core import home
     from apex_build.pipeline import build as pipeline
 
-    result = pipeline.download(request_from(args), notify)
+    result = pipeline.download(Request.parse(option_values(args)), notify)
     notify(Step("done", f"All is in {home.root()}. The same build now works with --offline."))
     return Outcome(result.to_json())

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from apex_build.cli.options import GROUPS, add_build_options, request_from
+from apex_build.cli.flags import add_build_options, option_values
 from apex_build.cli.outcome import Commands, Outcome, render_finding, table
 from apex_build.core.errors import InputError
 from apex_build.core.events import Notify
+from apex_build.pipeline.options import OPTIONS
 
 if TYPE_CHECKING:
     from apex_build.pipeline.matrix import Cell, CellResult
 
-_OPTIONS = {option.flag: option for options in GROUPS.values() for option in options}
 _SETTINGS = ("source", "jobs", "out", "cache")  # a flag for these overrides the file
-_SWITCHES = ("--rebuild", "--offline", "--dry-run")
+_SWITCHES = ("rebuild", "offline", "dry_run")
 
 
 def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
@@ -31,8 +31,7 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     slurm.add_argument("--partition", dest="queue", metavar="NAME", help="where the jobs run")
     slurm.add_argument("--time", type=_time, metavar="LIMIT", help="of each job: 90, 2:00:00")
     slurm.add_argument("--mem", type=_size, dest="memory", metavar="SIZE", help="of each job: 16G")
-    kept = {*(f"--{key}" for key in _SETTINGS), *_SWITCHES}
-    add_build_options(parser, without=tuple(_OPTIONS.keys() - kept))
+    add_build_options(parser, without=OPTIONS.keys() - {*_SETTINGS, *_SWITCHES})
     parser.set_defaults(run=run)
 
 
@@ -46,7 +45,7 @@ def run(args: argparse.Namespace, notify: Notify) -> Outcome:
     cells = _cells(args, notify)
     if args.emit:
         return _job_list(matrix.dry_run_cells(cells, notify), notify)
-    if cells[0].base.dry_run:
+    if cells[0].base.get("dry_run"):
         return _summary(matrix.dry_run_cells(cells, notify))
     if args.executor == "slurm":
         return _summary(matrix.build_on_slurm(cells, resources, notify))
@@ -57,17 +56,10 @@ def _cells(args: argparse.Namespace, notify: Notify) -> "list[Cell]":
     """A flag counts first, then the file, then an APEX_BUILD_* variable."""
     from apex_build.pipeline import matrix
 
-    fields = [o.field for flag, o in _OPTIONS.items() if flag not in ("--install", "--cache-only")]
-    base = request_from(argparse.Namespace(**{name: getattr(args, name, None) for name in fields}))
-    given = {key: getattr(args, _OPTIONS[f"--{key}"].field) for key in _SETTINGS}
-    flags = {key: _plain(value) for key, value in given.items() if value is not None}
+    base = option_values(args, OPTIONS.keys() - {"install", "cache_only"})
+    given = {key: value for key in _SETTINGS if (value := getattr(args, key)) is not None}
+    flags = {key: tuple(value) if key == "cache" else value for key, value in given.items()}
     return matrix.expand(matrix.read(args.file), base, flags, notify)
-
-
-def _plain(value: Path | list[str] | str | int) -> tuple[str, ...] | str | int:
-    if isinstance(value, list):
-        return tuple(value)
-    return str(value) if isinstance(value, Path) else value
 
 
 def _job_list(reports: "Sequence[CellResult]", notify: Notify) -> Outcome:

@@ -2,18 +2,18 @@
 
 import argparse
 from dataclasses import replace
-from pathlib import Path
 
 from apex_build.cli.build import report
-from apex_build.cli.options import add_build_options, request_from
+from apex_build.cli.flags import add_build_options, option_values
 from apex_build.cli.outcome import Commands, Outcome
 from apex_build.core.events import Notify
+from apex_build.pipeline.options import Request
 
 
 def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     summary = "run the whole pipeline on a small sample tree that is laid out like apex"
     parser = commands.add_parser("selftest", parents=[common], help=summary, description=summary)
-    add_build_options(parser, without=("--source", "--ref", "--for", "--install"))
+    add_build_options(parser, without=("source", "ref", "project", "install"))
     parser.set_defaults(run=run)
 
 
@@ -21,6 +21,6 @@ def run(args: argparse.Namespace, notify: Notify) -> Outcome:
     from apex_build.pipeline.selftest import selftest
 
     # Not in dist itself, where `pip install dist/*.whl` would take the sample for apex.
-    result = selftest(request_from(args, out=Path("dist/selftest")), notify)
+    result = selftest(Request.parse({"out": "dist/selftest", **option_values(args)}), notify)
     failed = any(check.status == "failed" for check in result.checks)
     return replace(report(result, notify), status=int(failed))

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from apex_build.cli.build import check_lines
-from apex_build.cli.options import request_from
+from apex_build.cli.flags import option_values
 from apex_build.cli.outcome import Commands, Outcome
 from apex_build.core.events import Notify
 
@@ -24,14 +24,6 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, notify: Notify) -> Outcome:
     from apex_build.api import verify
 
-    asked = request_from(args)
-    verdict = verify(
-        args.wheel,
-        python=asked.python,
-        arch=asked.arch,
-        ext=asked.ext,
-        offline=asked.offline,
-        on_event=notify,
-    )
+    verdict = verify(args.wheel, **option_values(args), on_event=notify)
     data = {"wheel": str(args.wheel), "checks": [asdict(check) for check in verdict.checks]}
     return Outcome(data, "\n".join(check_lines(verdict.checks)), status=int(not verdict.ok))

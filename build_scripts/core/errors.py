@@ -47,8 +47,16 @@ class UnsupportedError(ApexBuildError):
     exit_status = 3
 
 
+class ToolError(ApexBuildError):
+    """setup.py or a compiler failed. The pipeline looks for the root cause in its `output`."""
+
+    def __init__(self, finding: Finding, output: str) -> None:
+        super().__init__(finding.id, finding.cause, finding.fix, finding.evidence)
+        self.output = output
+
+
 def from_any_error(error: Exception, how_to_repeat: str) -> ApexBuildError:
-    """For the places where every failure ends. One that has no name is a bug."""
+    """Convert any exception to an ApexBuildError. One that no step expected is our bug."""
     if isinstance(error, ApexBuildError):
         return error
     if isinstance(error, OSError):

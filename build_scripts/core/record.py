@@ -27,6 +27,7 @@ class Check:
 @dataclass(frozen=True)
 class Verdict:
     checks: tuple[Check, ...]
+    failed_import: str | None = None  # the first module that raised when it was imported
 
     @property
     def ok(self) -> bool:
@@ -54,7 +55,7 @@ class BuiltModule:
 
 @dataclass(frozen=True)
 class Record:
-    """It holds no path or time of the build, so that equal builds give equal wheels."""
+    """How a wheel was built. It has no path or time, so that equal builds give equal wheels."""
 
     target: Target
     revision: Revision
@@ -72,6 +73,9 @@ class Record:
     nvcc: str | None  # "13.0.88"
     cxx: str | None  # "gcc 12.2.0"
     cuda_check_relaxed: bool
+    # Early records have neither.
+    builder: str | None = None  # digest of the code that compiled and packed it
+    patched: str | None = None  # digest of the tree after the rules and --patch
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -1,4 +1,4 @@
-"""Reads TOML: the tables in data/, for what no tool on the machine can be asked."""
+"""Reads TOML: the tables in resources/, for facts that no tool on the machine can tell."""
 
 import sys
 from functools import cache
@@ -10,12 +10,13 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-__all__ = ["DATA", "SAMPLE", "table", "tomllib"]
+__all__ = ["SAMPLE", "SCRIPTS", "table", "tomllib"]
 
-DATA = Path(__file__).parents[1] / "resources"
-SAMPLE = DATA / "sample"
+_RESOURCES = Path(__file__).parents[1] / "resources"
+SAMPLE = _RESOURCES / "sample"
+SCRIPTS = _RESOURCES / "scripts"
 
 
 @cache
 def table(name: str) -> dict[str, Any]:
-    return tomllib.loads((DATA / f"{name}.toml").read_text(encoding="utf-8"))
+    return tomllib.loads((_RESOURCES / f"{name}.toml").read_text(encoding="utf-8"))

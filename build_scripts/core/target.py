@@ -20,9 +20,8 @@ class Target:
     torch_commit: str | None = None
     hip: str | None = None
 
-    @property
-    def python_version(self) -> Version:
-        return Version(self.python)
+    def __str__(self) -> str:
+        return f"torch {self.torch} on Python {self.python}"
 
     @property
     def torch_release(self) -> Version:

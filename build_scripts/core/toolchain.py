@@ -1,10 +1,23 @@
 """The compilers of a build."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from apex_build.core.arch import Arch
+
+ToolchainMode = Literal["auto", "system", "managed"]
+
+
+@dataclass(frozen=True)
+class CompilerOptions:
+    """The build options that steer the choice of compilers, under the same names."""
+
+    toolchain: ToolchainMode = "auto"
+    cuda_home: Path | None = None
+    cxx: str | None = None
+    allow_cuda_minor_mismatch: bool = False
+    offline: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,4 +51,3 @@ class Toolchain:
     cxx: HostCompiler | None = None
     cuda: CudaToolkit | None = None
     link_flags: tuple[str, ...] = ()
-    env: dict[str, str] = field(default_factory=dict)  # what these compilers need to run

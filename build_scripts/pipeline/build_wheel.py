@@ -1,94 +1,87 @@
-"""From a prepared workspace to a wheel that has passed its checks."""
+"""Compiles, packs, verifies and stores the wheel."""
 
-from dataclasses import dataclass
+import shutil
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from apex_build.apex import revisions
-from apex_build.builder.engines import fast, reference
+from apex_build.apex.profile import APEX
+from apex_build.builder.engines import EngineName, fast, reference
 from apex_build.builder.recipe import Recipe
 from apex_build.builder.verification.checks import verify_wheel
 from apex_build.builder.verification.elf import runtime_needs
-from apex_build.builder.verification.execution import failed_import
 from apex_build.builder.verification.unpacked import extension_modules
 from apex_build.builder.wheel_writer import pack, requirements
-from apex_build.builder.workspace import Workspace
-from apex_build.core.errors import ApexBuildError, Finding, UnsupportedError
+from apex_build.cache import Caches
+from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, Note, Notify, Step
+from apex_build.core.files import atomic_write
+from apex_build.core.profile import ALL_EXTENSIONS
 from apex_build.core.record import BuiltModule, Check, Record, Verdict
-from apex_build.core.request import ALL_EXTENSIONS, EngineName
 from apex_build.core.text import counted
-from apex_build.pipeline.failures import explained
-from apex_build.pipeline.plan import Plan
-from apex_build.pipeline.prepare import Prepared, leave_out
+from apex_build.pipeline import identity, results
+from apex_build.pipeline.failures import diagnosing, verification_error
+from apex_build.pipeline.prepare import Prepared
+from apex_build.pipeline.results import BuildResult
 
 
 @dataclass(frozen=True)
-class Product:
-    wheel: Path  # still in the workspace
+class Wheel:
+    path: Path  # still in the workspace
     record: Record
     checks: tuple[Check, ...]
     compiler_runs: int
 
 
-def produce(plan: Plan, prepared: Prepared, notify: Notify) -> Product:
-    workspace = prepared.workspace
-    engine = _choose_engine(plan, prepared.recipe, notify)
-    recipe, runs = _compile(engine, plan, prepared, notify)
+def build_wheel(prepared: Prepared, notify: Notify) -> Wheel:
+    """With `--ext all`, pack again without each optional extension that fails to import."""
+    plan, workspace = prepared.plan, prepared.workspace
+    engine = _choose_engine(plan.resolved.request.engine, prepared.recipe, notify)
+    with diagnosing(workspace):
+        recipe, runs = _compile(engine, prepared, notify)
     while True:
         notify(Step("pack", "Packing the wheel"))
-        record = _record(plan, prepared, recipe, engine)
-        requires = requirements(recipe, workspace.tree, record.target)
-        wheel = pack(
-            workspace.built, workspace.tree, record, base_version=recipe.version, requires=requires
+        record = _record(prepared, recipe, engine)
+        requires = requirements(recipe, workspace)
+        path = pack(
+            APEX, workspace.built, workspace.tree, record, version=recipe.version, requires=requires
         )
-        verdict = _verify(wheel, record, plan, workspace, notify)
+        notify(Step("verify", "Verifying it"))
+        verdict = verify_wheel(
+            path,
+            APEX,
+            plan.interpreter,
+            archs=plan.archs,
+            extensions=record.extensions,
+            offline=plan.resolved.request.offline,
+            notify=notify,
+            log=workspace.log,
+        )
         if verdict.ok:
             break
-        if not (unfit := _unimportable(verdict, recipe, plan)):
-            raise _rejection(verdict, workspace)
-        recipe = _discard(recipe, unfit, plan, workspace)
+        unimportable = _unimportable(verdict, recipe)
+        if not unimportable.keys() & plan.extensions.optional:
+            raise verification_error(verdict, workspace)
+        recipe = _discard(unimportable, recipe, prepared)
     for name, reason in recipe.left_out.items():
         notify(Caution(f"Left out {name}: {reason}"))
-    return Product(wheel, record, verdict.checks, runs)
+    return Wheel(path, record, verdict.checks, runs)
 
 
-def _verify(
-    wheel: Path, record: Record, plan: Plan, workspace: Workspace, notify: Notify
-) -> Verdict:
-    notify(Step("verify", "Verifying it"))
-    return verify_wheel(
-        wheel,
-        plan.interpreter,
-        archs=plan.archs,
-        extensions=record.extensions,
-        offline=plan.request.offline,
-        notify=notify,
-        log=workspace.log,
-    )
+def store_wheel(wheel: Wheel, prepared: Prepared, caches: Caches, notify: Notify) -> BuildResult:
+    """Copy the wheel to --out and into the cache."""
+    resolved = prepared.plan.resolved
+    copy = resolved.request.out_folder / wheel.path.name
+    notify(Step("store", "Caching it"))
+    try:
+        with atomic_write(copy) as partial:
+            shutil.copyfile(wheel.path, partial)
+    finally:  # if --out has filled up, the wheel is not lost with it
+        caches.store(wheel.path, wheel.record, wheel.checks)
+    result = results.recorded(resolved, wheel.record, wheel.checks)
+    return replace(result, wheel=copy, compiled=wheel.compiler_runs, log=prepared.workspace.log)
 
 
-def _unimportable(verdict: Verdict, recipe: Recipe, plan: Plan) -> dict[str, str]:
-    """The extension that failed to import, with the reason, if `all` may leave it out."""
-    owners = {module.name: module.extension for module in recipe.modules}
-    for check in verdict.failed:
-        if name := failed_import(check):
-            extension = owners.get(name) or revisions.extension_for(name) or ""
-            if extension in plan.optional and extension in recipe.extensions:
-                return {extension: f"it does not work with this torch: {check.detail}"}
-    return {}
-
-
-def _discard(recipe: Recipe, reasons: dict[str, str], plan: Plan, workspace: Workspace) -> Recipe:
-    remaining = leave_out(recipe, reasons, plan)
-    files = extension_modules(workspace.built)
-    for module in set(recipe.modules) - set(remaining.modules):
-        if module.name in files:
-            files[module.name].unlink()
-    return remaining
-
-
-def _choose_engine(plan: Plan, recipe: Recipe, notify: Notify) -> EngineName:
-    asked = plan.request.engine
+def _choose_engine(asked: EngineName | None, recipe: Recipe, notify: Notify) -> EngineName:
     if recipe.reference_only and asked == "fast":
         cause = f"The fast engine cannot build this: {recipe.reference_only}."
         raise UnsupportedError("engine-unavailable", cause, "Leave out --engine.")
@@ -98,10 +91,9 @@ def _choose_engine(plan: Plan, recipe: Recipe, notify: Notify) -> EngineName:
     return asked or "fast"
 
 
-def _compile(
-    engine: EngineName, plan: Plan, prepared: Prepared, notify: Notify
-) -> tuple[Recipe, int]:
-    recipe, workspace = prepared.recipe, prepared.workspace
+def _compile(engine: EngineName, prepared: Prepared, notify: Notify) -> tuple[Recipe, int]:
+    """Return what was compiled, and the number of compiler runs."""
+    plan, recipe, workspace = prepared.plan, prepared.recipe, prepared.workspace
     if recipe.modules:
         files = sum(len(module.sources) for module in recipe.modules)
         what = f"{counted(len(recipe.modules), 'module')} from {counted(files, 'file')}"
@@ -109,16 +101,37 @@ def _compile(
         notify(Note(f"log: {workspace.log}"))
     if engine == "reference":
         return recipe, reference.compile_recipe(recipe, workspace, plan.jobs, notify).runs
-    compiled = fast.compile_recipe(recipe, workspace, plan.jobs, notify, plan.optional)
-    return _discard(recipe, compiled.failed, plan, workspace), compiled.runs
+    compiled = fast.compile_recipe(recipe, workspace, plan.jobs, notify, plan.extensions.optional)
+    return _discard(compiled.failed, recipe, prepared), compiled.runs
 
 
-def _record(plan: Plan, prepared: Prepared, recipe: Recipe, engine: EngineName) -> Record:
-    spec, workspace = plan.spec, prepared.workspace
+def _unimportable(verdict: Verdict, recipe: Recipe) -> dict[str, str]:
+    """Return the extension whose module failed to import, with the reason."""
+    name = verdict.failed_import or ""
+    owners = {module.name: module.extension for module in recipe.modules}
+    extension = owners.get(name) or APEX.extension_for(name)
+    if not extension or extension not in recipe.extensions:
+        return {}
+    detail = next(check.detail for check in verdict.failed if check.name == "imports")
+    return {extension: f"it does not work with this torch: {detail}"}
+
+
+def _discard(reasons: dict[str, str], recipe: Recipe, prepared: Prepared) -> Recipe:
+    """Leave these extensions out, and delete their compiled modules."""
+    remaining = prepared.plan.extensions.leave_out(recipe, reasons)
+    files = extension_modules(prepared.workspace.built)
+    for module in set(recipe.modules) - set(remaining.modules):
+        if module.name in files:
+            files[module.name].unlink()
+    return remaining
+
+
+def _record(prepared: Prepared, recipe: Recipe, engine: EngineName) -> Record:
+    plan, workspace, spec = prepared.plan, prepared.workspace, prepared.plan.resolved.spec
     cxx, cuda = workspace.toolchain.cxx, workspace.toolchain.cuda
     return Record(
-        target=spec.target,
-        revision=plan.checkout.revision,
+        target=plan.interpreter.target,
+        revision=plan.resolved.source.check_out().revision,
         rules=spec.rules,
         patches=prepared.rules,
         user_patches=spec.user_patches,
@@ -135,16 +148,6 @@ def _record(plan: Plan, prepared: Prepared, recipe: Recipe, engine: EngineName) 
         nvcc=cuda.version if cuda else None,
         cxx=f"{cxx.family} {cxx.version}" if cxx else None,
         cuda_check_relaxed=plan.relaxes_cuda_check,
+        builder=identity.builder_digest(fast_engine=engine == "fast" and bool(recipe.modules)),
+        patched=prepared.patched,
     )
-
-
-def _rejection(verdict: Verdict, workspace: Workspace) -> ApexBuildError:
-    evidence = tuple(f"{check.name}: {check.detail}" for check in verdict.failed)
-    failure = Finding(
-        "verification-failed",
-        "The wheel failed its checks, so it was not kept.",
-        "Correct it (--patch FILE applies a diff), or try another --ref or --engine reference.",
-        evidence,
-    )
-    # An undefined symbol usually means that torch has changed since the build, but not this soon.
-    return explained(failure, "\n".join(evidence), workspace, ruled_out=["abi-mismatch"])

@@ -1,54 +1,60 @@
-"""Refuses what cannot work without starting on it: for a dry run, or before torch is downloaded."""
+"""Refuses what cannot work, before torch or a compiler is downloaded for it."""
 
 from packaging.version import Version
 
-from apex_build.core.errors import InputError
-from apex_build.core.events import ignore
+from apex_build.apex import revisions
+from apex_build.apex.install import require_writable
+from apex_build.core.errors import UnsupportedError
+from apex_build.core.events import Caution, Notify, ignore
 from apex_build.core.tables import table
-from apex_build.core.target import Target
-from apex_build.pipeline.plan import require_suitable_revision
+from apex_build.pipeline.extensions import Extensions, select_extensions
+from apex_build.pipeline.prepare import try_patching
 from apex_build.pipeline.resolve import Resolved
-from apex_build.toolchain import compilers, gpus
+from apex_build.toolchain import gpus
 from apex_build.toolchain.compilers.bounds import tabled_archs
-from apex_build.toolchain.python.torch_release import wanted_torch
+from apex_build.toolchain.compilers.selection import require_toolkit
 
 
-def require_possible(resolved: Resolved) -> None:
-    """By our tables. What they do not know is left for the real environment to tell."""
-    request, target = resolved.request, resolved.spec.target
-    if not wanted_torch(request).index:
-        _require_release(target)
-    require_suitable_revision(resolved, resolved.source.check_out(), ignore)
-    if resolved.wanted and target.cuda:
-        if not (request.cuda_home or request.allow_cuda_minor_mismatch):
-            _require_archs(resolved.wanted, target.cuda)
-        compilers.require_toolkit(request, target.cuda)
+def preflight(resolved: Resolved, notify: Notify) -> Extensions:
+    """Run the checks, and return the extensions to build."""
+    request, interpreter = resolved.request, resolved.interpreter
+    if request.install and interpreter and not request.dry_run:
+        require_writable(interpreter)
+    if resolved.environment and not interpreter:
+        resolved.environment.require_released()
+        _check_predicted_cuda(resolved)
+    extensions = select_extensions(resolved.spec, resolved.source.check_out().tree, notify)
+    check_revision(resolved, notify)
+    # Any other build applies them next, with nothing to wait for in between.
+    if resolved.patches and (request.dry_run or not interpreter):
+        try_patching(resolved, relax_cuda_check=request.allow_cuda_minor_mismatch)
+    return extensions
 
 
-def rehearse_patches(resolved: Resolved) -> None:
-    if resolved.patches:
-        from apex_build.builder.workspace import scratch
-        from apex_build.pipeline.prepare import patch_copy
+def check_revision(resolved: Resolved, notify: Notify) -> None:
+    """Refuse a revision that is known not to suit the target.
 
-        checkout, relax = resolved.source.check_out(), resolved.request.allow_cuda_minor_mismatch
-        with scratch() as root:
-            patch_copy(checkout, resolved.patches, root / "src", relax, ignore)
-
-
-def _require_release(target: Target) -> None:
-    span = table("torch")["series"].get(target.torch_series, {}).get("pythons")
-    if span and not Version(span[0]) <= Version(target.python) <= Version(span[1]):
-        raise InputError(
-            "torch-unavailable",
-            f"torch {target.torch_series} was released for Python {span[0]} to {span[1]}, "
-            f"not {target.python}.",
-            "Choose another Python or torch.",
-        )
+    A working tree or a --patch may hold a repair, so those get only a warning.
+    """
+    spec = resolved.spec
+    try:
+        revisions.check(resolved.source.check_out().revision, spec.target, spec.extensions)
+    except UnsupportedError as error:
+        if spec.revision.ref and not resolved.patches:
+            raise
+        found = error.finding
+        notify(Caution(f"{found.cause} Unless you repaired that, expect a failure. {found.fix}"))
 
 
-def _require_archs(wanted: gpus.ArchRequest, cuda: str) -> None:
-    if Version(cuda) <= max(map(Version, table("compilers")["cuda"])):  # a later one may have more
+def _check_predicted_cuda(resolved: Resolved) -> None:
+    """Check by our tables that an nvcc for this torch can be had, and has the architectures."""
+    request, cuda = resolved.request, resolved.spec.target.cuda
+    if not (resolved.archs and cuda):
+        return
+    is_tabled = Version(cuda) <= max(map(Version, table("compilers")["cuda"]))
+    if is_tabled and not (request.cuda_home or request.allow_cuda_minor_mismatch):
         archs = tabled_archs(cuda)
         gpus.select_archs(
-            wanted, nvcc_archs=archs, nvcc_version=cuda, torch_archs=(), notify=ignore
+            resolved.archs, nvcc_archs=archs, nvcc_version=cuda, torch_archs=(), notify=ignore
         )
+    require_toolkit(request.compiler_options, cuda)

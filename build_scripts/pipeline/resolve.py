@@ -1,128 +1,103 @@
-"""Turns a Request into a Spec. This is all that a cache hit runs, so it imports nothing heavy."""
+"""Turns a Request into a Spec. A cache hit runs this too, so it imports nothing heavy."""
 
-import hashlib
-import importlib.util
 import sys
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from apex_build.apex import revisions
+from apex_build.apex.profile import APEX
 from apex_build.cache import Caches
-from apex_build.core import home
-from apex_build.core.events import Caution, Note, Notify
-from apex_build.core.request import ALL_EXTENSIONS, Request
+from apex_build.core.events import Notify
 from apex_build.core.spec import Spec
 from apex_build.core.target import Interpreter, Target
-from apex_build.pipeline.validate import (
-    named_extensions,
-    parse_extensions,
-    require_cuda_torch,
-    require_valid,
-)
+from apex_build.pipeline import extensions, identity
+from apex_build.pipeline.options import Request
 from apex_build.source import user_patches
-from apex_build.source.locate import Source, locate
+from apex_build.source.locate import Locator, Source
 from apex_build.source.user_patches import UserPatch
-from apex_build.toolchain import compilers, gpus
-from apex_build.toolchain.python import environments
+from apex_build.toolchain import gpus
+from apex_build.toolchain.python.environments import Environment
 from apex_build.toolchain.python.interpreter import find_interpreter, runtime_of
+from apex_build.toolchain.python.torch_release import torch_release
 
 
 @dataclass(frozen=True)
 class Resolved:
+    """The Spec, and what was found on the way to it."""
+
     request: Request
     spec: Spec
     source: Source
-    interpreter: Interpreter | None  # None with --torch, until its environment is needed
-    wanted: gpus.ArchRequest | None  # None when no extension has kernels
     patches: tuple[UserPatch, ...]
+    archs: gpus.ArchRequest | None  # None when no extension has kernels
+    environment: Environment | None  # with --torch
+    interpreter: Interpreter | None  # None while that environment has not been downloaded
 
 
-def resolve(request: Request, caches: Caches, notify: Notify) -> Resolved:
-    require_valid(request)
-    extensions, named = parse_extensions(request.ext), named_extensions(request)
-    patches = tuple(map(user_patches.read, request.patch_files))
-    target, interpreter = _target(request, notify)
-    needs = _scan(request.project) if request.project else None
-    require_cuda_torch(target, named)
-    source = locate(request, lambda: revisions.choose(target, named, needs), caches, notify)
-    if needs:
-        extensions = _for_project(needs, source, request, target, notify)
-    wanted = None
-    if target.cuda and set(extensions) - {"cpp_ext"}:
-        wanted = gpus.wanted(request.arch, partition=request.partition, notify=notify)
-    nvcc, cxx = compilers.identify(request) if extensions else (None, None)
+def managed_environment(request: Request) -> Environment | None:
+    """Describe the environment that --torch asks for, without creating it."""
+    if not request.torch:
+        return None
+    return Environment.of(torch_release(request.torch, request.torch_index), request.python)
+
+
+def resolve(
+    request: Request, environment: Environment | None, caches: Caches, notify: Notify
+) -> Resolved:
+    patches = tuple(map(user_patches.read, request.patches))
+    target, interpreter = _find_target(request, environment, notify)
+    needs = _scan_project(request.project) if request.project else None
+    named = extensions.named_extensions(request)
+    extensions.require_supported(named, target)
+    locator = Locator(APEX, caches, notify, offline=request.offline, cache_only=request.cache_only)
+    source = locator.locate(
+        request.source, request.ref, lambda: revisions.choose(target, named, needs)
+    )
+    names = extensions.requested_extensions(request, needs, source, target, notify)
+    archs = None
+    if target.cuda and extensions.with_kernels(names):
+        archs = gpus.resolve_archs(request.arch, partition=request.partition, notify=notify)
+    nvcc, cxx = _named_compilers(request) if names else (None, None)
     spec = Spec(
         target=target,
         runtime=interpreter.runtime if interpreter else runtime_of(Path(sys.executable)),
         revision=source.revision,
-        rules=rules_digest(),
+        rules=identity.rules_digest(),
+        builders=identity.builder_digests(),
         user_patches=tuple(patch.digest for patch in patches),
-        extensions=extensions,
-        archs=wanted.archs if wanted else (),
-        archs_detected=bool(wanted and wanted.detected),
+        extensions=names,
+        archs=archs.archs if archs else (),
+        archs_detected=bool(archs and archs.detected),
         allow_cuda_minor_mismatch=request.allow_cuda_minor_mismatch,
         engine=request.engine,
-        nvcc=nvcc if wanted else None,
+        nvcc=nvcc if archs else None,
         cxx=cxx,
     )
-    return Resolved(request, spec, source, interpreter, wanted, patches)
+    return Resolved(request, spec, source, patches, archs, environment, interpreter)
 
 
-@cache
-def rules_digest() -> str:
-    """Of the rules' source, which is read and not imported: libcst takes long to load."""
-    total = hashlib.sha256()
-    for package in ("apex_build.patcher", "apex_build.patches"):
-        spec = importlib.util.find_spec(package)
-        assert spec and spec.origin
-        for path in sorted(Path(spec.origin).parent.glob("*.py"), key=lambda path: path.name):
-            total.update(path.read_bytes().replace(b"\r\n", b"\n"))
-    return total.hexdigest()
-
-
-def managed_interpreter(request: Request, notify: Notify) -> Interpreter:
-    return find_interpreter(str(environments.provide(request, notify=notify, log=home.new_log())))
-
-
-def _target(request: Request, notify: Notify) -> tuple[Target, Interpreter | None]:
-    if not request.torch:
+def _find_target(
+    request: Request, environment: Environment | None, notify: Notify
+) -> tuple[Target, Interpreter | None]:
+    """Probe the target. Predict it where that spares a cache hit the download of torch."""
+    if not environment:
         interpreter = find_interpreter(request.python)
-    elif expected := environments.predicted_target(request):
-        return expected, None
+    elif environment.predicted_target and not environment.is_ready:
+        return environment.predicted_target, None
     else:
-        interpreter = managed_interpreter(request, notify)
+        interpreter = environment.provide(offline=request.offline, notify=notify)
     return interpreter.target, interpreter
 
 
-def _scan(project: Path) -> revisions.Needs:
+def _scan_project(project: Path) -> revisions.Needs:
     from apex_build.apex.project import scan
 
     return scan(project)
 
 
-def _for_project(
-    needs: revisions.Needs, source: Source, request: Request, target: Target, notify: Notify
-) -> tuple[str, ...]:
-    """--ext adds to what the imports call for, except that `none` means none."""
-    from apex_build.apex.project import extensions_for
+def _named_compilers(request: Request) -> tuple[str | None, str | None]:
+    if request.cuda_home is None and request.cxx is None:
+        return None, None
+    from apex_build.toolchain.compilers.selection import identify
 
-    tree = source.check_out().tree
-    selection = extensions_for(needs, tree)
-    also = parse_extensions(request.ext) if request.ext else ()
-    without: dict[str, str] = {}
-    if request.ext and not also:
-        without = dict.fromkeys(selection.extensions, "--ext is none")
-    elif not target.cuda:
-        if not request.ext:
-            required = extensions_for(revisions.Needs(needs.required), tree)
-            require_cuda_torch(target, required.extensions)
-        without = dict.fromkeys(set(selection.extensions) - {"cpp_ext"}, "this torch has no CUDA")
-    for name, reason in zip(selection.extensions, selection.reasons, strict=True):
-        notify(
-            Caution(f"Not built, as {without[name]}: {reason}") if name in without else Note(reason)
-        )
-    for unmet in (*selection.unmet_optional, *selection.flawed, *needs.unread):
-        notify(Caution(unmet))
-    chosen = {*also, *selection.extensions} - without.keys()
-    return also if also == (ALL_EXTENSIONS,) else tuple(sorted(chosen))
+    return identify(request.compiler_options)

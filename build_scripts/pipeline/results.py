@@ -1,17 +1,23 @@
 """What `build` returns, and how it is filled in at each point where a build can stop."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from apex_build.cache import Entry
-from apex_build.core.events import Event, Notify, Step
+from apex_build.apex.profile import APEX
+from apex_build.cache import Caches, Entry
+from apex_build.core.events import Caution, Event, Notify, Step
 from apex_build.core.record import AppliedRule, Check, Record
-from apex_build.core.request import Request
-from apex_build.pipeline.plan import Plan
+from apex_build.pipeline.extensions import Extensions
+from apex_build.pipeline.options import Request
 from apex_build.pipeline.resolve import Resolved
-from apex_build.pipeline.validate import parse_extensions
+from apex_build.toolchain.python.environments import Environment
+
+if TYPE_CHECKING:
+    from apex_build.pipeline.plan import Plan
+    from apex_build.pipeline.prepare import Prepared
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class BuildResult:
     left_out: dict[str, str] = field(default_factory=dict)
     patches: tuple[AppliedRule, ...] = ()
     checks: tuple[Check, ...] = ()
-    plan: tuple[str, ...] = ()  # a dry run's account of what a build would do
+    plan: tuple[str, ...] = ()  # a dry run's description of what a build would do
     seconds: dict[str, float] = field(default_factory=dict)  # by step
     log: Path | None = None
 
@@ -41,30 +47,8 @@ class BuildResult:
         return {**asdict(self), **{key: path and str(path) for key, path in paths.items()}}
 
 
-def requested(resolved: Resolved) -> BuildResult:
-    spec = resolved.spec
-    return BuildResult(
-        wheel=None,
-        cache="miss",
-        arch=tuple(map(str, spec.archs or ())),
-        arch_source=resolved.wanted.source if resolved.wanted else None,
-        ref=spec.revision.ref,
-        commit=spec.revision.commit,
-        ext=spec.extensions,
-        python=spec.target.python,
-        torch=spec.target.torch,
-        engine=spec.engine,
-    )
-
-
-def planned(resolved: Resolved, plan: Plan) -> BuildResult:
-    archs, commit = tuple(map(str, plan.archs)), plan.checkout.revision.commit
-    result = replace(requested(resolved), arch=archs, commit=commit)
-    return replace(result, ext=plan.extensions, left_out=plan.left_out)
-
-
-def unforeseeable(request: Request, download: str) -> BuildResult:
-    """The dry run for a torch of which nothing is known before it is downloaded."""
+def before_resolving(request: Request, environment: Environment) -> BuildResult:
+    """Report a dry run for a --torch of which nothing is known until it is downloaded."""
     later = "the rest: known once that is there, as after `apex-build download`"
     return BuildResult(
         wheel=None,
@@ -73,16 +57,55 @@ def unforeseeable(request: Request, download: str) -> BuildResult:
         arch_source=None,
         ref=request.ref,
         commit=None,
-        ext=parse_extensions(request.ext),
+        ext=APEX.default_extensions if request.ext is None else request.ext,
         python=request.python or "",
-        torch=request.torch or "",
-        plan=(f"to download: {download}", later),
+        torch=str(request.torch),
+        plan=(f"to download: {environment.download}", later),
+    )
+
+
+def before_planning(resolved: Resolved, extensions: Extensions, miss: Sequence[str]) -> BuildResult:
+    """Report a dry run for a --torch that is predicted, but not downloaded."""
+    assert resolved.environment
+    lines = (
+        *_heading(resolved, "miss.", *miss),
+        f"to download: {resolved.environment.download}",
+        "compilers: chosen once this torch's environment is set up",
+    )
+    return replace(_requested(resolved), ext=extensions.names, plan=lines)
+
+
+def after_planning(plan: "Plan", miss: Sequence[str]) -> BuildResult:
+    """Report any other dry run that misses the cache."""
+    return replace(
+        _requested(plan.resolved),
+        arch=tuple(map(str, plan.archs)),
+        commit=plan.resolved.source.check_out().revision.commit,
+        ext=plan.extensions.names,
+        left_out=plan.extensions.left_out,
+        plan=(*_heading(plan.resolved, "miss.", *miss), *plan.summary(), *plan.passed_over),
+    )
+
+
+def after_preparing(prepared: "Prepared", caches: Caches, notify: Notify) -> BuildResult:
+    """Report a `download`."""
+    for name, reason in prepared.recipe.left_out.items():
+        notify(Caution(f"The build will leave out {name}: {reason}"))
+    return replace(
+        after_planning(prepared.plan, ()),
+        cache="hit" if caches.find(prepared.plan.resolved.spec) else "miss",
+        ext=prepared.recipe.extensions,
+        left_out=prepared.recipe.left_out,
+        patches=prepared.rules,
+        plan=(),
+        log=prepared.workspace.log,
     )
 
 
 def recorded(resolved: Resolved, record: Record, checks: tuple[Check, ...]) -> BuildResult:
+    """Report a wheel by its record."""
     return replace(
-        requested(resolved),
+        _requested(resolved),
         arch=tuple(map(str, record.archs)),
         commit=resolved.spec.revision.commit or record.revision.commit,
         ext=record.extensions,
@@ -94,12 +117,40 @@ def recorded(resolved: Resolved, record: Record, checks: tuple[Check, ...]) -> B
 
 
 def cached(resolved: Resolved, entry: Entry) -> BuildResult:
+    """Report a cache hit. A dry run gets no wheel, only a line that names it."""
     checks = (replace(c, detail=f"{c.detail} (recorded at build time)") for c in entry.checks)
-    return replace(recorded(resolved, entry.record, tuple(checks)), cache="hit")
+    result = replace(recorded(resolved, entry.record, tuple(checks)), cache="hit")
+    if resolved.request.dry_run:
+        return replace(
+            result, plan=_heading(resolved, f"hit, {entry.filename} in {entry.location}")
+        )
+    return replace(result, wheel=resolved.request.out_folder / entry.filename)
 
 
-class Clock:
-    """Passes events on, and times each step by them."""
+def _requested(resolved: Resolved) -> BuildResult:
+    spec = resolved.spec
+    return BuildResult(
+        wheel=None,
+        cache="miss",
+        arch=tuple(map(str, spec.archs or ())),
+        arch_source=resolved.archs.source if resolved.archs else None,
+        ref=spec.revision.ref,
+        commit=spec.revision.commit,
+        ext=spec.extensions,
+        python=spec.target.python,
+        torch=spec.target.torch,
+        engine=spec.engine,
+    )
+
+
+def _heading(resolved: Resolved, *cache: str) -> tuple[str, ...]:
+    spec, interpreter = resolved.spec, resolved.interpreter
+    where = f" ({interpreter.executable})" if interpreter else ""
+    return f"target: {spec.target}{where}", f"source: {spec.revision}", f"cache: {' '.join(cache)}"
+
+
+class StepTimer:
+    """Forwards events, and measures the time from each Step to the next."""
 
     def __init__(self, notify: Notify) -> None:
         self._notify = notify

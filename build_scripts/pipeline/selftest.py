@@ -2,37 +2,36 @@
 
 from dataclasses import replace
 
+from apex_build.apex.profile import APEX
 from apex_build.builder.verification.checks import verify_wheel
 from apex_build.core import home
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Note, Notify, Step
-from apex_build.core.request import Request
 from apex_build.core.tables import SAMPLE
-from apex_build.pipeline import build as pipeline
-from apex_build.pipeline.resolve import managed_interpreter
+from apex_build.pipeline.build import build
+from apex_build.pipeline.options import Request
+from apex_build.pipeline.resolve import managed_environment
 from apex_build.pipeline.results import BuildResult
-from apex_build.toolchain.python import torch_release
 from apex_build.toolchain.python.interpreter import find_interpreter
+from apex_build.toolchain.python.torch_release import DEFAULT_TORCH
 
 
 def selftest(request: Request, notify: Notify) -> BuildResult:
     request = replace(request, source=str(SAMPLE))
     if not request.torch and not request.python and not _has_torch():
-        request = replace(request, torch=torch_release.DEFAULT_TORCH)
+        request = replace(request, torch=DEFAULT_TORCH)
         notify(Note(f"No torch was found, so this tests with torch {request.torch}."))
-    result = pipeline.build(request, notify)
+    result = build(request, notify)
     if result.cache == "miss" or not result.wheel:
         return result
     # The checks that were recorded with a cached wheel say nothing about this machine.
     notify(Step("verify", "Verifying it here"))
+    if environment := managed_environment(request):
+        interpreter = environment.provide(offline=request.offline, notify=notify)
+    else:
+        interpreter = find_interpreter(request.python)
     verdict = verify_wheel(
-        result.wheel,
-        managed_interpreter(request, notify) if request.torch else find_interpreter(request.python),
-        archs=(),
-        extensions=None,
-        offline=request.offline,
-        notify=notify,
-        log=home.new_log(),
+        result.wheel, APEX, interpreter, offline=request.offline, notify=notify, log=home.new_log()
     )
     return replace(result, checks=verdict.checks)
 

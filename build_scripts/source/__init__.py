@@ -1,1 +1,1 @@
-"""Where apex comes from: a folder, an archive or a git URL. The user's files are only read."""
+"""Where the source tree comes from: a folder, archive or git URL. It is only ever read."""

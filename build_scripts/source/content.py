@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from apex_build.cache.storages.base import ROOT as CACHE_ROOT
+from apex_build.cache.storages.folder import is_cache_folder
 from apex_build.core import home
 from apex_build.core.errors import InputError
 
@@ -57,7 +57,7 @@ def require_within_limits(count: int, size: int, label: str) -> None:
         raise InputError(
             "source-too-large",
             f"{label} holds more than {MAX_FILES:,} files or {MAX_BYTES // 10**9} GB.",
-            "apex is a hundredth of that: move other data out of it, or name a commit with --ref.",
+            "Move other data out of it, or name a commit with --ref.",
         )
 
 
@@ -82,7 +82,7 @@ def _digest(contents: Iterable[tuple[str, bytes]], submodules: Mapping[str, str]
 
 def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     real = folder.resolve()
-    if real in above or (above and _has_another_use(real, above[0])):
+    if real in above or (above and _has_another_use(real)):
         return
     for path in folder.iterdir():
         if path.is_dir():
@@ -92,14 +92,13 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
             yield path
 
 
-def _has_another_use(folder: Path, tree: Path) -> bool:
-    """CI keeps environments and caches inside the checkout, and they change with each run."""
-    signs = _OTHER_USES
-    if not any(folder.is_relative_to(tree / name) for name in ("apex", "csrc")):
-        if folder == home.root().resolve():
-            return True
-        signs += (CACHE_ROOT,)
-    return any((folder / sign).exists() for sign in signs)
+def _has_another_use(folder: Path) -> bool:
+    """Is this an environment or a cache? CI keeps them in the checkout, and they keep changing."""
+    return (
+        any((folder / marker).exists() for marker in _OTHER_USES)
+        or folder == home.root().resolve()
+        or is_cache_folder(folder)
+    )
 
 
 def _is_source(name: str, *, at_top: bool) -> bool:

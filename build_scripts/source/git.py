@@ -31,11 +31,12 @@ def looks_like_commit(ref: str) -> bool:
     return bool(re.fullmatch(r"[0-9a-f]{7,64}", ref))
 
 
-def require_plain_ref(ref: str) -> None:
+def parse_ref(ref: str) -> str:
     if not ref or ref.startswith("-") or re.search(r"[\s:\x00-\x1f]|\.\.", ref):
         raise InputError(
             "unknown-ref", f"{ref!r} cannot be a ref.", "Name a tag, branch or commit."
         )
+    return ref
 
 
 @dataclass(frozen=True)

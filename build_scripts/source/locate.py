@@ -5,20 +5,18 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
-from apex_build.apex.revisions import ChosenRevision
-from apex_build.apex.revisions.history import UPSTREAM
-from apex_build.apex.tree import is_apex_tree, require_apex
 from apex_build.cache import Caches
 from apex_build.core.errors import ApexBuildError, InputError
 from apex_build.core.events import Note, Notify
-from apex_build.core.request import Request
-from apex_build.core.spec import Revision
+from apex_build.core.profile import Profile
+from apex_build.core.spec import ChosenRevision, Revision
 from apex_build.core.tables import SAMPLE
 from apex_build.core.text import redact
 from apex_build.source import content, snapshot
-from apex_build.source.git import RemoteUnavailableError, Repository, require_plain_ref
+from apex_build.source.git import RemoteUnavailableError, Repository
 from apex_build.source.remote import Remote
 from apex_build.source.snapshot import Snapshot
 
@@ -50,75 +48,107 @@ class Source:
     name: tuple[str, str] | None = None
 
 
-def locate(
-    request: Request, choose: Callable[[], ChosenRevision], caches: Caches, notify: Notify
-) -> Source:
-    """`choose` is asked for a revision when a URL comes without --ref."""
-    if request.ref is not None:
-        require_plain_ref(request.ref)
-    text = request.source if request.source is not None else _default_source()
-    if _URL.fullmatch(url := text.removeprefix("git+")):
-        remote = Remote(url, caches, request, notify)
-        return _from_url(remote, request.ref, choose, notify)
-    path = Path(os.path.expanduser(text))
-    if text and os.path.isdir(path):
-        if request.ref:
-            return _from_repository(path, request.ref, caches, notify)
-        return _from_folder(path)
-    if os.path.isfile(path):
-        return _from_archive(path, request.ref)
-    raise InputError(
-        "source-missing",
-        f"--source {redact(text)!r} is no folder, archive or git URL.",
-        "Check the path. A URL starts with https://, ssh://, file:// or git@.",
-    )
+@dataclass(frozen=True)
+class Locator:
+    profile: Profile
+    caches: Caches
+    notify: Notify
+    offline: bool
+    cache_only: bool
 
+    def locate(
+        self, source: str | None, ref: str | None, choose: Callable[[], ChosenRevision]
+    ) -> Source:
+        """Find --source at --ref. `choose` is asked for a revision if a URL comes without one."""
+        if source is None:
+            source = "." if self.profile.is_tree(Path.cwd()) else self.profile.upstream
+        if _URL.fullmatch(url := source.removeprefix("git+")):
+            return self._from_url(url, ref, choose)
+        path = Path(os.path.expanduser(source))
+        if source and os.path.isdir(path):
+            return self._from_repository(path, ref) if ref else self._from_folder(path)
+        if os.path.isfile(path):
+            return self._from_archive(path, ref)
+        raise InputError(
+            "source-missing",
+            f"--source {redact(source)!r} is no folder, archive or git URL.",
+            "Check the path. A URL starts with https://, ssh://, file:// or git@.",
+        )
 
-def _default_source() -> str:
-    return "." if is_apex_tree(Path.cwd()) else UPSTREAM
+    def _from_folder(self, folder: Path) -> Source:
+        tree = self.profile.require_tree(folder, str(folder))
+        revision = Revision(content.digest(tree), "folder")
 
+        def check_out() -> Checkout:
+            # A selftest's wheel has the real package's name, and must not pass for it.
+            sample = f"apex-build's sample, not {self.profile.name}"
+            origin = sample if revision.digest == content.digest(SAMPLE) else revision.origin
+            return Checkout(_with_head(replace(revision, origin=origin), tree), tree)
 
-def _from_folder(folder: Path) -> Source:
-    tree = require_apex(folder)
-    revision = Revision(content.digest(tree), "folder")
-    return Source(revision, lambda: Checkout(_with_head(_labelled(revision), tree), tree))
+        return Source(revision, cache(check_out))
 
+    def _from_repository(self, folder: Path, ref: str) -> Source:
+        name, check_out = (folder.resolve().as_uri(), ref), cache(lambda: self._export(folder, ref))
+        try:
+            return Source(check_out().revision, check_out, name)
+        except RemoteUnavailableError:
+            if not (known := self.caches.load_ref(*name)):
+                raise
+        self.notify(
+            Note(f"There is no git here, so {ref} means what it did when it was last built.")
+        )
+        return Source(known, check_out)
 
-def _labelled(revision: Revision) -> Revision:
-    """A selftest's wheel is named apex too, and must not pass for it in a cache or an index."""
-    is_sample = revision.digest == content.digest(SAMPLE)
-    return replace(revision, origin="apex-build's sample, not apex") if is_sample else revision
+    def _export(self, folder: Path, ref: str) -> Checkout:
+        if not (repository := Repository.of(folder.resolve())):
+            cause = f"--ref needs a git repository, and {folder} is none."
+            raise InputError("unknown-ref", cause, "Leave out --ref to build the folder as it is.")
+        if not (commit := repository.commit_of(ref)):
+            raise _absent_ref(repository, ref, folder)
+        unpacked = snapshot.of_commit(repository, commit)
+        revision = Revision(unpacked.digest, "folder", ref, commit, unpacked.committed_at)
+        return self._checkout(revision, unpacked, f"{folder} at {ref}")
+
+    def _from_archive(self, archive: Path, ref: str | None) -> Source:
+        if ref:
+            raise InputError("unknown-ref", "An archive has no history.", "Leave out --ref.")
+        unpacked = snapshot.of_archive(archive)
+        checkout = self._checkout(Revision(unpacked.digest, "archive"), unpacked, str(archive))
+        return Source(checkout.revision, lambda: checkout)
+
+    def _from_url(self, url: str, ref: str | None, choose: Callable[[], ChosenRevision]) -> Source:
+        remote = Remote(url, self.profile, self.caches, self.notify, self.offline, self.cache_only)
+        if _ARCHIVE.fullmatch(remote.origin):
+            cause = f"{remote.origin} is an archive, and a URL must be a git repository's."
+            raise InputError("source-missing", cause, "Download it, and give --source the file.")
+        chosen = None if ref else choose()
+        identified = remote.identify([chosen.ref, "HEAD"] if chosen else [ref or ""])
+        revision = identified.revision
+        name = None if identified.outdated else (remote.origin, revision.ref or "")
+        if chosen and revision.commit == chosen.ref:
+            self.notify(Note(f"Using {chosen.name}: {chosen.reason}. --ref chooses another."))
+            revision = replace(revision, ref=chosen.name)
+        elif chosen:
+            unknown = f"no known revision of {self.profile.name} is in this repository"
+            self.notify(Note(f"Using the default branch: {unknown}."))
+
+        def check_out() -> Checkout:
+            unpacked = remote.check_out(revision.commit or "")
+            return replace(self._checkout(revision, unpacked, remote.origin), url=url)
+
+        return Source(revision, cache(check_out), name)
+
+    def _checkout(self, revision: Revision, unpacked: Snapshot, label: str) -> Checkout:
+        tree = self.profile.require_tree(unpacked.tree, label)
+        return Checkout(revision, tree, submodules=unpacked.submodules)
 
 
 def _with_head(revision: Revision, tree: Path) -> Revision:
-    """The commit is for the record alone, so a folder builds without git too."""
+    """Add the checked-out commit, if git can tell it. It serves only the record."""
     with suppress(RemoteUnavailableError):
         if (repository := Repository.of(tree)) and (commit := repository.commit_of("HEAD")):
             return replace(revision, commit=commit, committed_at=repository.committed_at(commit))
     return revision
-
-
-def _from_repository(folder: Path, ref: str, caches: Caches, notify: Notify) -> Source:
-    name = folder.resolve().as_uri(), ref
-    try:
-        checkout = _export(folder, ref)
-    except RemoteUnavailableError:
-        if not (known := caches.load_ref(*name)):
-            raise
-        notify(Note(f"There is no git here, so {ref} means what it did when it was last built."))
-        return Source(known, lambda: _export(folder, ref))
-    return Source(checkout.revision, lambda: checkout, name)
-
-
-def _export(folder: Path, ref: str) -> Checkout:
-    if not (repository := Repository.of(folder.resolve())):
-        cause = f"--ref needs a git repository, and {folder} is none."
-        raise InputError("unknown-ref", cause, "Leave out --ref to build the folder as it is.")
-    if not (commit := repository.commit_of(ref)):
-        raise _absent_ref(repository, ref, folder)
-    unpacked = snapshot.of_commit(repository, commit)
-    revision = Revision(unpacked.digest, "folder", ref, commit, unpacked.committed_at)
-    return _checkout(revision, unpacked, f"{folder} at {ref}")
 
 
 def _absent_ref(repository: Repository, ref: str, folder: Path) -> InputError:
@@ -130,43 +160,3 @@ def _absent_ref(repository: Repository, ref: str, folder: Path) -> InputError:
         )
     advice = "`git tag` there lists its tags, and `git fetch --tags` gets those that it lacks."
     return repository.unknown_ref(ref, str(folder), advice)
-
-
-def _from_archive(archive: Path, ref: str | None) -> Source:
-    if ref:
-        raise InputError("unknown-ref", "An archive has no history.", "Leave out --ref.")
-    unpacked = snapshot.of_archive(archive)
-    checkout = _checkout(Revision(unpacked.digest, "archive"), unpacked, str(archive))
-    return Source(checkout.revision, lambda: checkout)
-
-
-def _from_url(
-    remote: Remote, ref: str | None, choose: Callable[[], ChosenRevision], notify: Notify
-) -> Source:
-    if _ARCHIVE.fullmatch(remote.origin):
-        cause = f"{remote.origin} is an archive, and a URL must be a git repository's."
-        raise InputError("source-missing", cause, "Download it, and give --source the file.")
-    chosen = None if ref else choose()
-    identified = remote.identify([chosen.ref, "HEAD"] if chosen else [ref or ""])
-    found = identified.revision
-    revision = _explained(found, chosen, notify) if chosen else found
-
-    def check_out() -> Checkout:
-        unpacked = remote.check_out(revision.commit or "")
-        return replace(_checkout(revision, unpacked, remote.origin), url=remote.url)
-
-    name = None if identified.outdated else (remote.origin, found.ref or "")
-    return Source(revision, check_out, name)
-
-
-def _explained(revision: Revision, chosen: ChosenRevision, notify: Notify) -> Revision:
-    if revision.commit != chosen.ref:
-        notify(Note("Using the default branch: no known revision of apex is in this repository."))
-        return revision
-    notify(Note(f"Using {chosen.name}: {chosen.reason}. --ref chooses another."))
-    return replace(revision, ref=chosen.name)
-
-
-def _checkout(revision: Revision, unpacked: Snapshot, label: str) -> Checkout:
-    tree = require_apex(unpacked.tree, label=label)
-    return Checkout(revision, tree, submodules=unpacked.submodules)

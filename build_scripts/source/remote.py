@@ -8,9 +8,8 @@ from itertools import product
 from apex_build.cache import Caches
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, Note, Notify, Step
-from apex_build.core.request import Request
+from apex_build.core.profile import Profile
 from apex_build.core.spec import Revision
-from apex_build.core.tables import table
 from apex_build.core.text import redact
 from apex_build.source import snapshot
 from apex_build.source.git import Mirror, RemoteUnavailableError, looks_like_commit
@@ -26,9 +25,11 @@ class Identified:
 @dataclass(frozen=True)
 class Remote:
     url: str
+    profile: Profile
     caches: Caches
-    request: Request
     notify: Notify
+    offline: bool
+    cache_only: bool
 
     @property
     def origin(self) -> str:
@@ -55,12 +56,12 @@ class Remote:
         mirror = Mirror(self.url)
         if commit := mirror.fixed_commit_of(refs[0]):
             return refs[0], commit
-        if self.request.offline or self.request.cache_only:
+        if self.offline or self.cache_only:
             fix = "Run `apex-build download` with the same options where there is a network."
             cause = f"{refs[0]} of {self.origin} has not been downloaded, and this run may not."
             raise RemoteUnavailableError("offline", cause, fix)
         self.notify(Step("source", f"Fetching {self.origin}"))
-        is_whole = mirror.update(_in_full(refs[0]))
+        is_whole = mirror.update(self._unabbreviated(refs[0]))
         if not is_whole:
             text = f"{self.origin} gave only part of its history. The next fetch asks again."
             self.notify(Caution(text))
@@ -83,7 +84,7 @@ class Remote:
     def _last_known(self, refs: Sequence[str], error: RemoteUnavailableError) -> Revision:
         """What has a cached wheel comes first, unless --offline asks for what was downloaded."""
         memories = [self._recalled, self._mirrored]
-        if self.request.offline and not self.request.cache_only:
+        if self.offline and not self.cache_only:
             memories.reverse()
         for ref, memory in product(refs, memories):
             if known := memory(ref):
@@ -102,10 +103,7 @@ class Remote:
                 return self._revision(ref, commit)
         return None
 
-
-def _in_full(ref: str) -> str:
-    """A server finds a commit only by its whole hash, and our own advice abbreviates them."""
-    known: list[str] = [row["commit"] for row in table("revisions")["commits"].values()]
-    return next(
-        (commit for commit in known if looks_like_commit(ref) and commit.startswith(ref)), ref
-    )
+    def _unabbreviated(self, ref: str) -> str:
+        """Expand a known commit. Servers need the whole hash, and our own advice shortens it."""
+        known = self.profile.known_commits() if looks_like_commit(ref) else ()
+        return next((commit for commit in known if commit.startswith(ref)), ref)

@@ -10,6 +10,8 @@ import shlex
 import subprocess
 from dataclasses import dataclass
 
+from apex_build.toolchain.gpus import parse_arch_option, resolve_archs
+
 
 @dataclass(frozen=True)
 class FakeGpu:
@@ -114,3 +116,8 @@ def _made(folder):
 
 def _first_in(variable, folder):
     return {variable: os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))}
+
+
+def wanted(text, **options):
+    """What `--arch text` resolves to; None is no --arch."""
+    return resolve_archs(None if text is None else parse_arch_option(text), **options)

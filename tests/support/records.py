@@ -29,6 +29,7 @@ def make_spec(arch="9.0", **changes):
         runtime=Runtime("2.36", "3.4.30", "1.3.13"),
         revision=REVISION,
         rules="b" * 64,
+        builders=("d" * 64,),
         user_patches=(),
         extensions=("cpp_ext", "cuda_ext"),
         archs=None if arch is None else archs(arch),
@@ -55,6 +56,7 @@ def make_record(arch="9.0", **changes):
         nvcc="13.0.88",
         cxx="gcc 12.2.0",
         cuda_check_relaxed=False,
+        builder="d" * 64,
     )
     return replace(record, **changes)
 

@@ -1,4 +1,4 @@
-"""Running rules on snippets, and the examples in tests/patches/examples."""
+"""Running rules on snippets, and the examples in tests/unit/patches/examples."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from apex_build.patcher.tree import rewrite
 from apex_build.patches import rules
 
 RULES = {rule.name: rule for rule in rules()}
-EXAMPLES_FOLDER = Path(__file__).parents[1] / "patches" / "examples"
+EXAMPLES_FOLDER = Path(__file__).parents[1] / "unit/patches/examples"
 
 
 def path_for(name):

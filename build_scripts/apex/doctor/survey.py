@@ -12,13 +12,14 @@ from apex_build.apex.doctor.layout import Layout, find_layout
 from apex_build.builder.verification.fatbin import DeviceCode, device_code
 from apex_build.core.errors import ApexBuildError, Finding, UnsupportedError
 from apex_build.core.events import Notify, Step
-from apex_build.core.request import Request
 from apex_build.core.target import Interpreter
-from apex_build.core.toolchain import HostCompiler
-from apex_build.toolchain import compilers, gpus
+from apex_build.core.toolchain import CompilerOptions, HostCompiler
+from apex_build.toolchain import gpus
 from apex_build.toolchain.compilers.choice import CompilerChoice
 from apex_build.toolchain.compilers.discovery import Unusable
-from apex_build.toolchain.compilers.toolkits import Toolkit
+from apex_build.toolchain.compilers.host import find_compilers
+from apex_build.toolchain.compilers.selection import choose
+from apex_build.toolchain.compilers.toolkits import Toolkit, find_toolkits
 from apex_build.toolchain.python.interpreter import find_interpreter, pythons_to_try
 
 
@@ -76,8 +77,8 @@ def take_survey(python: str | None, seconds: float, notify: Notify) -> Survey:
         device_code=_device_code(layout),
         driver=gpus.driver_version(),
         gpus=gpus.visible_gpus(),
-        toolkits=tuple(compilers.find_toolkits(interpreter)),
-        compilers=tuple(compilers.find_compilers(interpreter)),
+        toolkits=tuple(find_toolkits(interpreter)),
+        compilers=tuple(find_compilers(interpreter)),
         build=_build(interpreter),
     )
 
@@ -101,6 +102,6 @@ def _build(interpreter: Interpreter | None) -> CompilerChoice | Finding | None:
     if not interpreter or not interpreter.target.cuda:
         return None
     try:
-        return compilers.choose(Request(), interpreter, cuda=True)
+        return choose(CompilerOptions(), interpreter, cuda=True)
     except ApexBuildError as error:
         return error.finding

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from apex_build.apex.extensions import names_module, offered_extensions
+from apex_build.apex.profile import APEX
 from apex_build.apex.revisions import Import, Needs
 from apex_build.apex.revisions.history import newest_with, newest_with_all, parts_of
 from apex_build.core.errors import InputError
-from apex_build.core.request import CORE_EXTENSIONS
 
 _REMOVED = {
     "apex.amp": "amp-removed",
@@ -48,7 +48,7 @@ def extensions_for(needs: Needs, tree: Path) -> Selection:
 def _extensions(name: str) -> Iterator[str]:
     """A bare `import apex` says nothing of its purpose, so it gets what a default build has."""
     if name == "apex":
-        yield from CORE_EXTENSIONS
+        yield from APEX.default_extensions
     yield from {part.ext for part in parts_of(name) if part.ext}
 
 

@@ -1,10 +1,9 @@
 """What is known of apex's history: which revision suits a target, and what each has."""
 
-from apex_build.apex.revisions.choice import ChosenRevision, Import, Needs, check, choose
+from apex_build.apex.revisions.choice import Import, Needs, check, choose
 from apex_build.apex.revisions.history import extension_for, newest_with
 
 __all__ = [
-    "ChosenRevision",
     "Import",
     "Needs",
     "check",

@@ -14,8 +14,8 @@ from apex_build.apex.revisions.history import (
     parts_of,
 )
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
-from apex_build.core.request import ALL_EXTENSIONS
-from apex_build.core.spec import Revision
+from apex_build.core.profile import ALL_EXTENSIONS
+from apex_build.core.spec import ChosenRevision, Revision
 from apex_build.core.target import Target
 
 
@@ -47,13 +47,6 @@ class Needs:
 _UPSTREAM = re.compile(r"(.*[/@])?github\.com[/:]NVIDIA/apex(\.git)?/?", re.IGNORECASE)
 # A commit on a side branch is dated later than the code that it holds: upstream, by up to 227 days.
 _BRANCH_LAG = timedelta(days=240)
-
-
-@dataclass(frozen=True)
-class ChosenRevision:
-    ref: str  # a full commit
-    name: str
-    reason: str
 
 
 @dataclass(frozen=True)

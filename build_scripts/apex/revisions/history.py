@@ -1,4 +1,4 @@
-"""data/revisions.toml, as typed values."""
+"""resources/revisions.toml, as typed values."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -108,6 +108,10 @@ def broken_bound(date: datetime, target: Target, extensions: Collection[str]) ->
     """What keeps a commit of that date from working."""
     bounds = (Bound(**row) for row in table("revisions")["bounds"])
     return next((b for b in bounds if b.since <= date and b.excludes(target, extensions)), None)
+
+
+def known_commits() -> list[str]:
+    return [row["commit"] for row in table("revisions")["commits"].values()]
 
 
 def known_commit(commit: str | None) -> tuple[str, datetime] | None:

@@ -1,6 +1,9 @@
 """Two ways to turn a Recipe into the workspace's `built` folder."""
 
 from dataclasses import dataclass, field
+from typing import Literal
+
+EngineName = Literal["fast", "reference"]
 
 
 @dataclass(frozen=True)

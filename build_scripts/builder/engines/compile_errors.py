@@ -3,8 +3,7 @@
 import re
 
 from apex_build.builder.workspace import Workspace
-from apex_build.core.errors import ApexBuildError, Finding, UnsupportedError
-from apex_build.pipeline.failures import explained
+from apex_build.core.errors import ApexBuildError, Finding, ToolError, UnsupportedError
 
 _ERROR = re.compile(
     r"^\S.*?(?::\d+(?::\d+)?|\(\d+(?:,\d+)?\)) ?: (?:fatal |catastrophic )?error\b.*"
@@ -34,10 +33,10 @@ def _as_in_tree(line: str, workspace: Workspace) -> str:
     return re.sub(r"(?<![\w/.-])(/proc/self/cwd/)?src[/\\]", "", workspace.relative(line))[:400]
 
 
-def compile_error(output: str, workspace: Workspace) -> ApexBuildError:
+def compile_error(output: str, workspace: Workspace, *, killed: bool = False) -> ApexBuildError:
     evidence = first_error(output, workspace)
     log = f"The whole log: {workspace.log}"
-    if was_killed(output):
+    if killed or was_killed(output):
         return UnsupportedError(
             "out-of-memory",
             "The compiler was killed even when it ran alone, most likely for lack of memory.",
@@ -48,5 +47,4 @@ def compile_error(output: str, workspace: Workspace) -> ApexBuildError:
         fix = f"Set TMPDIR to a folder with more room. {log}"
         return UnsupportedError("disk-full", "The disk filled up while compiling.", fix, evidence)
     fix = "Correct that file (--patch FILE applies a diff), or choose another --ref."
-    failure = Finding("compile-failed", "Compiling failed.", fix, evidence)
-    return explained(failure, output, workspace)
+    return ToolError(Finding("compile-failed", "Compiling failed.", fix, evidence), output)

@@ -1,4 +1,4 @@
-"""Compiles with the tree's own setup.py: slow, but it is by definition what apex intends."""
+"""Compiles with the tree's own setup.py: slow, but it is by definition what its authors intend."""
 
 import math
 import re
@@ -49,9 +49,10 @@ def _run_setup(
     recipe: Recipe, workspace: Workspace, jobs: int, counter: _Counter
 ) -> process.Completed:
     # Most modules have two files, so many cores are only used by building several at once.
-    can_overlap = b"APEX_PARALLEL_BUILD" in (workspace.tree / "setup.py").read_bytes()
+    variable = workspace.profile.parallel_variable
+    can_overlap = variable.encode() in (workspace.tree / "setup.py").read_bytes()
     per_module = math.isqrt(jobs) if can_overlap else jobs
-    limits = {"APEX_PARALLEL_BUILD": str(jobs // per_module), "MAX_JOBS": str(per_module)}
+    limits = {variable: str(jobs // per_module), "MAX_JOBS": str(per_module)}
     settings = driver_settings(workspace, recipe.extensions)
     return process.run(
         script_command(workspace.interpreter.executable, "setup_driver", settings),

@@ -14,8 +14,8 @@ from apex_build.builder.verification.unpacked import DamagedWheelError, unpack
 from apex_build.builder.workspace import scratch, target_env
 from apex_build.core.arch import Arch
 from apex_build.core.events import Caution, Notify
+from apex_build.core.profile import Profile
 from apex_build.core.record import Check, Verdict
-from apex_build.core.request import CORE_EXTENSIONS
 from apex_build.core.target import Interpreter
 from apex_build.toolchain.python import build_requires
 
@@ -25,15 +25,16 @@ _EXPANSION = 6  # of a wheel, when it is unpacked
 
 def verify_wheel(
     path: Path,
+    profile: Profile,
     interpreter: Interpreter,
     *,
-    archs: Sequence[Arch],
-    extensions: Sequence[str] | None,
+    archs: Sequence[Arch] = (),
+    extensions: Sequence[str] | None = None,
     offline: bool,
     notify: Notify,
     log: Path,
 ) -> Verdict:
-    """With no `extensions`: those that the wheel's record names, and without a record the core."""
+    """Run the checks. `extensions` defaults to those in the wheel's record, else the profile's."""
     with scratch(path.stat().st_size * _EXPANSION) as folder:
         try:
             wheel = unpack(path, folder)
@@ -41,18 +42,21 @@ def verify_wheel(
             skipped = (Check(name, "skipped", "the wheel is damaged") for name in _AFTER_COMPLETE)
             return Verdict((Check("complete", "failed", f"it is damaged: {error}"), *skipped))
         if extensions is None:
-            extensions = wheel.record.extensions if wheel.record else CORE_EXTENSIONS
+            extensions = wheel.record.extensions if wheel.record else profile.default_extensions
         if wheel.modules and (warning := driver_warning(interpreter.target)):
             notify(Caution(warning))
 
         imports = Check("imports", "skipped", "the wheel is for another Python or machine")
         numerics = Check("numerics", "skipped", "the wheel does not import")
+        failed_import = None
         if suits_python(wheel, interpreter.target):
             needs = build_requires.provide(
                 interpreter, wheel.requires, offline=offline, notify=notify, log=log
             )
             runner = Runner(wheel, interpreter.executable, target_env([folder, *needs]), log)
-            if (imports := check_imports(runner)).status == "passed":
+            imports, failed_import = check_imports(runner, profile)
+            if imports.status == "passed":
                 numerics = check_numerics(runner)
-        complete, code = check_complete(wheel, extensions), check_device_code(wheel, archs)
-        return Verdict((complete, imports, code, check_platform(wheel, interpreter), numerics))
+        complete, code = check_complete(wheel, profile, extensions), check_device_code(wheel, archs)
+        platform = check_platform(wheel, interpreter)
+        return Verdict((complete, imports, code, platform, numerics), failed_import)

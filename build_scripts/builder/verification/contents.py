@@ -3,29 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from apex_build.apex import revisions
 from apex_build.builder.verification.fatbin import DeviceCode, device_code
 from apex_build.builder.verification.unpacked import Unpacked
 from apex_build.core.arch import Arch, arch_list
+from apex_build.core.profile import ALL_EXTENSIONS, Profile
 from apex_build.core.record import Check
-from apex_build.core.request import ALL_EXTENSIONS, CORE_EXTENSIONS
 
 
-def check_complete(wheel: Unpacked, extensions: Sequence[str]) -> Check:
+def check_complete(wheel: Unpacked, profile: Profile, extensions: Sequence[str]) -> Check:
     if ALL_EXTENSIONS in extensions:
         if wheel.record and not wheel.record.all_extensions:
             asked = ",".join(wheel.record.extensions) or "none"
             return Check("complete", "failed", f"it was built with --ext {asked}, not all")
         # Only a record can tell what else the source had to offer.
-        extensions = wheel.record.extensions if wheel.record else CORE_EXTENSIONS
+        extensions = wheel.record.extensions if wheel.record else profile.default_extensions
     if wheel.record:
         built = set(wheel.record.extensions)
         absent = [m.name for m in wheel.record.modules if m.name not in wheel.modules]
     else:
-        built, absent = {revisions.extension_for(name) or "" for name in wheel.modules}, []
+        built, absent = {profile.extension_for(name) or "" for name in wheel.modules}, []
     absent += [name for name in extensions if name not in built]
-    if not (wheel.folder / "apex/__init__.py").is_file():
-        absent.append("the apex package")
+    if not (wheel.folder / profile.name / "__init__.py").is_file():
+        absent.append(f"the {profile.name} package")
     if absent:
         kind = "" if wheel.modules else "it is Python-only: "
         return Check("complete", "failed", f"{kind}it lacks {', '.join(absent)}")

@@ -6,18 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from apex_build.apex import revisions
 from apex_build.builder.verification.fatbin import device_code
 from apex_build.builder.verification.unpacked import Unpacked
+from apex_build.core.profile import Profile
 from apex_build.core.record import Check
-from apex_build.core.request import CORE_EXTENSIONS
 from apex_build.toolchain import gpus
 from apex_build.toolchain.python.interpreter import ScriptError, run_script
 
 _TIMEOUT_SECONDS = 900
 _NOT_LIBRARY = {"test", "tests", "testing", "examples", "permutation_tests"}
-# Projects pin old revisions for these, whether or not they load an extension.
-_ALWAYS_IMPORTED = ("apex.amp", "apex.parallel", "apex.transformer")
 
 
 @dataclass(frozen=True)
@@ -39,30 +36,26 @@ class Runner:
         )
 
 
-def check_imports(runner: Runner) -> Check:
+def check_imports(runner: Runner, profile: Profile) -> tuple[Check, str | None]:
+    """Return the check, and the first module that raised."""
     wheel = runner.wheel
-    required, users = ["apex", *wheel.modules], _users(wheel)
+    required, users = [profile.name, *wheel.modules], _users(wheel, profile)
     try:
         answer = runner.ask(
             "check_imports", {"folder": wheel.folder, "required": required, "users": users}
         )
     except ScriptError as error:
-        return Check("imports", "failed", _crash(error))
+        return Check("imports", "failed", _crash(error)), None
     if failed := answer["failed"]:
         name, reason = next(iter(failed.items()))
         more = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
-        return Check("imports", "failed", f"import {name}: {reason}{more}")
+        return Check("imports", "failed", f"import {name}: {reason}{more}"), name
     excused: dict[str, str] = answer["excused"]
-    detail = f"apex, {len(wheel.modules)} compiled and {len(users) - len(excused)} Python modules"
+    count = len(users) - len(excused)
+    detail = f"{profile.name}, {len(wheel.modules)} compiled and {count} Python modules"
     if excused:
         detail += f"; not {len(excused)} that need {', '.join(sorted(set(excused.values())))}"
-    return Check("imports", "passed", detail)
-
-
-def failed_import(check: Check) -> str | None:
-    """The module that a failed `imports` check names."""
-    match = re.match(r"import ([\w.]+): ", check.detail) if check.name == "imports" else None
-    return match[1] if match else None
+    return Check("imports", "passed", detail), None
 
 
 def check_numerics(runner: Runner) -> Check:
@@ -91,18 +84,20 @@ def _crash(error: ScriptError) -> str:
     return ": ".join([error.finding.cause.rstrip("."), *doing, " ".join(signs)])
 
 
-def _users(wheel: Unpacked) -> list[str]:
+def _users(wheel: Unpacked, profile: Profile) -> list[str]:
     """The Python modules that load one of the wheel's extensions.
 
-    A contrib package that merely uses a core module may need much else, so it does not count.
+    An optional package that uses only default extensions may need much else, and does not count.
     """
-    extra = [m for m in wheel.modules if revisions.extension_for(m) not in CORE_EXTENSIONS]
+    extra = [m for m in wheel.modules if profile.extension_for(m) not in profile.default_extensions]
     users = []
-    for path in sorted((wheel.folder / "apex").rglob("*.py")):
+    for path in sorted((wheel.folder / profile.name).rglob("*.py")):
         parts = path.relative_to(wheel.folder).with_suffix("").parts
         name = ".".join(parts).removesuffix(".__init__")
-        modules = extra if "contrib" in parts else list(wheel.modules)
-        if name in _ALWAYS_IMPORTED or (_NOT_LIBRARY.isdisjoint(parts) and _loads(path, modules)):
+        modules = extra if profile.optional_subpackage in parts else list(wheel.modules)
+        if name in profile.always_imported or (
+            _NOT_LIBRARY.isdisjoint(parts) and _loads(path, modules)
+        ):
             users.append(name)
     return users
 

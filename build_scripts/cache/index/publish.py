@@ -11,9 +11,9 @@ from apex_build.cache.index import pages
 from apex_build.cache.index.offer import INDEX_NAME, Offer
 from apex_build.cache.scan import scan
 from apex_build.cache.storages.base import Storage
-from apex_build.core import home
 from apex_build.core.errors import InputError, UnsupportedError
 from apex_build.core.events import Caution, Notify, Progress
+from apex_build.core.files import atomic_write
 
 PAGE = "index.html"
 
@@ -36,7 +36,7 @@ def publish(
     if any(path.suffix == ".whl" for path in outdated):
         _require_none_empty(storages, entries)
     for path, html in content.items():
-        with home.replacing(folder / path) as partial:
+        with atomic_write(folder / path) as partial:
             partial.write_text(html, encoding="utf-8", errors="xmlcharrefreplace")
     _withdraw(outdated)
     return offers

@@ -1,5 +1,6 @@
 """What a cache needs of the place where it lives: a folder, an S3 bucket or a web server."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Generator
 from contextlib import closing, suppress
@@ -12,6 +13,7 @@ from apex_build.core.text import redact
 
 ROOT = "v1"
 LISTING = "listing.json"
+BUCKET_NAME = re.compile(r"[0-9a-f]{36}")
 CHUNK_SIZE = 1 << 20
 MAX_DOCUMENT_SIZE = 8 << 20
 

@@ -9,8 +9,14 @@ from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
 
-from apex_build.cache.storages.base import CHUNK_SIZE, File, Storage
+from apex_build.cache.storages.base import BUCKET_NAME, CHUNK_SIZE, LISTING, ROOT, File, Storage
 from apex_build.core import home
+
+
+def is_cache_folder(folder: Path) -> bool:
+    """Does it have a `v1/` that holds buckets and refs, and nothing else?"""
+    names = [path.name for path in folder.glob(f"{ROOT}/[!.]*")]
+    return bool(names) and all(n in (LISTING, "refs") or BUCKET_NAME.fullmatch(n) for n in names)
 
 
 class Folder(Storage):

@@ -1,29 +1,40 @@
 """One build of a matrix, and its outcome."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 from apex_build.core.errors import Finding
-from apex_build.core.request import Request
 from apex_build.core.text import redact
-from apex_build.pipeline.matrix.keys import AXES, KEYS, Settings, Value
+from apex_build.pipeline.options import OPTIONS, Request
+
+Value = str | int | bool | tuple[str, ...]
+Settings = dict[str, Value]  # by key of a matrix file
+
+AXES = ("python", "torch", "ref", "arch", "ext")
+_FIELDS = {option.key: name for name, option in OPTIONS.items() if option.in_matrix}
+KEYS = {key: OPTIONS[_FIELDS[key]] for key in (*AXES, *_FIELDS)}
 
 
 @dataclass(frozen=True)
 class Cell:
     settings: Settings
-    base: Request  # what the settings leave open
+    base: Mapping[str, Any]  # the options from flags and variables, which the settings override
 
     def __str__(self) -> str:
         named = (f"{key} {self.shown(key)}" for key in AXES if key in self.settings)
         return ", ".join(named) or "the defaults"
 
-    @property
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """All its options, not yet parsed, by field of Request."""
+        return {**self.base, **{_FIELDS[key]: value for key, value in self.settings.items()}}
+
+    @cached_property
     def request(self) -> Request:
-        fields = {KEYS[key].field: _typed(key, value) for key, value in self.settings.items()}
-        return replace(self.base, **fields)
+        return Request.parse(self.values)
 
     def shown(self, key: str) -> str:
         """As in an APEX_BUILD_* variable, but without credentials."""
@@ -32,7 +43,7 @@ class Cell:
     def options(self) -> Iterator[str]:
         """The settings as a command line."""
         for key, value in self.settings.items():
-            if KEYS[key].shape != "switch":
+            if KEYS[key].kind != "switch":
                 yield from (f"--{key}={text}" for text in _spell(value))
             elif value:
                 yield f"--{key}"
@@ -45,12 +56,6 @@ def distinguishing_keys(cells: Sequence[Cell]) -> list[str]:
     """The axes that are in use, and whatever else tells the cells apart."""
     values = {key: {cell.shown(key) for cell in cells} for key in KEYS}
     return [key for key, seen in values.items() if len(seen) > 1 or (key in AXES and any(seen))]
-
-
-def _typed(key: str, value: Value) -> Any:
-    if KEYS[key].refers_to != "path":
-        return value
-    return tuple(map(Path, value)) if isinstance(value, tuple) else Path(str(value))
 
 
 def _spell(value: Value) -> tuple[str, ...]:

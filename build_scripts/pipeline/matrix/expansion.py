@@ -3,25 +3,25 @@
 import itertools
 import math
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cache
+from typing import Any, cast
 
+from apex_build.apex.extensions import parse_extensions
+from apex_build.apex.profile import APEX
 from apex_build.core.errors import InputError
-from apex_build.core.events import Caution, Notify, ignore
-from apex_build.core.request import ALL_EXTENSIONS, Request
-from apex_build.pipeline.matrix.cell import Cell
+from apex_build.core.events import Caution, Notify
+from apex_build.core.profile import ALL_EXTENSIONS
+from apex_build.pipeline.matrix.cell import KEYS, Cell, Settings, Value
 from apex_build.pipeline.matrix.document import invalid
 from apex_build.pipeline.matrix.file import Matrix
-from apex_build.pipeline.matrix.keys import KEYS, Settings, Value
-from apex_build.pipeline.validate import parse_extensions
-from apex_build.toolchain import gpus
-from apex_build.toolchain.python.torch_release import wanted_python, wanted_torch
+from apex_build.toolchain.python.torch_release import python_version, torch_release
 
 MAX_CELLS = 1000
 _MAX_COMBINATIONS = 10 * MAX_CELLS  # before [[exclude]]
 
 
-def expand(matrix: Matrix, base: Request, flags: Settings, notify: Notify) -> list[Cell]:
+def expand(matrix: Matrix, base: Mapping[str, Any], flags: Settings, notify: Notify) -> list[Cell]:
     """`flags` override the file, and `base` has what both leave open."""
     try:
         rows = [*_combinations(matrix, notify), *(matrix.defaults | row for row in matrix.include)]
@@ -73,24 +73,21 @@ def _traits(settings: Settings) -> Iterator[tuple[str, Hashable]]:
 @cache
 def _meaning(key: str, value: Value) -> Hashable:
     """Equal for two spellings of one thing, as A100 and 8.0. Raises for one that means nothing."""
-    text = str(value)
     match key:
-        case "arch" if not gpus.asks_to_detect(text):
-            return gpus.wanted(text, partition=None, notify=ignore).archs
-        case "ext":
-            return parse_extensions(text)
+        case "arch" | "ext":
+            return cast(Hashable, KEYS[key].convert(value))
         case "torch":
-            return str(wanted_torch(Request(torch=text)))
+            return str(torch_release(KEYS[key].convert(value)))
         case "python":
-            return wanted_python(Request(python=text)) or text
+            return python_version(str(value)) or value
     return value
 
 
 def _require_torch_for_version(cell: Cell) -> None:
-    request = cell.request
-    if not request.torch and re.fullmatch(r"[\d.]+t?", request.python or ""):
+    python = cell.values.get("python", "")
+    if "torch" not in cell.values and re.fullmatch(r"[\d.]+t?", python):
         raise invalid(
-            f"python {request.python} is a version, which needs a torch to go with it.",
+            f"python {python} is a version, which needs a torch to go with it.",
             'Add torch = ["2.8.0"] to [matrix], or give python as the path of an environment.',
         )
 
@@ -104,10 +101,10 @@ def _for_reuse(cells: list[Cell]) -> list[Cell]:
     ranks: dict[tuple[Hashable, ...], int] = {}
 
     def place(cell: Cell) -> tuple[int, ...]:
-        request = cell.request
-        path = [request.torch, request.python, request.source, request.ref, request.arch]
+        path = [cell.values.get(name) for name in ("torch", "python", "source", "ref", "arch")]
         groups = (ranks.setdefault(tuple(path[:n]), len(ranks)) for n in range(1, len(path) + 1))
-        extensions = parse_extensions(request.ext)
+        ext = cell.values.get("ext")
+        extensions = parse_extensions(ext) if ext else APEX.default_extensions
         return *groups, ALL_EXTENSIONS in extensions, len(extensions)
 
     return sorted(cells, key=place)

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from apex_build.core.errors import UnsupportedError
+from apex_build.pipeline.matrix.cell import AXES, KEYS, Settings, Value
 from apex_build.pipeline.matrix.document import invalid, load
-from apex_build.pipeline.matrix.keys import AXES, KEYS, Key, Settings, Value
+from apex_build.pipeline.options import Option
 
 VERSION = 1
 _TABLES = ("version", "matrix", "defaults", "exclude", "include")
@@ -90,7 +91,7 @@ class _Table:
         return tuple(self._value(name, value) for value in _listed(values))
 
     def _value(self, name: str, value: Any) -> Value:
-        match KEYS[name].shape:
+        match KEYS[name].kind:
             case "switch" if type(value) is not bool:
                 raise invalid(f"{self} has {name} = {value}.", "Write true or false, unquoted.")
             case "count" if type(value) is not int or value < 1:
@@ -99,7 +100,7 @@ class _Table:
                 return value if isinstance(value, bool) else int(value)
             case "repeated":
                 return tuple(self._text(name, item) for item in _listed(value))
-            case "words" if value:
+            case "list" if value:
                 return ",".join(self._text(name, item) for item in _listed(value))
         return self._text(name, value)
 
@@ -120,7 +121,7 @@ class _Table:
             raise invalid(f"{self} has {name} = {value!r}.", f"Write {' or '.join(key.choices)}.")
         return self._anchored(key, value.strip())
 
-    def _anchored(self, key: Key, text: str) -> str:
+    def _anchored(self, key: Option, text: str) -> str:
         """A relative path starts from the file's folder."""
         folder = self.file.absolute().parent
         is_bare = Path(text).name == text and not os.path.isdir(folder / text)

@@ -8,8 +8,7 @@ from typing import Any
 
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, Note, Notify
-from apex_build.pipeline.matrix.cell import Cell, CellResult
-from apex_build.pipeline.matrix.keys import KEYS, Value
+from apex_build.pipeline.matrix.cell import KEYS, Cell, CellResult, Value
 
 MAX_JOBS = 256
 

@@ -85,10 +85,10 @@ def _build(cell: Cell, notify: Notify) -> CellResult:
 
 def _excuse_missing_extensions(reports: list[CellResult]) -> list[CellResult]:
     """An extension that another cell's revision has is no typing mistake: this one lacks it."""
-    offered = {r.cell.request.ext for r in reports if r.status in ("cached", "pending")}
+    offered = {r.cell.values.get("ext") for r in reports if r.status in ("cached", "pending")}
     return [
         replace(r, status="skipped")
-        if r.error and r.error.id == "unknown-extension" and r.cell.request.ext in offered
+        if r.error and r.error.id == "unknown-extension" and r.cell.values.get("ext") in offered
         else r
         for r in reports
     ]

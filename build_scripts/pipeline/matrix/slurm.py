@@ -123,7 +123,7 @@ class _Ended:
 def _upload(cell: Cell, wheel: Path, checks: Sequence[Check], notify: Notify) -> None:
     """A job is offline, so it could not store its wheel in a cache that is not a folder."""
     request = cell.request
-    storages = open_storages(request.caches, offline=request.offline)
+    storages = open_storages(request.cache, offline=request.offline)
     first = next((storage for storage in storages if not storage.read_only), None)
     if first and not isinstance(first, Folder):
         with scratch() as folder:

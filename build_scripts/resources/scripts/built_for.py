@@ -1,4 +1,4 @@
-"""Added by apex-build: warns when torch is not the one that this apex was compiled against."""
+"""Added by apex-build: warns when torch is not the one that this package was compiled against."""
 
 import warnings
 
@@ -9,10 +9,10 @@ REBUILD = "@COMMAND@"
 
 if str(torch.__version__) != BUILT_FOR:
     warnings.warn_explicit(  # warn() would print a line of source as well
-        "apex was built for torch {}, but torch {} is installed. Rebuild it: {}".format(
+        "@NAME@ was built for torch {}, but torch {} is installed. Rebuild it: {}".format(
             BUILT_FOR, torch.__version__, REBUILD
         ),
         RuntimeWarning,
-        filename="apex",
+        filename="@NAME@",
         lineno=0,
     )

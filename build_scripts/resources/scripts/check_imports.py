@@ -1,4 +1,4 @@
-"""Import apex, its extension modules and their users from an unpacked wheel."""
+"""Import the package, its extension modules and their users from an unpacked wheel."""
 
 import faulthandler
 import importlib

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 else:
     import setup_driver as driver
 
-# All that apex's BuildExtension subclass refers to, in order to give each module its own folder.
+# A BuildExtension subclass that uses only these just gives each module its own build folder.
 HARMLESS_NAMES = {
     *("super", "getattr", "parallel", "finalize_options", "build_extension", "name"),
     *("compiler", "compile", "os", "path", "join", "threading", "current_thread", "ident"),
@@ -36,7 +36,7 @@ def setup_arguments(settings: driver.Settings, extensions: List[str]) -> Dict[st
 
 
 def try_alone(settings: driver.Settings, extension: str) -> Dict[str, Any]:
-    """Which modules one flag brings. apex skips some flags with no more than a warning."""
+    """Find the modules that one flag adds. setup.py may skip a flag with only a warning."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:

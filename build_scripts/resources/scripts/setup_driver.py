@@ -26,7 +26,7 @@ def through_links(path: str, links: Dict[str, str]) -> str:
 
 
 def without_threads(flags: List[str]) -> List[str]:
-    """apex passes `--threads 4`, which would run more compilers than there is room for."""
+    """Drop nvcc's `--threads N`, which would run more compilers than there is room for."""
     counts = {n + 1 for n, flag in enumerate(flags) if flag in ("--threads", "-t")}
     return [flag for n, flag in enumerate(flags) if n not in counts and n + 1 not in counts]
 
@@ -72,7 +72,8 @@ def run_setup(settings: Settings, extensions: List[str], setup: Callable[..., An
 
     setuptools.setup = adapted_setup
     sys.argv = ["setup.py", "build", "--build-lib", settings["built"]]
-    sys.argv += ["--build-temp", settings["temp"]] + ["--" + name for name in extensions]
+    sys.argv += ["--build-temp", settings["temp"]]
+    sys.argv += [settings["extensions"][name] for name in extensions]
     sys.path[0] = os.getcwd()
     runpy.run_path(os.path.abspath("setup.py"), run_name="__main__")
 
@@ -80,7 +81,7 @@ def run_setup(settings: Settings, extensions: List[str], setup: Callable[..., An
 def main() -> None:
     settings = json.loads(sys.argv[1])
     adapt_torch(settings)
-    run_setup(settings, settings["extensions"], real_setup)
+    run_setup(settings, list(settings["extensions"]), real_setup)
 
 
 if __name__ == "__main__":

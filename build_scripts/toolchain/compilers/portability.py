@@ -13,6 +13,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from apex_build.core import home
+from apex_build.core.files import atomic_write
 from apex_build.core.target import Interpreter, Runtime
 from apex_build.core.toolchain import HostCompiler
 from apex_build.toolchain.compilers.discovery import ask, read
@@ -27,7 +28,7 @@ def adapt_conda_gcc(prefix: Path) -> None:
     """Make a g++ that has just been fetched fit for modules that outlive it."""
     for specs in prefix.glob("lib/gcc/*/*/specs"):
         text = _RPATH.sub("", specs.read_text(encoding="utf-8"))
-        with home.replacing(specs) as partial:
+        with atomic_write(specs) as partial:
             partial.write_text(text, encoding="utf-8")
     # Python.h reaches for two things that the sysroot lacks: Debian's pyconfig.h includes
     # <x86_64-linux-gnu/python3.N/pyconfig.h>, and Python before 3.9 includes <crypt.h>.

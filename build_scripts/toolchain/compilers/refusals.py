@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
-from apex_build.core.request import Request
 from apex_build.core.target import Interpreter
+from apex_build.core.toolchain import CompilerOptions
 from apex_build.toolchain.compilers import managed
 from apex_build.toolchain.compilers.bounds import Objection
 from apex_build.toolchain.compilers.cuda_paths import Component
@@ -36,17 +36,17 @@ def wrong_cxx(named: Unusable) -> ApexBuildError:
     return InputError("build-tools-missing", cause, fix)
 
 
-def no_nvcc(request: Request, release: str, seen: Sequence[Unusable]) -> ApexBuildError:
+def no_nvcc(options: CompilerOptions, release: str, seen: Sequence[Unusable]) -> ApexBuildError:
     cause = f"No nvcc was found, and this torch needs that of CUDA {release}."
     if named := next((each for each in seen if each.origin == "$CUDA_HOME"), None):
         cause += f" $CUDA_HOME is {named.path}, but {named.reason}."
     id = "cuda-home-wrong" if named else "nvcc-missing"
-    return UnsupportedError(id, cause, _get_cuda(request, release))
+    return UnsupportedError(id, cause, _get_cuda(options, release))
 
 
-def mismatch(request: Request, release: str, toolkit: Toolkit) -> ApexBuildError:
+def mismatch(options: CompilerOptions, release: str, toolkit: Toolkit) -> ApexBuildError:
     cause = f"torch was built with CUDA {release}, but the toolkit is {toolkit}."
-    fix = _get_cuda(request, release)
+    fix = _get_cuda(options, release)
     if toolkit.release.split(".")[0] != release.split(".")[0]:
         return UnsupportedError("cuda-major-mismatch", cause, fix)
     fix += " To build with this toolkit anyway, add --allow-cuda-minor-mismatch."
@@ -54,17 +54,17 @@ def mismatch(request: Request, release: str, toolkit: Toolkit) -> ApexBuildError
 
 
 def incomplete(
-    request: Request, toolkit: str, release: str, gaps: Sequence[Component]
+    options: CompilerOptions, toolkit: str, release: str, gaps: Sequence[Component]
 ) -> ApexBuildError:
     files = ", ".join(file for part in gaps if not part.optional for file in part.files)
     cause = f"{files} cannot be found in the toolkit or beside torch. The toolkit is {toolkit}."
     install = f"Install the whole CUDA {release} toolkit"
-    fix = _ways_out(install, _unblock(request) if managed.can_fetch_cuda(release) else [])
+    fix = _ways_out(install, _unblock(options) if managed.can_fetch_cuda(release) else [])
     return UnsupportedError("cuda-headers-missing", cause, fix)
 
 
 def no_compiler(
-    request: Request, interpreter: Interpreter, refused: Sequence[tuple[str, Objection]]
+    options: CompilerOptions, interpreter: Interpreter, refused: Sequence[tuple[str, Objection]]
 ) -> ApexBuildError:
     if interpreter.target.is_windows:
         id, cause = "msvc", "No cl.exe was found."
@@ -73,8 +73,8 @@ def no_compiler(
         )
     else:
         id, cause = "build-tools-missing", "No C++ compiler was found."
-        named = ["--cxx"] if request.cxx else []
-        blockers = [*named, *_unblock(request)] if managed.can_fetch() else []
+        named = ["--cxx"] if options.cxx else []
+        blockers = [*named, *_unblock(options)] if managed.can_fetch() else []
         install = "Name a g++ that fits with --cxx" if refused else "Install g++ (gcc-c++ on RHEL)"
         fix = _ways_out(install, blockers)
     if refused:
@@ -83,19 +83,19 @@ def no_compiler(
     return UnsupportedError(id, cause, fix)
 
 
-def _get_cuda(request: Request, release: str) -> str:
+def _get_cuda(options: CompilerOptions, release: str) -> str:
     install = f"Install CUDA {release} and name it with --cuda-home"
     if managed.can_fetch_cuda(release):
         return _ways_out(
-            install, [*(["--cuda-home"] if request.cuda_home else []), *_unblock(request)]
+            install, [*(["--cuda-home"] if options.cuda_home else []), *_unblock(options)]
         )
     return f"{install}: it cannot be fetched. `--ext cpp_ext` and `--ext none` need no nvcc."
 
 
-def _unblock(request: Request) -> list[str]:
+def _unblock(options: CompilerOptions) -> list[str]:
     """The options that keep apex-build from downloading."""
-    system = ["--toolchain system"] if request.toolchain == "system" else []
-    return [*system, *(["--offline"] if request.offline else [])]
+    system = ["--toolchain system"] if options.toolchain == "system" else []
+    return [*system, *(["--offline"] if options.offline else [])]
 
 
 def _ways_out(by_hand: str, blockers: Sequence[str]) -> str:

@@ -8,15 +8,14 @@ from packaging.version import Version
 
 from apex_build.core.arch import Arch
 from apex_build.core.errors import ApexBuildError
-from apex_build.core.request import Request
 from apex_build.core.target import Interpreter
-from apex_build.core.toolchain import HostCompiler
+from apex_build.core.toolchain import CompilerOptions, HostCompiler
 from apex_build.toolchain.compilers import cuda_paths, managed, refusals
 from apex_build.toolchain.compilers.bounds import Bounds, Objection
 from apex_build.toolchain.compilers.choice import CompilerChoice, archs_of, describe
 from apex_build.toolchain.compilers.cuda_paths import SearchPath
 from apex_build.toolchain.compilers.discovery import Unusable
-from apex_build.toolchain.compilers.host import find_compilers, inspect_compiler
+from apex_build.toolchain.compilers.host import find_compilers, inspect_compiler, label
 from apex_build.toolchain.compilers.managed import Download
 from apex_build.toolchain.compilers.provision import fetched_compiler, fetched_toolkit
 from apex_build.toolchain.compilers.toolkits import Toolkit, find_toolkits, inspect_toolkit
@@ -25,11 +24,11 @@ _SECOND = "it fits too, but another comes first"
 
 
 def choose(
-    request: Request, interpreter: Interpreter, *, cuda: bool, archs: Sequence[Arch] = ()
+    options: CompilerOptions, interpreter: Interpreter, *, cuda: bool, archs: Sequence[Arch] = ()
 ) -> CompilerChoice:
     """Decide without downloading or writing. With `cuda` false, on a host compiler alone."""
     refusals.require_python_headers(interpreter)
-    search = _Search(request, interpreter, archs)
+    search = _Search(options, interpreter, archs)
     try:
         choice = search.with_cuda() if cuda else search.host_compiler(Bounds(interpreter))
     except ApexBuildError as error:
@@ -38,14 +37,14 @@ def choose(
     return replace(choice, passed_over=search.passed_over)
 
 
-def require_toolkit(request: Request, release: str) -> None:
+def require_toolkit(options: CompilerOptions, release: str) -> None:
     """For a torch that is not installed yet: is an nvcc for that CUDA here, or to be had?"""
-    named = named_toolkit(request)
-    if not named and request.toolchain != "system" and managed.can_fetch_cuda(release):
+    named = named_toolkit(options)
+    if not named and options.toolchain != "system" and managed.can_fetch_cuda(release):
         return
-    found = [named] if named else [] if request.toolchain == "managed" else find_toolkits()
-    if not any(isinstance(each, Toolkit) and _is_close(request, each, release) for each in found):
-        raise _no_toolkit(request, release, found)
+    found = [named] if named else [] if options.toolchain == "managed" else find_toolkits()
+    if not any(isinstance(each, Toolkit) and _is_close(options, each, release) for each in found):
+        raise _no_toolkit(options, release, found)
 
 
 def _distance(toolkit: Toolkit | Download, release: str) -> tuple[int, int]:
@@ -53,23 +52,23 @@ def _distance(toolkit: Toolkit | Download, release: str) -> tuple[int, int]:
     return abs(offered.major - wanted.major), abs(offered.minor - wanted.minor)
 
 
-def _is_close(request: Request, toolkit: Toolkit, release: str) -> bool:
+def _is_close(options: CompilerOptions, toolkit: Toolkit, release: str) -> bool:
     majors, minors = _distance(toolkit, release)
-    return not majors and (not minors or request.allow_cuda_minor_mismatch)
+    return not majors and (not minors or options.allow_cuda_minor_mismatch)
 
 
 def _no_toolkit(
-    request: Request, release: str, found: Sequence[Toolkit | Unusable]
+    options: CompilerOptions, release: str, found: Sequence[Toolkit | Unusable]
 ) -> ApexBuildError:
     if present := [each for each in found if isinstance(each, Toolkit)]:
         nearest = min(present, key=lambda toolkit: _distance(toolkit, release))
-        return refusals.mismatch(request, release, nearest)
-    return refusals.no_nvcc(request, release, [e for e in found if isinstance(e, Unusable)])
+        return refusals.mismatch(options, release, nearest)
+    return refusals.no_nvcc(options, release, [e for e in found if isinstance(e, Unusable)])
 
 
 @dataclass
 class _Search:
-    request: Request
+    options: CompilerOptions
     interpreter: Interpreter
     archs: Sequence[Arch]
     reasons: dict[str, str] = field(default_factory=dict)  # by candidate: why it is not used
@@ -84,8 +83,8 @@ class _Search:
         return ".".join(self.interpreter.target.cuda.split(".")[:2])
 
     def may_use(self, download: Download) -> bool:
-        allowed = managed.can_fetch() and self.request.toolchain != "system"
-        return allowed and (download.is_fetched or not self.request.offline)
+        allowed = managed.can_fetch() and self.options.toolchain != "system"
+        return allowed and (download.is_fetched or not self.options.offline)
 
     def with_cuda(self) -> CompilerChoice:
         working = self.working(self.ranked_toolkits())
@@ -111,7 +110,7 @@ class _Search:
         return choices
 
     def ranked_toolkits(self) -> list[Toolkit | Download]:
-        named = named_toolkit(self.request)
+        named = named_toolkit(self.options)
         found = [named] if named else self.present_toolkits()
         present = [each for each in found if isinstance(each, Toolkit)]
         usable: list[Toolkit | Download] = [each for each in present if self.accepts(each)]
@@ -119,16 +118,16 @@ class _Search:
         if not named and managed.can_fetch_cuda(self.release) and self.may_use(download):
             usable.append(fetched_toolkit(download) if download.is_fetched else download)
         if not usable:
-            raise _no_toolkit(self.request, self.release, found)
+            raise _no_toolkit(self.options, self.release, found)
         return sorted(usable, key=self.rank)
 
     def present_toolkits(self) -> list[Toolkit | Unusable]:
-        found = [] if self.request.toolchain == "managed" else find_toolkits(self.interpreter)
+        found = [] if self.options.toolchain == "managed" else find_toolkits(self.interpreter)
         self.note_unusable(found)
         return found
 
     def accepts(self, toolkit: Toolkit) -> bool:
-        if not _is_close(self.request, toolkit, self.release):
+        if not _is_close(self.options, toolkit, self.release):
             self.reasons[describe(toolkit)] = f"torch was built with CUDA {self.release}"
             return False
         return True
@@ -181,7 +180,7 @@ class _Search:
         filler = managed.gap_filler(release, gaps)
         if managed.can_fetch_cuda(release) and self.may_use(filler):
             return filler
-        raise refusals.incomplete(self.request, describe(toolkit), release, gaps)
+        raise refusals.incomplete(self.options, describe(toolkit), release, gaps)
 
     def host_compiler(self, bounds: Bounds, fetchable: bool = True) -> CompilerChoice:
         refused: list[tuple[str, Objection]] = []
@@ -199,18 +198,18 @@ class _Search:
         for download in self.managed_compilers(bounds) if fetchable else ():
             cxx = fetched_compiler(download) if download.is_fetched else download
             return CompilerChoice(cxx, managed=(download,))
-        raise refusals.no_compiler(self.request, self.interpreter, refused)
+        raise refusals.no_compiler(self.options, self.interpreter, refused)
 
     @cached_property
     def present_compilers(self) -> list[HostCompiler]:
-        if named := named_compiler(self.request):
+        if named := named_compiler(self.options):
             return [named]
-        found = [] if self.request.toolchain == "managed" else find_compilers(self.interpreter)
+        found = [] if self.options.toolchain == "managed" else find_compilers(self.interpreter)
         self.note_unusable(found)
         return [each for each in found if isinstance(each, HostCompiler)]
 
     def managed_compilers(self, bounds: Bounds) -> Iterator[Download]:
-        releases = [] if self.request.cxx else managed.gcc_releases(self.interpreter.runtime)
+        releases = [] if self.options.cxx else managed.gcc_releases(self.interpreter.runtime)
         for download in releases:
             # The last release of a series is what gets fetched.
             if self.may_use(download) and not bounds.objection("gcc", f"{download.version}.5"):
@@ -221,19 +220,25 @@ class _Search:
         self.reasons |= {f"{each.path} ({each.origin})": each.reason for each in unusable}
 
 
-def named_toolkit(request: Request) -> Toolkit | None:
-    if request.cuda_home is None:
+def named_toolkit(options: CompilerOptions) -> Toolkit | None:
+    if options.cuda_home is None:
         return None
-    toolkit = inspect_toolkit(request.cuda_home.expanduser().absolute(), "--cuda-home")
+    toolkit = inspect_toolkit(options.cuda_home.expanduser().absolute(), "--cuda-home")
     if isinstance(toolkit, Unusable):
         raise refusals.wrong_cuda_home(toolkit)
     return toolkit
 
 
-def named_compiler(request: Request) -> HostCompiler | None:
-    if request.cxx is None:
+def named_compiler(options: CompilerOptions) -> HostCompiler | None:
+    if options.cxx is None:
         return None
-    compiler = inspect_compiler(request.cxx, "--cxx")
+    compiler = inspect_compiler(options.cxx, "--cxx")
     if isinstance(compiler, Unusable):
         raise refusals.wrong_cxx(compiler)
     return compiler
+
+
+def identify(options: CompilerOptions) -> tuple[str | None, str | None]:
+    """Return nvcc's version and the host compiler's label, each only if an option names it."""
+    toolkit, compiler = named_toolkit(options), named_compiler(options)
+    return toolkit.version if toolkit else None, label(compiler) if compiler else None

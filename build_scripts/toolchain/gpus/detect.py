@@ -11,10 +11,10 @@ from apex_build.toolchain.gpus import partitions
 from apex_build.toolchain.gpus.devices import visible_devices
 from apex_build.toolchain.gpus.parsing import parse_list
 
+ArchOption = Literal["auto", "all"] | tuple[Arch, ...]
 ArchSource = Literal["option", "gpus", "slurm", "environment", "all"]
 
 VARIABLE = "TORCH_CUDA_ARCH_LIST"
-_DETECT = ("auto", "native")
 
 
 @dataclass(frozen=True)
@@ -28,36 +28,41 @@ class ArchRequest:
         return self.source in ("gpus", "slurm")
 
 
-def asks_to_detect(text: str) -> bool:
-    return text.strip().lower() in _DETECT
+def parse_arch_option(text: str, origin: str = "--arch") -> ArchOption:
+    if (word := text.strip().lower()) in ("auto", "native"):
+        return "auto"
+    return "all" if word == "all" else parse_list(text, origin)
 
 
-def wanted(text: str | None, *, partition: str | None, notify: Notify) -> ArchRequest:
-    """`text` is --arch. Without it the variable counts first, and with `auto` last."""
-    if text is not None and not asks_to_detect(text):
+def resolve_archs(
+    option: ArchOption | None, *, partition: str | None, notify: Notify
+) -> ArchRequest:
+    """Detect the GPUs unless --arch names them.
+
+    TORCH_CUDA_ARCH_LIST comes before detection if there is no --arch, and after it with `auto`.
+    """
+    if option and option != "auto":
         if partition:
             notify(Caution("--partition has no effect, since --arch names the architectures."))
-        return _listed(text, "--arch", "option")
+        return _listed(option, "option")
     if partition:
         archs = partitions.partition_archs(partition, notify)
         notify(Note(f"Architectures {arch_list(archs)}, from Slurm's partition {partition}."))
         return ArchRequest(archs, "slurm")
-    if text is None and (named := _from_variable(notify)):
+    if option is None and (named := _from_variable(notify)):
         return named
     return _from_gpus(notify) or _from_slurm(notify) or _from_variable(notify) or _all(notify)
 
 
-def _listed(text: str, origin: str, source: ArchSource) -> ArchRequest:
-    if text.strip().lower() == "all":
-        return ArchRequest(None, "all")
-    return ArchRequest(parse_list(text, origin), source)
+def _listed(option: Literal["all"] | tuple[Arch, ...], source: ArchSource) -> ArchRequest:
+    return ArchRequest(None, "all") if option == "all" else ArchRequest(option, source)
 
 
 def _from_variable(notify: Notify) -> ArchRequest | None:
-    text = os.environ.get(VARIABLE, "").strip()
-    if not text or text.lower() in _DETECT:
+    option = parse_arch_option(os.environ.get(VARIABLE, "").strip() or "auto", f"${VARIABLE}")
+    if option == "auto":
         return None
-    named = _listed(text, f"${VARIABLE}", "environment")
+    named = _listed(option, "environment")
     notify(Note(f"Architectures {arch_list(named.archs or ()) or 'all'}, from ${VARIABLE}."))
     return named
 

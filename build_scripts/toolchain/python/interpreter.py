@@ -1,4 +1,4 @@
-"""Finds the Python to build for, and runs the scripts of payload/ in it."""
+"""Finds the Python to build for, and runs the scripts of resources/scripts/ in it."""
 
 import json
 import os
@@ -14,9 +14,8 @@ from packaging.version import InvalidVersion, Version
 
 from apex_build.core import process
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
+from apex_build.core.tables import SCRIPTS
 from apex_build.core.target import Interpreter, Runtime, Target
-
-SCRIPTS = Path(__file__).parents[2] / "resources/scripts"
 
 
 class ScriptError(ApexBuildError):
@@ -41,7 +40,7 @@ def run_script(
     log: Path | None = None,
     timeout: float | None = None,
 ) -> Any:
-    """Run payload/<script>.py with `argument` as JSON, and return the JSON that it prints last."""
+    """Run one of resources/scripts/ with a JSON argument. Return the last JSON that it prints."""
     completed = process.run(
         script_command(python, script, argument), cwd=cwd, env=env, log=log, timeout=timeout
     )
@@ -66,7 +65,7 @@ def find_interpreter(python: str | None) -> Interpreter:
         tried.append(f"no torch in {executable}")
     raise UnsupportedError(
         "torch-missing",
-        "apex is built against torch, and none was found.",
+        "The wheel is built against torch, and none was found.",
         "Activate the environment that has torch, or name its interpreter with --python. "
         "To build for a torch that is not installed, give --torch VERSION.",
         tuple(tried),

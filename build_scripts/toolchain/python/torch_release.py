@@ -9,13 +9,12 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from apex_build.core.errors import InputError
-from apex_build.core.request import Request
 from apex_build.core.tables import table
 from apex_build.core.target import Target
 from apex_build.core.text import redact
 from apex_build.toolchain.download.wheels import abi_tag
 
-DEFAULT_TORCH = "2.14.1"
+DEFAULT_TORCH = Version("2.14.1")
 _PYTORCH_INDEX = "https://download.pytorch.org/whl"
 _VARIANT = re.compile(r"cu\d{2,3}|cpu|rocm[\d.]+")
 
@@ -41,12 +40,25 @@ class TorchRelease:
         return f"torch=={self}" if self.index else f"torch==={self.version}"
 
 
-def expected_target(request: Request) -> Target | None:
-    """What probing the finished environment will give, or None if only that can tell."""
-    torch, python = wanted_torch(request), wanted_python(request)
+def torch_release(asked: Version, index: str | None = None) -> TorchRelease:
+    """Work out which release --torch and --torch-index mean, and where it comes from."""
+    series = table("torch")["series"].get(f"{asked.major}.{asked.minor}", {})
+    version = Version(asked.public)
+    if len(version.release) == 2 and not version.is_prerelease:
+        version = Version(series.get("last", asked.public))
+    if index:
+        return TorchRelease(version, asked.local or _variant_in(index), index)
+    on_pypi = series.get("variant") if platform_tag() == "linux_x86_64" else None
+    if asked.local in (None, on_pypi):
+        return TorchRelease(version, on_pypi, None)
+    return TorchRelease(version, asked.local, f"{_PYTORCH_INDEX}/{asked.local}")
+
+
+def predict_target(torch: TorchRelease, python: str) -> Target | None:
+    """Return what probing an environment with this torch will give, if our tables can tell."""
     cuda = re.fullmatch(r"cu(\d+)(\d)", torch.variant or "")
     cxx11_abi = _uses_cxx11_abi(torch)
-    if not (python and cuda and torch.is_exact) or torch.version.is_prerelease or cxx11_abi is None:
+    if not (cuda and torch.is_exact) or torch.version.is_prerelease or cxx11_abi is None:
         return None
     return Target(
         python=python.removesuffix("t"),
@@ -58,35 +70,20 @@ def expected_target(request: Request) -> Target | None:
     )
 
 
-def wanted_torch(request: Request) -> TorchRelease:
-    asked = _parse(request.torch or DEFAULT_TORCH)
-    series = table("torch")["series"].get(f"{asked.major}.{asked.minor}", {})
-    version = Version(asked.public)
-    if len(version.release) == 2 and not version.is_prerelease:
-        version = Version(series.get("last", asked.public))
-    if request.torch_index:
-        index = _checked_index(request.torch_index)
-        return TorchRelease(version, asked.local or _variant_in(index), index)
-    on_pypi = series.get("variant") if platform_tag() == "linux_x86_64" else None
-    if asked.local in (None, on_pypi):
-        return TorchRelease(version, on_pypi, None)
-    return TorchRelease(version, asked.local, f"{_PYTORCH_INDEX}/{asked.local}")
-
-
-def wanted_python(request: Request) -> str | None:
-    """Such as "3.12", or "3.13t" without the GIL; None if --python names an interpreter."""
-    if request.python is None:
+def python_version(python: str | None) -> str | None:
+    """Read --python as a version, "3.12" or the GIL-free "3.13t". None: it names an interpreter."""
+    if python is None:
         return own_python()
-    if not re.fullmatch(r"[\d.]+t?", request.python):
+    if not re.fullmatch(r"[\d.]+t?", python):
         return None
-    match = re.fullmatch(r"3\.([1-9]\d?)t?", request.python)
+    match = re.fullmatch(r"3\.([1-9]\d?)t?", python)
     if not match or int(match[1]) < 6:
         raise InputError(
             "python-unsupported",
-            f"--python {request.python} is not a Python version that can be built for.",
+            f"--python {python} is not a Python version that can be built for.",
             "Give two numbers from 3.6 up, such as 3.12, or the path of an interpreter.",
         )
-    return request.python
+    return python
 
 
 def own_python() -> str:
@@ -98,7 +95,9 @@ def platform_tag() -> str:
     return re.sub(r"[-.]", "_", sysconfig.get_platform())
 
 
-def _parse(text: str) -> Version:
+def parse_torch_version(text: str) -> Version | None:
+    if not text:
+        return None
     try:
         version = Version(text)
     except InvalidVersion:
@@ -112,8 +111,8 @@ def _parse(text: str) -> Version:
     return version
 
 
-def _checked_index(index: str) -> str:
-    if re.fullmatch(r"(https?|file)://\S+", index):
+def parse_torch_index(index: str) -> str:
+    if not index or re.fullmatch(r"(https?|file)://\S+", index):
         return index
     if Path(index).is_dir():
         return Path(index).absolute().as_uri()

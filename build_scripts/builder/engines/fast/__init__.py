@@ -1,4 +1,4 @@
-"""Compiles the same kernels as apex's setup.py, while parsing torch's headers far less often.
+"""Compiles the same kernels as the tree's setup.py, while parsing torch's headers far less often.
 
 Files are read (flatten), grouped (units), joined (merge), given smaller headers (slim), looked up
 (store), compiled (commands, graph) and linked (link). What fails is tried again in a plainer mode.
@@ -107,7 +107,7 @@ class _Build:
         if "No space left on device" in run.output or (
             run.killed and unit.mode > CompileMode.MERGED
         ):
-            raise compile_error(run.output + "\nKilled" * run.killed, self._workspace)
+            raise compile_error(run.output, self._workspace, killed=run.killed)
         if unit.mode is CompileMode.PLAIN:
             self._give_up(unit.files[0].module, run.output)
         else:

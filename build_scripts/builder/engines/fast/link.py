@@ -95,7 +95,7 @@ class Linker:
 
 
 def _in_source_order(module: Module, units: Sequence[Unit]) -> list[Unit]:
-    """Globals are constructed in link order, and fast_layer_norm's kernels rely on apex's."""
+    """Order a module's units as its sources, since globals are constructed in link order."""
     holding = {file.path: unit for unit in units for file in unit.files if file.module is module}
     return list(dict.fromkeys(holding[source] for source in module.sources))
 

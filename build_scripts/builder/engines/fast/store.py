@@ -18,6 +18,7 @@ from apex_build.builder.engines.fast.units import CompileMode
 from apex_build.builder.workspace import Workspace
 from apex_build.core import home
 from apex_build.core.errors import InputError
+from apex_build.core.files import atomic_write
 
 DEFAULT_LIMIT_GB = 5.0
 
@@ -58,9 +59,9 @@ class ObjectStore:
             names = sorted(set(map(self._portable, _dependencies(Path(f"{built}.d")))))
             read = [(name, self._hash_of(name)) for name in names]
             stem = self._folder / job.key / hashlib.sha256(ascii(read).encode()).hexdigest()[:16]
-            with home.replacing(stem.with_suffix(".o")) as partial:
+            with atomic_write(stem.with_suffix(".o")) as partial:
                 shutil.copyfile(built, partial)
-            with home.replacing(stem.with_suffix(".json")) as partial:
+            with atomic_write(stem.with_suffix(".json")) as partial:
                 partial.write_text(json.dumps({"object": _hash(built), "read": read}))
 
     def load_mode(self, file_key: str) -> CompileMode | None:
@@ -69,7 +70,7 @@ class ObjectStore:
         return None
 
     def save_mode(self, file_key: str, mode: CompileMode) -> None:
-        with suppress(OSError), home.replacing(self._folder / f"{file_key}.form") as partial:
+        with suppress(OSError), atomic_write(self._folder / f"{file_key}.form") as partial:
             partial.write_text(mode.name)
 
     def trim(self) -> None:

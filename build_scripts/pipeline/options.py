@@ -1,0 +1,158 @@
+"""The build options: one table for the flags, their variables, the matrix keys and the API."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from packaging.version import Version
+
+from apex_build.apex.extensions import parse_extensions
+from apex_build.builder.engines import EngineName
+from apex_build.core.errors import InputError
+from apex_build.core.toolchain import CompilerOptions, ToolchainMode
+from apex_build.source.git import parse_ref
+from apex_build.toolchain.gpus import ArchOption, parse_arch_option
+from apex_build.toolchain.python.torch_release import parse_torch_index, parse_torch_version
+
+WHAT, TARGET, HOW, OUTPUT = (
+    "what to build",
+    "for which torch",
+    "how to compile",
+    "what to do with it",
+)
+
+
+@dataclass(frozen=True)
+class Option:
+    group: str  # its heading in --help
+    usage: str  # the flag, then the name of its value if it takes one
+    help: str
+    parse: Callable[[str], Any] = str  # from the user's text to the typed value
+    # list: several words are one value, as in `--ext a,b`. repeated: the flag may be repeated.
+    kind: Literal["text", "list", "repeated", "count", "switch"] = "text"
+    choices: tuple[str, ...] = ()
+    # A matrix file resolves these from its own folder, unless a location is a URL, or a program
+    # is a bare name.
+    refers_to: Literal["path", "location", "program"] | None = None
+    in_matrix: bool = True
+
+    @property
+    def flag(self) -> str:
+        return self.usage.split()[0]
+
+    @property
+    def key(self) -> str:
+        """Its name in a matrix file."""
+        return self.flag.removeprefix("--")
+
+    @property
+    def variable(self) -> str:
+        return "APEX_BUILD_" + self.key.replace("-", "_").upper()
+
+    def convert(self, value: Any) -> Any:
+        """Return the typed form of a value from a flag, a variable, a matrix file or the API."""
+        if self.choices and value not in self.choices:
+            fix = f"Give {' or '.join(self.choices)}."
+            raise InputError("usage", f"{self.flag} is {value!r}.", fix)
+        is_single = isinstance(value, str | os.PathLike)
+        match self.kind:
+            case "count" if value < 1:
+                raise InputError("usage", f"{self.flag} is {value}.", "Give 1 or more.")
+            case "count" | "switch":
+                return value
+            case "repeated":
+                return tuple(self.parse(os.fspath(v)) for v in ([value] if is_single else value))
+            case "list" if not is_single:
+                return self.parse(",".join(value) or "none")
+        return self.parse(os.fspath(value))
+
+
+def _switch(group: str, flag: str, help: str, *, in_matrix: bool = False) -> Option:
+    return Option(group, flag, help, kind="switch", in_matrix=in_matrix)
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Request:
+    """The parsed options of one build. None leaves the choice to apex-build."""
+
+    arch: Annotated[ArchOption | None, Option(
+        WHAT, "--arch auto|LIST", "GPUs to build for: auto, or such as 9.0, '8.0;9.0+PTX', A100",
+        parse_arch_option, kind="list")] = None
+    source: Annotated[str | None, Option(
+        WHAT, "--source X", "a folder, git URL or archive (default: this folder, or NVIDIA's)",
+        refers_to="location")] = None
+    ref: Annotated[str | None, Option(
+        WHAT, "--ref REF", "a tag, branch or commit (default: the newest that suits torch)",
+        parse_ref)] = None
+    ext: Annotated[tuple[str, ...] | None, Option(
+        WHAT, "--ext LIST", "extensions, `all` or `none` (default: cpp_ext,cuda_ext)",
+        parse_extensions, kind="list")] = None
+    project: Annotated[Path | None, Option(
+        WHAT, "--for PATH", "choose --ref and --ext by a project's imports",
+        Path, refers_to="path")] = None
+    patches: Annotated[tuple[Path, ...], Option(
+        WHAT, "--patch FILE", "apply your own diff; repeatable",
+        Path, kind="repeated", refers_to="path")] = ()
+
+    python: Annotated[str | None, Option(
+        TARGET, "--python PATH", "the interpreter or environment; with --torch, a version",
+        refers_to="program")] = None
+    torch: Annotated[Version | None, Option(
+        TARGET, "--torch VERSION", "a torch that is not installed, such as 2.6.0+cu124",
+        parse_torch_version)] = None
+    torch_index: Annotated[str | None, Option(
+        TARGET, "--torch-index URL", "the index that has that torch",
+        parse_torch_index, refers_to="location")] = None
+    partition: Annotated[str | None, Option(
+        TARGET, "--partition NAME", "with --arch auto: the GPUs of this Slurm partition")] = None
+
+    toolchain: Annotated[ToolchainMode, Option(
+        HOW, "--toolchain", "may compilers be downloaded (default: auto)",
+        choices=get_args(ToolchainMode))] = "auto"
+    cuda_home: Annotated[Path | None, Option(
+        HOW, "--cuda-home DIR", "use exactly this CUDA toolkit", Path, refers_to="path")] = None
+    cxx: Annotated[str | None, Option(
+        HOW, "--cxx PATH", "use exactly this C++ compiler", refers_to="program")] = None
+    allow_cuda_minor_mismatch: Annotated[bool, _switch(
+        HOW, "--allow-cuda-minor-mismatch", "take nvcc 12.x for a torch with CUDA 12.y",
+        in_matrix=True)] = False
+    engine: Annotated[EngineName | None, Option(
+        HOW, "--engine", "reference is apex's own setup.py (default: fast)",
+        choices=get_args(EngineName))] = None
+    jobs: Annotated[int | None, Option(
+        HOW, "--jobs N", "compilers at once (default: by cores and memory)", kind="count")] = None
+
+    out: Annotated[Path, Option(
+        OUTPUT, "--out DIR", "where the wheel goes (default: dist)",
+        Path, refers_to="path")] = Path("dist")
+    cache: Annotated[tuple[str, ...], Option(
+        OUTPUT, "--cache DIR|URL", "a wheel cache; repeatable",
+        kind="repeated", refers_to="location")] = ()
+    install: Annotated[bool, _switch(
+        OUTPUT, "--install", "install the wheel, in place of any other apex")] = False
+    rebuild: Annotated[bool, _switch(
+        OUTPUT, "--rebuild", "make the wheel again although it is cached")] = False
+    cache_only: Annotated[bool, _switch(OUTPUT, "--cache-only", "fail rather than build")] = False
+    offline: Annotated[bool, _switch(OUTPUT, "--offline", "download nothing")] = False
+    dry_run: Annotated[bool, _switch(OUTPUT, "--dry-run", "show the plan and stop")] = False
+# fmt: on
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> "Request":
+        """Convert the user's values, given by field name. Raises InputError for a wrong one."""
+        return cls(**{n: OPTIONS[n].convert(v) for n, v in values.items() if v is not None})
+
+    @property
+    def compiler_options(self) -> CompilerOptions:
+        return CompilerOptions(**{f.name: getattr(self, f.name) for f in fields(CompilerOptions)})
+
+    @property
+    def out_folder(self) -> Path:
+        return Path(os.path.expanduser(self.out)).absolute()
+
+
+# By field of Request, which is also the keyword of `apex_build.build`.
+OPTIONS: dict[str, Option] = {field.name: get_args(field.type)[1] for field in fields(Request)}

@@ -1,0 +1,136 @@
+"""Real compiles against torch's headers."""
+
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from same_kernels import compare
+from uv import find_uv_bin
+
+from support.builds import commit
+from support.project import ROOT
+from support.runs import TARGET, User, sample_copy
+from support.toolchains import downloads_home
+from support.trees import edit
+
+pytestmark = pytest.mark.compiles
+OPTIONS = ("--arch", "9.0")
+PROVEN = dict.fromkeys(("complete", "imports", "device code", "platform"), "passed")
+
+
+def with_objects_of(user, folder):
+    """Another user, elsewhere, who has the first one's objects and no wheels."""
+    other = User(folder)
+    shutil.copytree(user.home / "objects", other.home / "objects")
+    return other
+
+
+def test_the_fast_engine_is_the_default_and_compiles_six_files_in_three_runs(fast):
+    _, _, run = fast
+    assert (run.json["engine"], run.json["compiled"]) == ("fast", 3)
+    assert run.checks.items() >= PROVEN.items()
+    assert "again" not in run.stderr
+    assert "source: apex-build's sample, not apex" in run.stderr
+    assert {"patch", "describe", "compile", "pack", "verify"} <= run.json["seconds"].keys()
+
+
+def test_the_reference_engine_compiles_each_file(reference):
+    _, _, run = reference
+    assert (run.json["engine"], run.json["compiled"]) == ("reference", 6)
+    assert run.checks.items() >= PROVEN.items()
+    assert "6/6 files" in run.stderr
+
+
+def test_both_engines_give_the_same_kernels_and_functions(fast, reference):
+    assert compare(reference[2].wheel, fast[2].wheel, TARGET) == (4, 4, [])
+
+
+def test_tensors_pass_through_the_slim_bindings_and_merged_files_call_each_other(fast, tmp_path):
+    zipfile.ZipFile(fast[2].wheel).extractall(tmp_path)
+    script = """
+import torch, apex_C, amp_C
+print(apex_C.flatten([torch.ones(1, 2), torch.zeros(1)]).tolist())
+try:
+    amp_C.adam([torch.ones(1)] * 4, 1, 0.1, 0.9, 0.99, 1e-8, 0.0)
+except RuntimeError as error:
+    print(error)
+"""
+    done = subprocess.run([TARGET, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.splitlines()[:2] == ["[1.0, 1.0, 0.0]", "scale takes a tensor on a GPU"]
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """This project's files as a git repository outside the checkout."""
+    folder, root = tmp_path_factory.mktemp("project"), ROOT
+    for package in ("build_scripts", "patcher", "patches"):
+        shutil.copytree(root / package, folder / package, ignore=shutil.ignore_patterns("*.pyc"))
+    for file in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(root / file, folder)
+    commit(folder)
+    return folder
+
+
+def installed(requirement, folder):
+    """What turns a command of ours into one of a new install."""
+    subprocess.run([find_uv_bin(), "venv", "-q", "-p", sys.executable, folder], check=True)
+    subprocess.run([find_uv_bin(), "pip", "install", "-q", "-p", folder, requirement], check=True)
+    return lambda command: [folder / "bin/apex-build", *command[3:]]
+
+
+def test_selftest_from_a_wheel_and_in_odd_folders_gives_the_same_bytes(fast, project, tmp_path):
+    """A second cold build, with another install of the tool, home and TMPDIR."""
+    subprocess.run([find_uv_bin(), "build", "-q", "--wheel", "-o", tmp_path, project], check=True)
+    tool = installed(next(tmp_path.glob("*.whl")), tmp_path / "tool $x ü")
+    (tmp_path / "scratch").mkdir()
+    user = User(tmp_path / "a $HOME ü", {"TMPDIR": tmp_path / "scratch"})
+    run = user.run("selftest", "--json", *OPTIONS, wrap=tool).succeeded()
+    assert run.json["compiled"] == 3
+    assert run.wheel.name == fast[2].wheel.name
+    assert run.wheel.read_bytes() == fast[2].wheel.read_bytes()
+
+
+def test_selftest_from_a_git_url(fast, project, tmp_path):
+    tool = installed(f"git+{project.as_uri()}", tmp_path / "tool")
+    user = with_objects_of(fast[0], tmp_path / "other")
+    for cache in ("miss", "hit"):
+        run = user.run("selftest", "--json", *OPTIONS, wrap=tool).succeeded()
+        assert (run.json["cache"], run.json["compiled"]) == (cache, 0)
+        assert run.checks.items() >= PROVEN.items()
+        assert "recorded" not in run.stderr
+
+
+def test_objects_serve_another_folder_and_one_more_extension_compiles_only_its_own(fast, tmp_path):
+    user, tree = with_objects_of(fast[0], tmp_path / "other"), sample_copy(tmp_path / "tree")
+    run = user.build(tree, *OPTIONS, "--ext", "cpp_ext,cuda_ext,xentropy").succeeded()
+    assert run.json["compiled"] == 2
+    assert "6 of 8 files were compiled before" in run.stderr
+
+
+def test_an_edited_kernel_compiles_one_unit_and_shows_in_the_comparison(fast, reference, tmp_path):
+    user, tree = with_objects_of(fast[0], tmp_path / "other"), sample_copy(tmp_path / "tree")
+    edit(tree / "csrc/multi_tensor_scale.cu", "*= settings", "+= settings")
+    run = user.build(tree, *OPTIONS).succeeded()
+    assert run.json["compiled"] == 1
+    differences = compare(reference[2].wheel, run.wheel, TARGET)[2]
+    assert differences == ["amp_C: sm_90 update(float*, long, Settings)"]
+
+
+def test_kernels_read_no_python_header_so_that_they_serve_every_python(fast):
+    manifests = [path.read_text() for path in (fast[0].home / "objects").glob("*/*.json")]
+    reads = sorted(("unit.cu" in text, "Python.h" in text) for text in manifests)
+    assert reads == [(False, True), (False, True), (True, False)]
+
+
+@pytest.mark.exhaustive
+def test_another_python_compiles_only_the_bindings(fast, tmp_path, pytestconfig):
+    user = with_objects_of(fast[0], tmp_path / "other")
+    (downloads_home(pytestconfig) / "environments").mkdir(parents=True, exist_ok=True)
+    (user.home / "environments").symlink_to(downloads_home(pytestconfig) / "environments")
+    other = "3.12" if sys.version_info[:2] != (3, 12) else "3.11"
+    run = user.build(fast[1], *OPTIONS, "--python", other, "--torch", fast[2].json["torch"])
+    assert run.succeeded().json["compiled"] == 2
+    assert "unit.cu" not in Path(run.json["log"]).read_text()

@@ -1,0 +1,45 @@
+"""Every rule against its before/after pairs in examples/."""
+
+import re
+from collections import Counter
+
+import pytest
+
+from support.project import ROOT
+from support.rules import RULES, examples, run_rule
+
+
+@pytest.mark.parametrize("example", examples("rewrites"), ids=str)
+def test_rewrites(example):
+    result = run_rule(example.rule, example.before.encode())
+    # A line of `...` stands for inserted code, which the tests of behaviour run.
+    parts = re.split(r"^\.\.\.\n", example.after, flags=re.MULTILINE)
+    assert re.fullmatch("(?s:.*)".join(map(re.escape, parts)), result.content.decode())
+    assert (result.applied, result.misses) == ((example.rule,), ())
+
+
+@pytest.mark.parametrize("example", examples("keeps"), ids=str)
+def test_keeps(example):
+    result = run_rule(example.rule, example.before.encode())
+    assert (result.content.decode(), result.applied, result.misses) == (example.before, (), ())
+
+
+@pytest.mark.parametrize("example", examples("reports"), ids=str)
+def test_reports(example):
+    result = run_rule(example.rule, example.before.encode())
+    assert result.content.decode() == example.before
+    assert [miss.rule for miss in result.misses] == [example.rule]
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_rule_has_as_many_examples_that_it_keeps_as_that_it_rewrites(rule):
+    count = Counter(example.kind for example in examples() if example.rule == rule)
+    assert count["keeps"] >= count["rewrites"] > 0
+
+
+def test_docs_list_the_rules_with_their_summaries():
+    page = (ROOT / "docs" / "rules.md").read_text("utf-8")
+    table = page.partition("## The rules\n")[2].partition("\n## ")[0]
+    rows = re.findall(r"^\| `([\w-]+)`( \(opt-in\))? \| (.*?) \| ", table, re.MULTILINE)
+    documented = [(name, bool(opt), text.replace("\\|", "|")) for name, opt, text in rows]
+    assert documented == [(rule.name, rule.opt_in, rule.summary) for rule in RULES.values()]

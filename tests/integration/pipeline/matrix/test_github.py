@@ -1,0 +1,119 @@
+"""--emit github, action.yml and the example workflow. GitHub's runner itself cannot be here."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from apex_build.core.errors import InputError
+from apex_build.core.events import ignore
+from apex_build.pipeline.matrix import Cell, CellResult, github
+from apex_build.pipeline.matrix.cell import KEYS
+from support.project import ROOT
+
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+WORKFLOW = ROOT / "examples/workflow.yml"
+
+
+@pytest.fixture
+def run_action(user, tmp_path):
+    """The action's last step as a runner would run it, with this apex-build installed."""
+    tool = tmp_path / "apex-build/bin/apex-build"
+    tool.parent.mkdir(parents=True)
+    tool.write_text(f'#!/bin/sh\nexec {shlex.join(user.command())} "$@"\n')
+    tool.chmod(0o755)
+    step, outputs = ACTION["runs"]["steps"][-1], tmp_path / "outputs"
+
+    def run(checkout, inputs):
+        env = user.env | {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(outputs)}
+        for name, expression in step["env"].items():
+            env[name] = inputs.get(re.search(r"inputs\.(\S+)", expression)[1]) or env.get(name, "")
+        outputs.write_text("")
+        subprocess.run(["bash", "-e", "-c", step["run"]], cwd=checkout, env=env, check=True)
+        return dict(line.split("=", 1) for line in outputs.read_text().splitlines())
+
+    return run
+
+
+def test_a_planned_job_builds_in_another_checkout_and_is_not_planned_again(
+    run_action, project, write, tmp_path
+):
+    write("""
+        [defaults]
+        source = "apex"
+        [[include]]
+        ext = "none"
+        out = "$(touch hacked)"
+        allow-cuda-minor-mismatch = false
+        [[include]]
+        arch = "3.0"
+    """)
+    plan = run_action(project, {"matrix-file": "matrix.toml"})
+    assert plan["count"] == "1"
+    (job,) = json.loads(plan["matrix"])["include"]
+    assert job["source"] == "./apex"
+
+    elsewhere = shutil.copytree(project, tmp_path / "another runner")
+    wheel = Path(run_action(elsewhere, job)["wheel"])
+    assert wheel.is_file()
+    assert wheel.parent == elsewhere / "$(touch hacked)"
+
+    again = run_action(project, {"matrix-file": "matrix.toml"})
+    assert again == {"matrix": '{"include": []}', "count": "0"}
+
+
+def test_a_cell_that_fails_in_planning_does_not_stop_the_others(user, write):
+    file = write(
+        '[defaults]\next = "none"\n[[include]]\nsource = "x"\n[[include]]\nsource = "apex"'
+    )
+    run = user.run("matrix", file, "--emit", "github", "--json").succeeded()
+    assert run.json["count"] == len(run.json["matrix"]["include"]) == 2
+    assert "its job may fail" in run.stderr
+
+
+def test_only_uncached_cells_count_towards_githubs_limit():
+    cells = [Cell({"ref": f"r{n}"}, {}) for n in range(257)]
+    pending = [CellResult(cell, "pending") for cell in cells]
+    assert len(github.job_list([CellResult(cells[0], "cached"), *pending[1:]], ignore).jobs) == 256
+    with pytest.raises(InputError, match="at most 256"):
+        github.job_list(pending, ignore)
+
+
+def test_every_key_reaches_the_build_and_never_as_shell_code():
+    passed = yaml.safe_load(WORKFLOW.read_text())["jobs"]["build"]["steps"][1]["with"]
+    steps = ACTION["runs"]["steps"]
+    for key in KEYS:
+        assert passed[key] == f"${{{{ matrix.{key} }}}}"
+        assert f"inputs.{key} " in steps[-1]["env"][f"APEX_BUILD_{key.upper().replace('-', '_')}"]
+    assert not any("${{" in step.get("run", "") for step in steps)
+
+
+def test_the_workflow_and_the_action_pass_actionlint(program, tmp_path):
+    actionlint = program("actionlint", "actionlint")
+    workflows = tmp_path / ".github/workflows"
+    for folder in (workflows, tmp_path / ".git", tmp_path / "apex-build"):
+        folder.mkdir(parents=True)
+    shutil.copy(ROOT / "action.yml", tmp_path / "apex-build")
+    shutil.copy(WORKFLOW, workflows)
+    # actionlint reads only the inputs and outputs of an action, so its steps become a workflow.
+    inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
+    outputs = {name: output["value"] for name, output in ACTION["outputs"].items()}
+    job = {"runs-on": "ubuntu-latest", "outputs": outputs, "steps": ACTION["runs"]["steps"]}
+    steps = {"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"action": job}}
+    (workflows / "steps.yml").write_text(yaml.safe_dump(steps))
+
+    def lint():
+        path = os.pathsep.join([os.path.dirname(actionlint), os.environ["PATH"]])  # for shellcheck
+        env = os.environ | {"PATH": path}
+        return subprocess.run([actionlint], cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    clean = lint()
+    assert clean.returncode == 0, clean.stdout + clean.stderr
+    (workflows / "wrong.yml").write_text(WORKFLOW.read_text().replace("matrix-file:", "file:"))
+    assert 'input "file" is not defined' in lint().stdout

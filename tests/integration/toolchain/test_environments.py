@@ -1,0 +1,170 @@
+import platform
+import sys
+
+import pytest
+
+from apex_build.core import home
+from apex_build.core.errors import ApexBuildError
+from apex_build.core.events import Note, ignore
+from apex_build.pipeline.options import Request
+from apex_build.pipeline.resolve import managed_environment
+from apex_build.toolchain.python import base_python, environments, torch_release
+from apex_build.toolchain.python.interpreter import find_interpreter
+from apex_build.toolchain.python.torch_release import own_python
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="PyPI's x86_64 builds")
+
+
+def add_torch(registry, version, build, **options):
+    """Stands in for 3 GB: only version.py is read here."""
+    files = {"torch/__init__.py": "", "torch/version.py": f"__version__ = '{build}'\n"}
+    return registry.add_wheel("torch", version, files, metadata="Requires-Dist: dep\n", **options)
+
+
+@pytest.fixture
+def index(registry, monkeypatch):
+    monkeypatch.setattr(environments, "_NEEDED_BYTES", 10**8)
+    registry.add_wheel("numpy", "2.0", {"numpy.py": ""})
+    registry.add_wheel("dep", "1.0", {"dep.py": ""})
+    return registry
+
+
+def environment(**options):
+    return managed_environment(Request.parse(options))
+
+
+def provide(offline=False, notify=ignore, **options):
+    return environment(**options).provide(offline=offline, notify=notify).executable
+
+
+def failure(**options):
+    with pytest.raises(ApexBuildError) as caught:
+        provide(**options)
+    assert not list(home.items(set(home.AREAS) - {"logs"}))
+    return caught.value.finding
+
+
+@pytest.mark.parametrize(
+    ("options", "torch", "cuda", "cxx11_abi"),
+    [
+        ({"torch": "2.4"}, "2.4.1+cu121", "12.1", False),
+        ({"torch": "2.6.0"}, "2.6.0+cu124", "12.4", False),
+        ({"torch": "2.6.0+cu126"}, "2.6.0+cu126", "12.6", True),
+        ({"torch": "2.7.0", "torch_index": "file:///whl/cu118/"}, "2.7.0+cu118", "11.8", True),
+    ],
+)
+def test_expected_target(options, torch, cuda, cxx11_abi):
+    target = environment(python="3.12", **options).predicted_target
+    assert (target.torch, target.cuda, target.cxx11_abi) == (torch, cuda, cxx11_abi)
+    assert (target.python, target.abi) == ("3.12", "cp312")
+
+
+def test_the_default_torch_is_expected_as_the_real_one_is_probed(interpreter):
+    default = environment(torch=str(torch_release.DEFAULT_TORCH), python=interpreter.target.python)
+    assert default.predicted_target == interpreter.target
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"torch": "9.9"},
+        {"torch": "1.4.0"},
+        {"torch": "2.6.0+cpu"},
+        {"torch": "2.9.0.dev20250801+cu128"},
+        {"torch": "2.6.0", "torch_index": "file:///site/simple"},
+    ],
+)
+def test_no_target_is_guessed(options):
+    assert environment(**options).predicted_target is None
+
+
+def test_a_named_interpreter_is_asked_for_its_version():
+    named = environment(torch="2.6.0", python=sys.executable)
+    assert named.predicted_target.python == own_python()
+
+
+def test_only_another_variant_than_pypis_needs_pytorchs_index():
+    assert environment(torch="2.6.0+cu124").torch.index is None
+    assert environment(torch="2.6.0+cu118").torch.index.endswith("/whl/cu118")
+
+
+@pytest.mark.parametrize(
+    ("options", "id"),
+    [
+        ({"torch": "latest"}, "torch-version-invalid"),
+        ({"torch": "2"}, "torch-version-invalid"),
+        ({"torch": "--index-url=x"}, "torch-version-invalid"),
+        ({"torch": "2.6", "torch_index": "cu124"}, "torch-index-invalid"),
+        ({"torch": "2.6", "python": "2.7"}, "python-unsupported"),
+        ({"torch": "2.6", "python": "3.11.7"}, "python-unsupported"),
+        ({"torch": "2.6", "python": "/absent/python"}, "python-missing"),
+        ({"torch": "2.6", "offline": True}, "offline"),
+    ],
+)
+def test_bad_input_asks_no_index(options, id, index, log):
+    assert failure(**options).id == id
+    assert index.requests == []
+
+
+def test_makes_an_environment_once_from_pips_index(index, log):
+    add_torch(index, "2.6.0", "2.6.0+cu124")
+    add_torch(index, "2.6.0+cpu", "2.6.0+cpu")
+    events = []
+    python = provide(torch="2.6", notify=events.append)
+    found = find_interpreter(str(python))
+    assert (found.target.torch, set(found.packages)) == ("2.6.0+cu124", {"torch", "dep", "numpy"})
+    assert isinstance(events[0], Note) and "GB" in events[0].text
+    index.close()
+    assert provide(torch="2.6.0+cu124", python=own_python(), offline=True) == python
+
+
+def test_torch_comes_from_the_named_index_alone(index, log):
+    add_torch(index, "2.6.0", "2.6.0+cu124")
+    assert failure(torch="2.6.0", torch_index=f"{index.url}/site").id == "torch-unavailable"
+    add_torch(index, "2.6.0+cu118", "2.6.0+cu118", index="site")
+    python = provide(torch="2.6.0", torch_index=f"{index.url}/site")
+    assert find_interpreter(str(python)).target.torch == "2.6.0+cu118"
+
+
+def test_a_torch_that_was_not_released_for_this_python(index, log):
+    add_torch(index, "1.4.0", "1.4.0", tag="cp36-cp36m-manylinux1_x86_64")
+    index.add_wheel("numpy", "1.0", {"numpy.py": ""})
+    finding = failure(torch="1.4.0")
+    assert finding.id == "torch-unavailable" and "cp36m" in " ".join(finding.evidence)
+
+
+def test_a_wrong_hash_is_refused(index, log):
+    index.give_wrong_hash(add_torch(index, "2.6.0", "2.6.0+cu124"))
+    assert failure(torch="2.6.0").id == "hash-mismatch"
+
+
+def test_an_index_that_is_down(index, log):
+    index.close()
+    assert failure(torch="2.6.0").id == "no-network"
+
+
+def test_a_python_that_does_not_exist(index, log):
+    index.add_conda_package("python", "3.12.0", "")
+    assert failure(torch="2.6.0", python="3.99").id == "python-missing"
+
+
+def test_an_environment_whose_python_has_gone_is_made_again(index, log):
+    add_torch(index, "2.6.0", "2.6.0+cu124")
+    python = provide(torch="2.6.0", python=sys.executable)
+    python.unlink()
+    python.symlink_to("/absent/python")
+    assert find_interpreter(str(provide(torch="2.6.0", python=sys.executable))).packages
+
+
+@pytest.mark.exhaustive
+def test_a_python_that_is_not_here_comes_from_conda_forge(tmp_path, monkeypatch, log):
+    monkeypatch.setattr(base_python, "_candidates", lambda version: [])
+    python = base_python.obtain("3.12", tmp_path / "python", ignore, log)
+    assert base_python.named(str(python)) == base_python.Python(python, "3.12", has_headers=True)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("torch", ["2.4", "2.6.0+cu124"])
+def test_a_real_torch_is_as_expected(torch, kept_home, log):
+    real = environment(torch=torch, python="3.11")
+    assert real.provide(offline=False, notify=ignore).target == real.predicted_target
