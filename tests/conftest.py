@@ -29,6 +29,16 @@ def python_only(tmp_path_factory):
 
 
 @pytest.fixture
+def fast(tmp_path_factory):
+    return builds.sample(tmp_path_factory.getbasetemp(), "fast")
+
+
+@pytest.fixture
+def reference(tmp_path_factory):
+    return builds.sample(tmp_path_factory.getbasetemp(), "reference")
+
+
+@pytest.fixture
 def tree(tmp_path):
     """Equal to the tree of the shared builds."""
     return light_tree(tmp_path / "apex")

@@ -34,9 +34,10 @@ def driver_settings(workspace: Workspace, extensions: Sequence[str]) -> dict[str
 
 
 def describe(workspace: Workspace, extensions: Sequence[str]) -> Recipe:
-    unfit = _unfit_compiler(workspace.toolchain)
-    answer = _ask(
-        workspace, {**driver_settings(workspace, extensions), "record_commands": not unfit}
+    """Run setup.py without compiling, and return the modules and commands that it asks for."""
+    unsupported = _unsupported_compiler(workspace.toolchain)
+    answer = _run_describe(
+        workspace, {**driver_settings(workspace, extensions), "record_commands": not unsupported}
     )
     trials = answer["trials"]
     owners = {module: name for name in trials for module in trials[name]["modules"]}
@@ -55,11 +56,11 @@ def describe(workspace: Workspace, extensions: Sequence[str]) -> Recipe:
             for name, trial in trials.items()
             if not trial["modules"]
         },
-        reference_only=unfit or _obstacle(answer),
+        reference_only=unsupported or _unsupported_setup(answer),
     )
 
 
-def _unfit_compiler(toolchain: Toolchain) -> str | None:
+def _unsupported_compiler(toolchain: Toolchain) -> str | None:
     if toolchain.cxx and toolchain.cxx.family == "msvc":
         return "the compiler is MSVC"
     if toolchain.cuda and Version(toolchain.cuda.release) < Version("10.2"):
@@ -67,7 +68,7 @@ def _unfit_compiler(toolchain: Toolchain) -> str | None:
     return None
 
 
-def _ask(workspace: Workspace, settings: dict[str, Any]) -> Any:
+def _run_describe(workspace: Workspace, settings: dict[str, Any]) -> Any:
     try:
         return run_script(
             workspace.interpreter.executable,
@@ -87,7 +88,7 @@ def _ask(workspace: Workspace, settings: dict[str, Any]) -> Any:
         raise ToolError(failure, error.completed.output) from error
 
 
-def _obstacle(answer: dict[str, Any]) -> str | None:
+def _unsupported_setup(answer: dict[str, Any]) -> str | None:
     for module in answer["modules"]:
         if module.get("device_link"):
             return f"{module['name']} links its device code separately"
@@ -127,5 +128,5 @@ def _module(workspace: Workspace, facts: dict[str, Any], extension: str) -> Modu
 
 
 def _own_archs(nvcc_flags: Sequence[str]) -> tuple[Arch, ...]:
-    """A module whose kernels need certain GPUs names them in its flags."""
+    """Read the architectures that setup.py fixes for a module in its nvcc flags."""
     return normalise(map(Arch.parse, _GENERATED_CODE.findall(" ".join(nvcc_flags))))

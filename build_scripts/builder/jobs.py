@@ -56,7 +56,7 @@ def _memory_limits(root: Path, kind: str) -> Iterator[int]:
 
 
 def _cgroups(root: Path, controller: str) -> Iterator[Path]:
-    """This process's cgroup and those above it, since any of them may hold the limit."""
+    """Yield this process's cgroup and its ancestors, since any of them may hold the limit."""
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):

@@ -63,7 +63,7 @@ class Workspace:
 
 @contextmanager
 def scratch(needed: int = SCRATCH_BYTES) -> Iterator[Path]:
-    """A folder that is removed afterwards."""
+    """Make a temporary folder with `needed` bytes free, and remove it afterwards."""
     places = [Path(place).resolve() for place in (tempfile.gettempdir(), "/tmp", "/var/tmp")]
     if not (parent := next(filter(_is_fit_for_scratch, places), None)):
         raise UnsupportedError(
@@ -77,7 +77,7 @@ def scratch(needed: int = SCRATCH_BYTES) -> Iterator[Path]:
 
 
 def _is_fit_for_scratch(folder: Path) -> bool:
-    """nvcc passes the path to a shell, and modules are imported from there to be verified."""
+    """Check for a plain path, which nvcc hands to a shell, and a mount that lets code run."""
     if sys.platform == "win32":
         return True
     is_plain = _PLAIN.fullmatch(str(folder)) and os.access(folder, os.W_OK)
@@ -85,7 +85,7 @@ def _is_fit_for_scratch(folder: Path) -> bool:
 
 
 def target_env(python_path: Sequence[Path]) -> dict[str, str]:
-    """The environment for running the target's Python, with `python_path` searched first."""
+    """Return the variables for the target's Python, with `python_path` searched first."""
     env = {key: value for key, value in os.environ.items() if _INHERITED.fullmatch(key.upper())}
     theirs = [os.path.abspath(p) for p in env.get("PYTHONPATH", "").split(os.pathsep) if p]
     return {
@@ -107,6 +107,7 @@ def create_workspace(
     source_date: int,
     log: Path,
 ) -> Workspace:
+    """Link torch, Python and the compilers into `root`, and set the build's variables."""
     links = _Links(root / "deps")
     links.add("torch", interpreter.torch_dir)
     links.add("python", interpreter.include_dir)
@@ -151,7 +152,6 @@ def _link(link: Path, real: Path) -> Path:
 
 
 def _link_toolchain(toolchain: Toolchain, links: _Links) -> Toolchain:
-
     cxx = toolchain.cxx
     if cxx and (cxx.managed or not _PLAIN.fullmatch(str(cxx.path))):
         prefix = cxx.path.parent.parent
@@ -169,7 +169,7 @@ def _link_toolchain(toolchain: Toolchain, links: _Links) -> Toolchain:
 
 
 def _linkable_libraries(cuda: CudaToolkit, folder: Path) -> tuple[Path, ...]:
-    """NVIDIA's wheels have libnccl.so.2, but not the libnccl.so that `-lnccl` looks for."""
+    """Link libX.so to libX.so.N, as `-lX` needs. NVIDIA's wheels have only the latter."""
     if sys.platform == "win32":
         return cuda.library_dirs
     folder.mkdir()

@@ -100,7 +100,7 @@ def _parser(names: Sequence[str]) -> argparse.ArgumentParser:
 
 
 def _stop_on_termination() -> None:
-    """Schedulers send SIGTERM, and a closed terminal SIGHUP: clean up as after Ctrl-C."""
+    """Treat SIGTERM from a scheduler, and SIGHUP from a closed terminal, like Ctrl-C."""
     deaf_until = 0.0
 
     def stop(number: int, frame: FrameType | None) -> None:

@@ -1,4 +1,4 @@
-"""What a command hands back to `main`, and the pieces that its text is made of."""
+"""A command's result for `main` to print, and helpers that format it."""
 
 import argparse
 import re
@@ -22,7 +22,7 @@ class Outcome:
 
 
 def printable(text: str) -> str:
-    """Text from files and other programs must not be able to steer the terminal."""
+    """Remove control codes, so that text from files and programs cannot steer the terminal."""
     return _CONTROL.sub("", text)
 
 

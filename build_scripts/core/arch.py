@@ -60,7 +60,7 @@ class Arch:
         return self.machine_code_runs_on(gpu) or (self.ptx and self.ptx_runs_on(gpu))
 
     def covers(self, wanted: "Arch") -> bool:
-        """Does a build for this serve someone who asked for `wanted`?
+        """Tell whether a build for this satisfies an explicit request for `wanted`.
 
         A suffix asks for instructions that plain code lacks, and `+PTX` for future GPUs. PTX never
         stands in for machine code that was asked for: it is compiled anew on the user's GPU.
@@ -79,5 +79,5 @@ def normalise(archs: Iterable[Arch]) -> tuple[Arch, ...]:
 
 
 def arch_list(archs: Iterable[Arch]) -> str:
-    """The spelling of TORCH_CUDA_ARCH_LIST."""
+    """Format them as in TORCH_CUDA_ARCH_LIST."""
     return ";".join(map(str, archs))

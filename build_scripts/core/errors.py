@@ -23,7 +23,7 @@ class Finding:
 
 
 class ApexBuildError(Exception):
-    """A failure that apex-build can name. Raised as such when a build or a check failed."""
+    """A failure with an id, a cause and a fix. This base class means a failed build or check."""
 
     exit_status = 1
 
@@ -69,7 +69,7 @@ def from_any_error(error: Exception, how_to_repeat: str) -> ApexBuildError:
 
 
 def from_os_error(error: OSError) -> UnsupportedError:
-    """Name a failure of the machine that no step expected."""
+    """Convert an OSError that no step expected."""
     where = f" ({error.filename})" if error.filename else ""
     cause = f"{error.strerror or error}{where}."
     moves = "APEX_BUILD_HOME moves what apex-build keeps, and TMPDIR its scratch files."

@@ -21,7 +21,7 @@ class Note:
 
 @dataclass(frozen=True)
 class Detail:
-    """Something of interest only to who asks, with --verbose."""
+    """Something that only --verbose shows."""
 
     text: str
 

@@ -30,7 +30,7 @@ class Completed:
         return self.status == 0
 
     def tail(self, count: int = 6) -> tuple[str, ...]:
-        """The last lines, as evidence for an error."""
+        """Return the last lines, as evidence for an error."""
         return tuple(line.rstrip() for line in self.output.splitlines() if line.strip())[-count:]
 
 
@@ -121,7 +121,7 @@ def _end(child: "subprocess.Popen[str]") -> None:
 
 
 def _signal_session(leader: int, number: int) -> None:
-    """ninja gives each compiler a process group of its own, so one killpg would miss them."""
+    """Signal every process of a session. killpg would miss ninja's compilers' own groups."""
     with suppress(OSError):
         os.killpg(leader, number)
     for entry in Path("/proc").glob("[0-9]*"):

@@ -87,7 +87,7 @@ class Record:
 
     @classmethod
     def from_json(cls, data: Any) -> "Record":
-        """Raise ValueError for what is no record. Unknown keys are later additions: skip them."""
+        """Parse a record, skipping keys that a later release added. Raises ValueError."""
         try:
             if data["schema"] > SCHEMA:
                 raise NewerFormatError(f"record schema {data['schema']} is newer than {SCHEMA}")

@@ -25,7 +25,7 @@ class Target:
 
     @property
     def torch_release(self) -> Version:
-        """Without pre-release and local parts, so that NGC's 2.6.0a0+… counts as 2.6.0."""
+        """torch's version without pre-release and local parts: NGC's 2.6.0a0+… is 2.6.0."""
         return Version(Version(self.torch).base_version)
 
     @property
@@ -46,7 +46,7 @@ class Runtime:
     cxxabi: str | None = None  # "1.3.13"
 
     def shortfalls(self, needs: "Runtime") -> list[str]:
-        """What `needs` asks for that this lacks, one phrase each."""
+        """List the symbol versions that `needs` asks for and this lacks, one phrase each."""
         pairs = {
             "GLIBC": (self.glibc, needs.glibc),
             "GLIBCXX": (self.glibcxx, needs.glibcxx),

@@ -46,7 +46,7 @@ class CudaToolkit:
 
 @dataclass(frozen=True)
 class Toolchain:
-    """`cuda` is None when no extension needs it, and `cxx` too when there are no extensions."""
+    """The compilers, ready to run. Each is None if no extension needs it."""
 
     cxx: HostCompiler | None = None
     cuda: CudaToolkit | None = None

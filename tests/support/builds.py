@@ -9,7 +9,7 @@ from pathlib import Path
 import pip
 
 from apex_build.toolchain.python.interpreter import find_interpreter
-from support.runs import TARGET, Run, User
+from support.runs import TARGET, Run, User, sample_copy
 from support.toolchains import write
 from support.trees import light_tree
 
@@ -44,6 +44,14 @@ def python_only(base):
     folder = base / "python-only"
     user, tree = User(folder), light_tree(folder / "apex")
     return Built(user, tree, user.build(tree, "--ext", "none").succeeded())
+
+
+@cache
+def sample(base, engine):
+    """The sample tree, compiled against torch's headers: its user, its folder and the run."""
+    user, tree = User(base / engine / "user"), sample_copy(base / engine / "tree")
+    options = ("--engine", engine) if engine != "fast" else ()
+    return user, tree, user.build(tree, "--arch", "9.0", *options).succeeded()
 
 
 @cache
@@ -125,3 +133,10 @@ def redirect(url, to):
 
 def files_in(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def with_objects_of(user, folder):
+    """Another user, elsewhere, who has the first one's objects and no wheels."""
+    other = User(folder)
+    shutil.copytree(user.home / "objects", other.home / "objects")
+    return other

@@ -19,7 +19,7 @@ def was_killed(output: str) -> bool:
 
 
 def first_error(output: str, workspace: Workspace) -> tuple[str, ...]:
-    """The first real error and the source that it quotes, with paths as in the user's tree."""
+    """Return the first error and the source that it quotes, with paths as in the user's tree."""
     lines = [line for line in output.splitlines() if line.strip()]
     start = next((n for n, line in enumerate(lines) if _ERROR.match(line)), None)
     if start is None:

@@ -32,7 +32,7 @@ def suits_python(wheel: Unpacked, target: Target) -> bool:
 
 
 def driver_warning(target: Target) -> str | None:
-    """No failure: compatibility packages exist, and wheels are often built for other machines."""
+    """Warn of a driver that is too old. It is no failure: the wheel may be for other machines."""
     driver = gpus.driver_version()
     if needed := gpus.newer_driver_needed(driver, target.cuda):
         return f"CUDA {target.cuda} needs driver {needed} or newer, and this machine has {driver}."

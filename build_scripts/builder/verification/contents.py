@@ -33,7 +33,7 @@ def check_complete(wheel: Unpacked, profile: Profile, extensions: Sequence[str])
 
 
 def check_device_code(wheel: Unpacked, gpus: Sequence[Arch]) -> Check:
-    """Each module must hold what its record says, and run on `gpus` unless it has its own limit."""
+    """Check that each module holds what the record says and, unless limited, runs on `gpus`."""
     recorded = (
         {module.name: module.archs for module in wheel.record.modules} if wheel.record else {}
     )

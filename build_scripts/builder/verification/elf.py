@@ -25,7 +25,7 @@ def runtime_needs(modules: Iterable[Path]) -> Runtime:
 
 
 def library_paths(module: Path) -> Iterator[str]:
-    """The folders in its RPATH or RUNPATH."""
+    """Yield the folders in a module's RPATH or RUNPATH."""
     for section in _sections(module):
         for tag in section.iter_tags() if isinstance(section, DynamicSection) else ():
             yield from filter(None, getattr(tag, "rpath", getattr(tag, "runpath", "")).split(":"))

@@ -24,7 +24,7 @@ class Runner:
     env: Mapping[str, str]
     log: Path
 
-    def ask(self, script: str, argument: Any) -> Any:
+    def run(self, script: str, argument: Any) -> Any:
         return run_script(
             self.python,
             script,
@@ -39,9 +39,9 @@ class Runner:
 def check_imports(runner: Runner, profile: Profile) -> tuple[Check, str | None]:
     """Return the check, and the first module that raised."""
     wheel = runner.wheel
-    required, users = [profile.name, *wheel.modules], _users(wheel, profile)
+    required, users = [profile.name, *wheel.modules], _importers(wheel, profile)
     try:
-        answer = runner.ask(
+        answer = runner.run(
             "check_imports", {"folder": wheel.folder, "required": required, "users": users}
         )
     except ScriptError as error:
@@ -71,7 +71,7 @@ def check_numerics(runner: Runner) -> Check:
             "numerics", "skipped", f"it was not built for this machine's {visible[0].name}"
         )
     try:
-        answer = runner.ask("check_numerics", {"capabilities": [a.capability for a in served]})
+        answer = runner.run("check_numerics", {"capabilities": [a.capability for a in served]})
     except ScriptError as error:
         return Check("numerics", "failed", _crash(error))
     return Check("numerics", answer["status"], answer["detail"])
@@ -84,8 +84,8 @@ def _crash(error: ScriptError) -> str:
     return ": ".join([error.finding.cause.rstrip("."), *doing, " ".join(signs)])
 
 
-def _users(wheel: Unpacked, profile: Profile) -> list[str]:
-    """The Python modules that load one of the wheel's extensions.
+def _importers(wheel: Unpacked, profile: Profile) -> list[str]:
+    """List the Python modules that load one of the wheel's extensions.
 
     An optional package that uses only default extensions may need much else, and does not count.
     """

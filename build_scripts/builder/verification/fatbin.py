@@ -33,7 +33,7 @@ class DeviceCode:
 
 
 def device_code(path: Path) -> tuple[DeviceCode, ...]:
-    """Each distinct kind of container in the file; none if it has no kernels."""
+    """Return each distinct kind of fatbin container in a file; none if it has no kernels."""
     return tuple(dict.fromkeys(_containers(path.read_bytes())))
 
 

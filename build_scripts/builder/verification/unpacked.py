@@ -62,7 +62,7 @@ def _without_tags(path: Path) -> Path:
 
 
 def _extract(archive: WheelFile, folder: Path) -> None:
-    """WheelFile checks each file against its hash in RECORD as it is read."""
+    """Unpack the wheel. WheelFile checks each file against its hash in RECORD as it reads."""
     if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
         raise DamagedWheelError(f"it unpacks to more than {MAX_BYTES // 10**9} GB")
     archive.extractall(folder)

@@ -15,7 +15,7 @@ NO_GPU = re.compile(r"no NVIDIA driver|No CUDA GPUs|not compiled with CUDA|drive
 
 
 def excuse(error: BaseException, in_wheel: List[str]) -> Optional[str]:
-    """What a module needs that neither the wheel nor this machine was meant to have."""
+    """Name the missing package or GPU that excuses a failed import, if there is one."""
     if isinstance(error, ModuleNotFoundError) and error.name:
         top = error.name.split(".")[0]
         return None if top in [*in_wheel, "torch"] else top

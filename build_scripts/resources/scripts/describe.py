@@ -59,7 +59,7 @@ def names_in(code: CodeType) -> Iterator[str]:
 
 
 def own_build_steps(commands: Dict[str, Any]) -> Optional[str]:
-    """What this setup.py does besides having torch compile its extensions, if anything."""
+    """Say what this setup.py does besides having torch compile its extensions, if anything."""
     if set(commands) - {"build_ext"}:
         return "setup.py has commands of its own: " + ", ".join(sorted(commands))
     command = commands.get("build_ext", object)
@@ -98,7 +98,7 @@ def record_commands(command: Any, modules: Dict[str, Dict[str, Any]]) -> Any:
             self.module["device_link"] = bool(call.get("cuda_dlink_post_cflags"))
 
         def record_program(self, argv: List[Any], **options: Any) -> None:
-            """The link, and the compiles too with a torch older than 1.5, which has no ninja."""
+            """Record the link command, and with a torch before 1.5 the compile commands too."""
             words = [str(word) for word in argv[1:]]
             del words[words.index("-o") : words.index("-o") + 2]
             source = next((word for word in words if word in self.module["sources"]), "")

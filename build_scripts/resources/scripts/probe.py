@@ -38,7 +38,7 @@ def torch_facts() -> Optional[Dict[str, Any]]:
 
 
 def libstdcxx() -> bytes:
-    """The one that this interpreter loads: conda's brings its own."""
+    """Read the libstdc++ that this interpreter loads. conda's brings its own."""
     try:
         import ctypes
 

@@ -48,7 +48,7 @@ def adapt(extension: Any, settings: Settings) -> None:
 
 def adapt_torch(settings: Settings) -> None:
     def arch_flags(flags: Optional[List[str]] = None) -> List[str]:
-        """torch's own refuses the `f` suffix, and every architecture that is newer than itself."""
+        """Replace torch's, which refuses the `f` suffix and architectures newer than itself."""
         return [] if any(map(ARCH_FLAG.match, flags or [])) else list(settings["arch_flags"])
 
     def build_extensions(command: Any) -> None:

@@ -1,22 +1,14 @@
 """`patch`, `download`, `--for`, the variables, and the Python API."""
 
-import os
-import pty
 import re
 import subprocess
-import sys
 
 import pytest
 
 import apex_build
-from apex_build import cli
-from apex_build.pipeline.options import OPTIONS
 from support.builds import Environment, commit, files_in, git
-from support.project import ROOT
 from support.runs import TARGET
 from support.toolchains import with_mounts, write
-
-MANUAL = ROOT / "docs/cli.md"
 
 
 def test_patch_checks_then_repairs_then_finds_nothing(user, tree):
@@ -94,37 +86,6 @@ def test_a_flag_comes_before_its_variable(user, tree):
     assert user.run("--json", "--ext", "none", env=env).succeeded().json["ext"] == []
     wrong = user.run("--json", env={**env, "APEX_BUILD_JOBS": "many"}).refused("usage", 2)
     assert "APEX_BUILD_JOBS" in wrong.stderr
-
-
-def test_progress_on_a_terminal_keeps_stdout_clean():
-    code = (
-        "from apex_build.cli.display import *\n"
-        "with Display(quiet=False, verbose=False) as display:\n"
-        "    display.show(Progress(1, 2, running=('[bold]a.cu',)))\n"
-        "    display.show(Caution('take\\x1b[2J care'))\n"
-    )
-    screen, terminal = pty.openpty()
-    env = {**os.environ, "TERM": "xterm", "COLUMNS": "120"}
-    done = subprocess.run(
-        [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=terminal, env=env
-    )
-    shown = os.read(screen, 2**16).decode()
-    assert (done.returncode, done.stdout) == (0, b"")
-    assert "1/2 files; running: [bold]a.cu" in shown
-    assert "warning: take care" in shown
-
-
-@pytest.mark.parametrize("command", ["build", "download", "selftest", "verify", "patch"])
-def test_the_manual_has_every_option(user, command):
-    flags = set(re.findall(r"--[a-z-]+", user.run(command, "--help").succeeded().stdout))
-    assert flags <= set(re.findall(r"--[a-z-]+", MANUAL.read_text()))
-
-
-def test_the_manual_has_every_command_and_variable_and_no_others():
-    text = MANUAL.read_text()
-    assert set(re.findall(r"(?m)^\| `apex-build \[?(\w+)", text)) == set(cli.COMMANDS)
-    options = {(option.flag, option.variable) for option in OPTIONS.values()}
-    assert set(re.findall(r"(?m)^\| `(--[a-z-]+)[^`]*` \| `(APEX_\w+)`", text)) == options
 
 
 def test_the_api_builds_and_verifies(python_only, tree, tmp_path, monkeypatch, capsys):

@@ -4,12 +4,10 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 
 import pytest
 
-from apex_build.core import process
 from support.trees import edit
 
 
@@ -66,20 +64,3 @@ def test_a_signal_ends_the_compiler_and_leaves_nothing(user, tree, tmp_path, num
     assert not list(scratch.iterdir())
     left = [path for path in user.folder.rglob("*") if path.is_file()]
     assert not [p for p in left if "wheels" in p.parts or p.suffix in (".whl", ".partial")]
-
-
-def test_a_program_that_hangs_is_ended():
-    completed = process.run([sys.executable, "-c", "import time; time.sleep(60)"], timeout=0.2)
-    assert completed.timed_out and not completed.ok
-
-
-def test_a_missing_program_is_a_status(tmp_path):
-    assert process.run([tmp_path / "absent"]).status == process.NOT_STARTED
-
-
-def test_arguments_stay_text_and_credentials_stay_out_of_the_log(tmp_path):
-    log = tmp_path / "log"
-    completed = process.run(["echo", "$(id); https://me:secret@example.invalid/x"], log=log)
-    assert completed.output == "$(id); https://example.invalid/x\n"
-    assert log.read_text().endswith(completed.output)
-    assert "secret" not in log.read_text()

@@ -4,28 +4,18 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 from same_kernels import compare
 from uv import find_uv_bin
 
-from support.builds import commit
+from support.builds import commit, with_objects_of
 from support.project import ROOT
 from support.runs import TARGET, User, sample_copy
-from support.toolchains import downloads_home
 from support.trees import edit
 
-pytestmark = pytest.mark.compiles
 OPTIONS = ("--arch", "9.0")
 PROVEN = dict.fromkeys(("complete", "imports", "device code", "platform"), "passed")
-
-
-def with_objects_of(user, folder):
-    """Another user, elsewhere, who has the first one's objects and no wheels."""
-    other = User(folder)
-    shutil.copytree(user.home / "objects", other.home / "objects")
-    return other
 
 
 def test_the_fast_engine_is_the_default_and_compiles_six_files_in_three_runs(fast):
@@ -123,14 +113,3 @@ def test_kernels_read_no_python_header_so_that_they_serve_every_python(fast):
     manifests = [path.read_text() for path in (fast[0].home / "objects").glob("*/*.json")]
     reads = sorted(("unit.cu" in text, "Python.h" in text) for text in manifests)
     assert reads == [(False, True), (False, True), (True, False)]
-
-
-@pytest.mark.exhaustive
-def test_another_python_compiles_only_the_bindings(fast, tmp_path, pytestconfig):
-    user = with_objects_of(fast[0], tmp_path / "other")
-    (downloads_home(pytestconfig) / "environments").mkdir(parents=True, exist_ok=True)
-    (user.home / "environments").symlink_to(downloads_home(pytestconfig) / "environments")
-    other = "3.12" if sys.version_info[:2] != (3, 12) else "3.11"
-    run = user.build(fast[1], *OPTIONS, "--python", other, "--torch", fast[2].json["torch"])
-    assert run.succeeded().json["compiled"] == 2
-    assert "unit.cu" not in Path(run.json["log"]).read_text()

@@ -1,41 +1,9 @@
 """The sample tree on machines that lack a fitting compiler, with real downloads."""
 
-import sys
 import zipfile
 
-import pytest
-
-from apex_build.builder.verification.unpacked import unpack
-from apex_build.core.events import ignore
-from apex_build.core.home import fill_once
-from apex_build.toolchain.download.conda import create_prefix
-from support.runs import User, sample_copy
-from support.toolchains import COMPILERS, downloads_home, path_without, without_system_cuda
-
-pytestmark = pytest.mark.compiles
-OPTIONS = ("--arch", "8.0", "--ext", "cuda_ext")
-PYTHON = ("--python", "3.11" if sys.version_info >= (3, 13) else "{}.{}".format(*sys.version_info))
-
-
-@pytest.fixture
-def user(tmp_path, pytestconfig):
-    """One who keeps downloads from run to run, and nothing that was compiled."""
-    user = User(tmp_path / "user")
-    user.home.mkdir(parents=True)
-    for area in ("toolchains", "environments"):
-        (downloads_home(pytestconfig) / area).mkdir(parents=True, exist_ok=True)
-        (user.home / area).symlink_to(downloads_home(pytestconfig) / area)
-    return user
-
-
-@pytest.fixture
-def tree(tmp_path):
-    return sample_copy(tmp_path / "tree")
-
-
-def record_of(run, folder):
-    assert run.succeeded().checks["imports"] == run.checks["device code"] == "passed"
-    return unpack(run.wheel, folder / "unpacked").record
+from support.downloading import OPTIONS, PYTHON, record_of, tree, user  # noqa: F401
+from support.toolchains import COMPILERS, path_without, without_system_cuda
 
 
 def test_cuda_13_from_wheels_with_no_compiler_at_all_and_then_no_network(user, tree, tmp_path):
@@ -62,36 +30,3 @@ def test_cuda_12_from_conda_forge_for_a_torch_that_is_not_installed(user, tree, 
     for area in ("toolchains", "environments"):
         (user.home / area).unlink()
     assert user.build(tree, *options, "--offline").succeeded().json["cache"] == "hit"
-
-
-def provided_compiler(user, tree, pattern, *options):
-    user.run("download", "--source", tree, *OPTIONS, *options, "--toolchain", "managed").succeeded()
-    return min((user.home / "toolchains").glob(pattern))
-
-
-@pytest.mark.exhaustive
-def test_torch_2_4_with_only_a_newer_gxx_on_path(user, tree, tmp_path, pytestconfig):
-    def fetch(prefix):
-        log = tmp_path / "log"
-        create_prefix(prefix, ["gxx=14"], offline=False, notify=ignore, log=log, purpose="g++ 14")
-
-    newer = fill_once(downloads_home(pytestconfig) / "gxx-14", fetch)
-    folder = path_without(COMPILERS, tmp_path / "bin")
-    user.variables["PATH"] = f"{newer / 'bin'}:{folder}"
-    run = user.build(tree, *OPTIONS, "--torch", "2.4.1", *PYTHON, "-v")
-    record = record_of(run, tmp_path)
-    assert record.nvcc.startswith("12.1.")
-    assert int(record.cxx.split()[1].split(".")[0]) <= 12
-    assert "passed over: gcc 14" in run.stderr
-
-
-@pytest.mark.exhaustive
-def test_a_minor_mismatch_builds_only_on_request_and_is_recorded(user, tree, tmp_path):
-    nvcc = provided_compiler(user, tree, "cuda-12.1*/bin/nvcc", "--torch", "2.4.1", *PYTHON)
-    options = (*OPTIONS, "--torch", "2.6.0", *PYTHON, "--toolchain", "system")
-    options += ("--cuda-home", nvcc.parent.parent)
-    refusal = user.build(tree, *options).refused("cuda-minor-mismatch", 3)
-    assert "--allow-cuda-minor-mismatch" in refusal.json["error"]["fix"]
-    run = user.build(tree, *options, "--allow-cuda-minor-mismatch")
-    assert record_of(run, tmp_path).cuda_check_relaxed
-    assert "warning: Using nvcc 12.1" in run.stderr

@@ -1,0 +1,38 @@
+"""The sample tree with compilers that do not quite fit."""
+
+from apex_build.core.events import ignore
+from apex_build.core.home import fill_once
+from apex_build.toolchain.download.conda import create_prefix
+from support.downloading import OPTIONS, PYTHON, record_of, tree, user  # noqa: F401
+from support.toolchains import COMPILERS, downloads_home, path_without
+
+
+def provided_compiler(user, tree, pattern, *options):
+    user.run("download", "--source", tree, *OPTIONS, *options, "--toolchain", "managed").succeeded()
+    return min((user.home / "toolchains").glob(pattern))
+
+
+def test_torch_2_4_with_only_a_newer_gxx_on_path(user, tree, tmp_path, pytestconfig):
+    def fetch(prefix):
+        log = tmp_path / "log"
+        create_prefix(prefix, ["gxx=14"], offline=False, notify=ignore, log=log, purpose="g++ 14")
+
+    newer = fill_once(downloads_home(pytestconfig) / "gxx-14", fetch)
+    folder = path_without(COMPILERS, tmp_path / "bin")
+    user.variables["PATH"] = f"{newer / 'bin'}:{folder}"
+    run = user.build(tree, *OPTIONS, "--torch", "2.4.1", *PYTHON, "-v")
+    record = record_of(run, tmp_path)
+    assert record.nvcc.startswith("12.1.")
+    assert int(record.cxx.split()[1].split(".")[0]) <= 12
+    assert "passed over: gcc 14" in run.stderr
+
+
+def test_a_minor_mismatch_builds_only_on_request_and_is_recorded(user, tree, tmp_path):
+    nvcc = provided_compiler(user, tree, "cuda-12.1*/bin/nvcc", "--torch", "2.4.1", *PYTHON)
+    options = (*OPTIONS, "--torch", "2.6.0", *PYTHON, "--toolchain", "system")
+    options += ("--cuda-home", nvcc.parent.parent)
+    refusal = user.build(tree, *options).refused("cuda-minor-mismatch", 3)
+    assert "--allow-cuda-minor-mismatch" in refusal.json["error"]["fix"]
+    run = user.build(tree, *options, "--allow-cuda-minor-mismatch")
+    assert record_of(run, tmp_path).cuda_check_relaxed
+    assert "warning: Using nvcc 12.1" in run.stderr
