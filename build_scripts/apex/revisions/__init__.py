@@ -1,6 +1,6 @@
 """What is known of apex's history: which revision suits a target, and what each has."""
 
-from apex_build.apex.revisions.choice import Import, Needs, check, choose
+from apex_build.apex.revisions.choose_revision import Import, Needs, check, choose
 from apex_build.apex.revisions.history import extension_for, newest_with
 
 __all__ = [

@@ -5,7 +5,7 @@ read -> expand -> dry_run_cells -> build_locally | build_on_slurm | github.job_l
 
 from apex_build.pipeline.matrix.cell import Cell, CellResult, distinguishing_keys
 from apex_build.pipeline.matrix.expansion import expand
-from apex_build.pipeline.matrix.file import read
+from apex_build.pipeline.matrix.schema import read
 from apex_build.pipeline.matrix.local import build_locally, dry_run_cells
 from apex_build.pipeline.matrix.sbatch import Resources
 from apex_build.pipeline.matrix.slurm import build_on_slurm

@@ -14,7 +14,7 @@ from apex_build.core.events import Caution, Notify
 from apex_build.core.profile import ALL_EXTENSIONS
 from apex_build.pipeline.matrix.cell import KEYS, Cell, Settings, Value
 from apex_build.pipeline.matrix.document import invalid
-from apex_build.pipeline.matrix.file import Matrix
+from apex_build.pipeline.matrix.schema import Matrix
 from apex_build.toolchain.python.torch_release import python_version, torch_release
 
 MAX_CELLS = 1000

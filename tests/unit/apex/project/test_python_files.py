@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from apex_build.apex.project import files, scan
+from apex_build.apex.project import python_files, scan
 from apex_build.core.errors import InputError
 
 
@@ -130,7 +130,7 @@ def test_a_projects_own_module_of_the_same_name(write):
         (b"import apex\0", ""),
         pytest.param("import apex\nx = " + "(" * 9000 + ")" * 9000, "nested", id="nested"),
         pytest.param("import apex\nx = 1" + " + 1" * 50_000, "", id="long sum"),
-        pytest.param("import apex\n" + "#" * files.MAX_FILE_BYTES, "larger than 2 MB", id="large"),
+        pytest.param("import apex\n" + "#" * python_files.MAX_FILE_BYTES, "larger than 2 MB", id="large"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_reported(write, content, why):
@@ -148,6 +148,6 @@ def test_bad_projects(write, monkeypatch):
     with pytest.raises(InputError, match="no import of apex") as refusal:
         scan(project)
     assert refusal.value.finding.evidence[0].startswith("b.py: ")
-    monkeypatch.setattr(files, "MAX_ENTRIES", 1)
+    monkeypatch.setattr(python_files, "MAX_ENTRIES", 1)
     with pytest.raises(InputError, match="more than 1 files"):
         scan(project)

@@ -78,7 +78,7 @@ def _imports_in(file: Path, root: Path) -> list[Import]:
     roots = {name for name in mentioned if not _is_own_module(name, file, root)}
     if not roots:
         return []
-    from apex_build.apex.project.imports import find_imports
+    from apex_build.apex.project.import_finder import find_imports
 
     return find_imports(decode_source(content), file.relative_to(root).as_posix(), roots)
 
