@@ -19,7 +19,7 @@ _NOT_EXTENSIONS = {"parallel", "pyprof"}
 
 
 def parse_extensions(text: str) -> tuple[str, ...]:
-    """Read --ext. apex's own spellings, `--cuda_ext` and `APEX_CUDA_EXT`, are taken too."""
+    """Parse --ext. apex's own spellings, `--cuda_ext` and `APEX_CUDA_EXT`, are accepted too."""
     words = re.findall(r"[^\s,;]+", text.lower().replace("-", "_"))
     names = {word.lstrip("_").removeprefix("apex_") for word in words}
     if not names or (names & {"none", ALL_EXTENSIONS} and len(names) > 1):
@@ -33,7 +33,7 @@ def offered_extensions(tree: Path) -> tuple[str, ...]:
     return tuple(sorted(names - _NOT_EXTENSIONS))
 
 
-def names_module(tree: Path, module: str) -> bool:
+def mentions_module(tree: Path, module: str) -> bool:
     return bool(re.search(rf"""["']{module}["']""", _setup_py(tree)))
 
 
@@ -49,12 +49,12 @@ def require_offered(extensions: Sequence[str], tree: Path) -> None:
             raise InputError(
                 "unknown-extension",
                 f"This apex has no extension {name!r}.",
-                f"{suggest(name, offered, tree)} {choices}".lstrip(),
+                f"{_suggestion(name, offered, tree)} {choices}".lstrip(),
             )
 
 
-def suggest(name: str, offered: Sequence[str], tree: Path) -> str:
-    """It may be mistyped, another revision's, or the name of a module or package. Else empty."""
+def _suggestion(name: str, offered: Sequence[str], tree: Path) -> str:
+    """Return a hint for a typo, another revision's extension, or a module's name; else nothing."""
     if f"{name}_ext" in offered:
         return f"Did you mean {name}_ext?"
     parts = _parts_by_spelling()
@@ -65,12 +65,12 @@ def suggest(name: str, offered: Sequence[str], tree: Path) -> str:
         if near in known:
             ref = next(candidate.name for candidate in candidates() if candidate.offers(near))
             return f"Another revision has {near}: give --ref {ref}."
-        return _way_to(parts[near], tree)
+        return _how_to_get(parts[near], tree)
     return ""
 
 
 def _parts_by_spelling() -> dict[str, Part]:
-    """As `parse_extensions` leaves them: in lower case, and without a leading `apex_`."""
+    """Return modules and packages by name, in lower case and without a leading `apex_`."""
     spellings = {}
     for name, part in packages().items():
         if part.ext and (match := re.fullmatch(r"apex\.(?:contrib\.)?(\w+)", name.lower())):
@@ -80,32 +80,27 @@ def _parts_by_spelling() -> dict[str, Part]:
     return spellings
 
 
-def _way_to(part: Part, tree: Path) -> str:
-    ext = f"--ext {part.ext}"
-    if not _is_in(tree, part):
+def _how_to_get(part: Part, tree: Path) -> str:
+    ext, is_module = f"--ext {part.ext}", part.name in modules()
+    folder = tree.joinpath(*part.name.split("."))
+    if not (mentions_module(tree, part.name) if is_module else any(folder.glob("*.py"))):
         return f"{part.name} is in another revision: give --ref {newest_with(part.name)} {ext}."
-    if part.name in modules():
+    if is_module:
         return f"The module {part.name} comes from {ext}."
     return f"{part.name} is a Python package that every wheel has: give {ext}."
 
 
-def _is_in(tree: Path, part: Part) -> bool:
-    if part.name in modules():
-        return names_module(tree, part.name)
-    return any(tree.joinpath(*part.name.split(".")).glob("*.py"))
-
-
-# Text is enough for apex's own plain imports, and keeps a parser off the path of a cache hit.
-_LOAD = re.compile(r"""\s*(?:import|from)\s+(\w+)|[^#]*\bimport_module\(\s*["'](\w+)""")
+# A pattern is enough for apex's own imports, and a cache hit must not load a parser.
+_IMPORT = re.compile(r"""\s*(?:import|from)\s+(\w+)|[^#]*\bimport_module\(\s*["'](\w+)""")
 
 
 def with_dependencies(extensions: Sequence[str], tree: Path) -> dict[str, str]:
-    """The extensions to add to these, each with its reason."""
+    """Return the other extensions that these depend on, each with the reason."""
     offered = offered_extensions(tree)
     added: dict[str, str] = {}
     queue = list(extensions)
     for extension in queue:
-        for file, module in _loaded_by(extension, tree):
+        for file, module in _imported_modules(extension, tree):
             needed = modules()[module].ext
             if needed and needed in offered and needed not in queue:
                 added[needed] = f"{extension} needs it: {file} loads {module}"
@@ -113,29 +108,29 @@ def with_dependencies(extensions: Sequence[str], tree: Path) -> dict[str, str]:
     return added
 
 
-def _loaded_by(extension: str, tree: Path) -> Iterator[tuple[str, str]]:
-    for file in _python_side(extension, tree):
+def _imported_modules(extension: str, tree: Path) -> Iterator[tuple[str, str]]:
+    for file in _python_files(extension, tree):
         lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
         for index, line in enumerate(lines):
-            match = _LOAD.match(line)
+            match = _IMPORT.match(line)
             name = (match[1] or match[2]) if match else ""
-            if name in modules() and not _is_tried(lines[:index], line):
+            if name in modules() and not _is_in_try(lines[:index], line):
                 yield file.relative_to(tree).as_posix(), name
 
 
-def _python_side(extension: str, tree: Path) -> Iterator[Path]:
-    """The core has none: it stands alone, and each package that uses it has its own needs."""
+def _python_files(extension: str, tree: Path) -> Iterator[Path]:
+    """Yield the Python files that wrap an extension. The core extensions depend on none."""
     if extension in APEX.default_extensions:
         return
     for package in packages().values():
-        # Variants that were soon dropped do not speak for the extension that they borrow.
+        # Short-lived variants (`_v2`) share an extension, but not its dependencies.
         if package.ext == extension and not re.search(r"_v\d$", package.name):
             path = tree.joinpath(*package.name.split("."))
             yield from filter(Path.is_file, [path.with_suffix(".py"), *sorted(path.glob("*.py"))])
 
 
-def _is_tried(before: list[str], line: str) -> bool:
-    """Is the line directly in a `try:` block?"""
+def _is_in_try(before: list[str], line: str) -> bool:
+    """Return whether the line is directly inside a `try:` block."""
     code = (text for text in reversed(before) if text.strip() and text.strip()[0] != "#")
     header = next((text for text in code if _indent(text) < _indent(line)), "")
     return header.strip().startswith("try:")

@@ -1,4 +1,4 @@
-"""`--install`: puts a wheel into the target in place of every other apex. torch is left alone."""
+"""`--install`: installs a wheel into the target, replacing any other apex but never torch."""
 
 import os
 import re
@@ -19,8 +19,8 @@ from apex_build.core.target import Interpreter
 from apex_build.toolchain.python import build_requires
 
 _LOCK = ".apex-build-install.lock"
-# Of apex's modules, those whose name tells that they are. `syncbn` or `mlp_cuda` may be anybody's.
-_SURELY_APEX = re.compile(
+# Module names that only apex uses. `syncbn` or `mlp_cuda` may belong to another package.
+_APEX_ONLY = re.compile(
     r"""( _?apex_\w+ | amp_C | cudnn_gbn_lib | distributed_(adam|lamb)_cuda | fmhalib
         | fast_\w*(multihead_attn|mask_softmax_dropout)\w* | permutation_search_cuda
         | fused_(dense|layer_norm|weight_gradient_mlp)_cuda | generic_scaled_masked_softmax_cuda
@@ -33,9 +33,8 @@ _SURELY_APEX = re.compile(
 def require_writable(interpreter: Interpreter, wheel: Path | None = None) -> None:
     site = interpreter.site_packages
     existing = next(path for path in (site, *site.parents) if path.exists())
-    if not (
-        os.access(existing, os.W_OK) or (wheel and _is_installed(wheel, find_installs([site])))
-    ):
+    is_writable = os.access(existing, os.W_OK)
+    if not (is_writable or (wheel and _is_installed(wheel, find_installs([site])))):
         python = shlex.quote(str(interpreter.executable))
         fix = install_elsewhere(python, shlex.quote(str(wheel)) if wheel else "WHEEL")
         first = "" if wheel else "Leave out --install to get the wheel. "
@@ -46,7 +45,7 @@ def require_writable(interpreter: Interpreter, wheel: Path | None = None) -> Non
 def install(wheel: Path, interpreter: Interpreter, *, offline: bool, notify: Notify) -> None:
     site = interpreter.site_packages
     require_writable(interpreter, wheel)
-    with _exclusive(site):
+    with _locked(site):
         present = find_installs([site])
         stale = _stale_modules(site)
         if _is_installed(wheel, present):
@@ -56,18 +55,18 @@ def install(wheel: Path, interpreter: Interpreter, *, offline: bool, notify: Not
             notify(Note(f"It is installed in {site} already."))
         else:
             _install_requirements(wheel, interpreter, offline)
-            with _set_aside(present, stale, site):
+            with _backed_up(present, stale, site):
                 _install_wheel(wheel, interpreter)
             _report_removed(present, stale, notify)
             notify(Note(f"Installed into {site}."))
         for module in loose_modules(site, modules()):
             notify(Caution(f"No package lists {module}. If an old apex left it, delete it."))
-    _warn_of_shadows(interpreter, notify)
+    _warn_if_shadowed(interpreter, notify)
 
 
 @contextmanager
-def _exclusive(site: Path) -> Iterator[None]:
-    """A real lock, beside what it guards: the ranks of a job may share this and nothing else."""
+def _locked(site: Path) -> Iterator[None]:
+    """Lock site-packages against concurrent installs."""
     from filelock import FileLock
 
     if site.exists() and not os.access(site, os.W_OK):
@@ -79,16 +78,16 @@ def _exclusive(site: Path) -> Iterator[None]:
 
 
 def _is_installed(wheel: Path, present: Sequence[Install]) -> bool:
-    """The version holds a hash of the contents, and an installer writes RECORD last."""
+    """Return whether this wheel is fully installed. Its version holds a hash of its contents."""
     if [install.version for install in present] != [_version_of(wheel)]:
         return False
-    has_record = (present[0].path / "RECORD").exists()
+    has_record = (present[0].path / "RECORD").exists()  # installers write it last
     return has_record and all(p.exists() or p.suffix == ".pyc" for p in files_of(present[0]))
 
 
 def _stale_modules(site: Path) -> list[Path]:
     loose = loose_modules(site, modules()) if os.access(site, os.W_OK) else []
-    return [module for module in loose if _SURELY_APEX.match(module.name)]
+    return [module for module in loose if _APEX_ONLY.match(module.name)]
 
 
 def _report_removed(installs: Sequence[Install], stale: Sequence[Path], notify: Notify) -> None:
@@ -117,7 +116,7 @@ def _version_of(wheel: Path) -> str:
 
 
 def _install_requirements(wheel: Path, interpreter: Interpreter, offline: bool) -> None:
-    """Those that were fetched to verify the wheel are copied from there when offline."""
+    """Install the wheel's missing requirements. Offline, copy those fetched to verify it."""
     from importlib.metadata import distributions
 
     requires = next(iter(distributions(path=[str(wheel)]))).requires or []
@@ -125,40 +124,38 @@ def _install_requirements(wheel: Path, interpreter: Interpreter, offline: bool) 
     if lacking and not offline:
         _run_installer(interpreter, lacking)
     elif lacking:
-        log = home.new_log()
-        for folder in build_requires.provide(
-            interpreter, lacking, offline=True, notify=ignore, log=log
-        ):
-            ignored = shutil.ignore_patterns(".*", "bin")
+        log, ignored = home.new_log(), shutil.ignore_patterns(".*", "bin")
+        folders = build_requires.provide(interpreter, lacking, offline=True, notify=ignore, log=log)
+        for folder in folders:
             shutil.copytree(folder, interpreter.site_packages, ignore=ignored, dirs_exist_ok=True)
 
 
 @contextmanager
-def _set_aside(installs: Sequence[Install], stale: Sequence[Path], site: Path) -> Iterator[None]:
+def _backed_up(installs: Sequence[Install], stale: Sequence[Path], site: Path) -> Iterator[None]:
     """Move old installs away, and back again if the block fails. pip cannot remove all kinds."""
-    aside = site / ".apex-build-replaced"
-    shutil.rmtree(aside, ignore_errors=True)
-    aside.mkdir()
+    backup = site / ".apex-build-replaced"
+    shutil.rmtree(backup, ignore_errors=True)
+    backup.mkdir()
     folders = {_path_entry(install) for install in installs}
     moved: dict[Path, Path] = {}
     try:
         for path in [*stale, *(path for install in installs for path in files_of(install))]:
             if os.path.lexists(path):
-                moved[path] = path.rename(aside / str(len(moved)))
-        with _undone_on_failure(site):
+                moved[path] = path.rename(backup / str(len(moved)))
+        with _remove_on_failure(site):
             yield
     except BaseException:
         for path, kept in reversed(moved.items()):
             kept.replace(path)
-        aside.rmdir()
+        backup.rmdir()
         raise
-    shutil.rmtree(aside)
-    _forget_eggs(site, folders)
+    shutil.rmtree(backup)
+    _remove_from_easy_install(site, folders)
 
 
 @contextmanager
-def _undone_on_failure(site: Path) -> Iterator[None]:
-    """An installer that is interrupted leaves half an apex."""
+def _remove_on_failure(site: Path) -> Iterator[None]:
+    """Remove whatever an installer has written so far, if the block fails."""
     try:
         yield
     except BaseException:
@@ -174,7 +171,7 @@ def _path_entry(install: Install) -> Path:
     return (link_target(install.path) if install.kind == "egg-link" else install.path).resolve()
 
 
-def _forget_eggs(site: Path, folders: set[Path]) -> None:
+def _remove_from_easy_install(site: Path, folders: set[Path]) -> None:
     listing = site / "easy-install.pth"
     lines = listing.read_text().splitlines(keepends=True) if listing.exists() else []
     kept = [line for line in lines if (site / line.strip()).resolve() not in folders]
@@ -184,7 +181,7 @@ def _forget_eggs(site: Path, folders: set[Path]) -> None:
 
 
 def _run_installer(interpreter: Interpreter, arguments: Sequence[str]) -> None:
-    """The target's own pip knows the user's settings best. Environments made by uv have none."""
+    """Run the target's own pip, which knows the user's settings, or uv if it has no pip."""
     command: list[str | Path]
     if "pip" in interpreter.packages:
         command = [interpreter.executable, "-m", "pip", "install"]
@@ -202,7 +199,7 @@ def _run_installer(interpreter: Interpreter, arguments: Sequence[str]) -> None:
         )
 
 
-def _warn_of_shadows(interpreter: Interpreter, notify: Notify) -> None:
+def _warn_if_shadowed(interpreter: Interpreter, notify: Notify) -> None:
     search_path, site = interpreter.search_path, interpreter.site_packages
     earlier = search_path[: search_path.index(site)] if site in search_path else ()
     for other in find_installs(earlier):

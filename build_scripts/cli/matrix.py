@@ -1,6 +1,7 @@
 """`apex-build matrix FILE`: many builds, here, on Slurm, or as a job list for GitHub Actions."""
 
 import argparse
+import json
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from apex_build.core.events import Notify
 from apex_build.pipeline.options import OPTIONS
 
 if TYPE_CHECKING:
-    from apex_build.pipeline.matrix import Cell, CellResult
+    from apex_build.pipeline.matrix.cell import CellResult
 
 _SETTINGS = ("source", "jobs", "out", "cache")  # a flag for these overrides the file
 _SWITCHES = ("rebuild", "offline", "dry_run")
@@ -36,65 +37,54 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, notify: Notify) -> Outcome:
-    from apex_build.pipeline import matrix
+    from apex_build.pipeline.matrix import expansion, github, local, sbatch, schema, slurm
 
-    resources = matrix.Resources(args.queue, args.time, args.memory)
-    if args.executor != "slurm" and resources != matrix.Resources():
+    resources = sbatch.Resources(args.queue, args.time, args.memory)
+    if args.executor != "slurm" and resources.options():
         cause = "--partition, --time and --mem are for Slurm jobs."
         raise InputError("usage", cause, "Add --executor slurm, or leave them out.")
-    cells = _cells(args, notify)
-    if args.emit:
-        return _job_list(matrix.dry_run_cells(cells, notify), notify)
-    if cells[0].base.get("dry_run"):
-        return _summary(matrix.dry_run_cells(cells, notify))
-    if args.executor == "slurm":
-        return _summary(matrix.build_on_slurm(cells, resources, notify))
-    return _summary(matrix.build_locally(cells, notify))
-
-
-def _cells(args: argparse.Namespace, notify: Notify) -> "list[Cell]":
-    """A flag counts first, then the file, then an APEX_BUILD_* variable."""
-    from apex_build.pipeline import matrix
-
     base = option_values(args, OPTIONS.keys() - {"install", "cache_only"})
     given = {key: value for key in _SETTINGS if (value := getattr(args, key)) is not None}
     flags = {key: tuple(value) if key == "cache" else value for key, value in given.items()}
-    return matrix.expand(matrix.read(args.file), base, flags, notify)
+    cells = expansion.expand(schema.read(args.file), base, flags, notify)
+    if args.emit:
+        results = local.dry_run_cells(cells, notify)
+        outputs = github.job_list(results, notify)
+        lines = (f"{name}={json.dumps(value)}" for name, value in outputs.items())
+        return Outcome(_data(results) | outputs, "\n".join(lines))
+    if base.get("dry_run"):
+        return _summary(local.dry_run_cells(cells, notify))
+    if args.executor == "slurm":
+        return _summary(slurm.build_on_slurm(cells, resources, notify))
+    return _summary(local.build_locally(cells, notify))
 
 
-def _job_list(reports: "Sequence[CellResult]", notify: Notify) -> Outcome:
-    from apex_build.pipeline.matrix import github
-
-    jobs = github.job_list(reports, notify)
-    return Outcome({**_data(reports), **jobs.to_json()}, jobs.to_outputs())
-
-
-def _summary(reports: "Sequence[CellResult]") -> Outcome:
-    counts = Counter(report.status for report in reports)
+def _summary(results: "Sequence[CellResult]") -> Outcome:
+    counts = Counter(result.status for result in results)
     tally = ", ".join(f"{count} {status}" for status, count in counts.items())
     failures = [
-        f"{report.cell}: {render_finding(report.error)}"
-        for report in reports
-        if report.status == "failed" and report.error
+        f"{result.cell}: {render_finding(result.error)}"
+        for result in results
+        if result.status == "failed" and result.error
     ]
-    text = "\n\n".join([*failures, _table(reports), tally])
-    return Outcome(_data(reports), text, status=1 if failures else 0)
+    text = "\n\n".join([*failures, _table(results), tally])
+    return Outcome(_data(results), text, status=1 if failures else 0)
 
 
-def _table(reports: "Sequence[CellResult]") -> str:
-    from apex_build.pipeline.matrix import distinguishing_keys
+def _table(results: "Sequence[CellResult]") -> str:
+    from apex_build.pipeline.matrix.cell import distinguishing_keys
 
-    keys = distinguishing_keys([report.cell for report in reports])
-    rows = ([*(r.cell.shown(key) or "-" for key in keys), r.status, r.remark] for r in reports)
+    keys = distinguishing_keys([result.cell for result in results])
+    rows = ([*(r.cell.shown(key) or "-" for key in keys), r.status, r.detail] for r in results)
     return table([*keys, "status", "wheel or reason"], rows)
 
 
-def _data(reports: "Sequence[CellResult]") -> dict[str, object]:
-    return {"cells": [report.to_json() for report in reports]}
+def _data(results: "Sequence[CellResult]") -> dict[str, object]:
+    return {"cells": [result.to_json() for result in results]}
 
 
 def _time(text: str) -> str:
-    """https://slurm.schedmd.com/sbatch.html#OPT_time, and the words that Slurm has for 0."""
+    """Check a time limit against https://slurm.schedmd.com/sbatch.html#OPT_time."""
     if not re.fullmatch(r"(?ai)(\d+-)?\d+(:\d+){0,2}|unlimited|infinite|-1", text):
         forms = "MINUTES, HOURS:MINUTES:SECONDS or DAYS-HOURS"
         raise argparse.ArgumentTypeError(f"{text!r} is no time limit; Slurm takes {forms}")

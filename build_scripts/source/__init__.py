@@ -1,1 +1,1 @@
-"""Where the source tree comes from: a folder, archive or git URL. It is only ever read."""
+"""Reads the source tree from a folder, archive or git URL, and never writes to it."""

@@ -1,4 +1,7 @@
-"""Unpacks a .zip or a tar archive, and lets nothing in it reach outside."""
+"""Unpacks a zip or tar archive, and refuses entries that lead outside it.
+
+tarfile's filters do not cover zip, and Python has them only from 3.10.12 and 3.11.4.
+"""
 
 import gzip
 import lzma
@@ -19,11 +22,11 @@ from typing import IO
 from apex_build.core.errors import InputError
 from apex_build.source.content import require_within_limits
 
-_DAMAGE = (
+_DAMAGE_ERRORS = (
     *(tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError),
-    *(EOFError, RuntimeError, UnicodeError),
+    *(EOFError, RuntimeError, UnicodeError, NotADirectoryError, FileExistsError, IsADirectoryError),
 )
-_MOST_PADDING = 2**20
+_MAX_PADDING = 2**20
 
 
 @dataclass(frozen=True)
@@ -32,18 +35,18 @@ class _Member:
     size: int
     executable: bool
     open: Callable[[], IO[bytes] | None]
-    link: str | None = None  # where it points, as seen from the archive's root
+    link: str | None = None  # its target, relative to the archive's root
 
 
 def unpack(archive: Path, destination: Path) -> None:
     try:
         with ExitStack() as stack:
-            members = _checked(_members(archive, stack), archive)
+            members = _safe_members(_members(archive, stack), archive)
             written = 0
             for member in sorted(members, key=lambda member: member.link is not None):
                 written += _write(member, destination)  # a link declares no size
                 require_within_limits(len(members), written, str(archive))
-    except (*_DAMAGE, NotADirectoryError, FileExistsError, IsADirectoryError) as error:
+    except _DAMAGE_ERRORS as error:
         raise InputError(
             "archive-damaged",
             f"{archive} is not a whole .zip or tar archive.",
@@ -53,7 +56,7 @@ def unpack(archive: Path, destination: Path) -> None:
 
 
 def top_folder(unpacked: Path) -> Path:
-    """GitHub's archives wrap the tree in one folder."""
+    """Return the one folder that wraps the tree, as in GitHub's archives, or else `unpacked`."""
     entries = [p for p in unpacked.iterdir() if not p.name.startswith((".", "__MACOSX"))]
     return entries[0] if len(entries) == 1 and entries[0].is_dir() else unpacked
 
@@ -66,9 +69,8 @@ def _members(archive: Path, stack: ExitStack) -> Iterator[_Member]:
             target = zipped.open(info).read(4096).decode() if stat.S_ISLNK(mode) else None
             link = target and posixpath.join(posixpath.dirname(name), target)
             if not name.endswith("/"):
-                yield _Member(
-                    name, info.file_size, bool(mode & 0o100), partial(zipped.open, info), link
-                )
+                read = partial(zipped.open, info)
+                yield _Member(name, info.file_size, bool(mode & 0o100), read, link)
         return
     tarred = stack.enter_context(tarfile.open(archive))  # noqa: SIM115
     for entry in tarred:
@@ -77,10 +79,10 @@ def _members(archive: Path, stack: ExitStack) -> Iterator[_Member]:
         if entry.isfile() or link:
             reader = partial(tarred.extractfile, entry)
             yield _Member(entry.name, entry.size, bool(entry.mode & 0o100), reader, link)
-    tarred.fileobj.read(_MOST_PADDING)  # gzip's checksum is at the end, where tarfile never looks
+    tarred.fileobj.read(_MAX_PADDING)  # reach gzip's checksum, which tarfile stops short of
 
 
-def _checked(members: Iterator[_Member], archive: Path) -> list[_Member]:
+def _safe_members(members: Iterator[_Member], archive: Path) -> list[_Member]:
     safe, size = [], 0
     for member in members:
         if any(map(_leads_outside, filter(None, (member.name, member.link)))):
@@ -100,13 +102,12 @@ def _leads_outside(name: str) -> bool:
 
 
 def _write(member: _Member, destination: Path) -> int:
-    """A link to a file becomes a copy, so that no later entry can be written through a link."""
+    """Write a member and return its size. A link becomes a copy, so nothing is written via it."""
     path = destination / posixpath.normpath(member.name)
     path.parent.mkdir(parents=True, exist_ok=True)
     if member.link:
-        if (
-            original := destination / posixpath.normpath(member.link)
-        ).is_file() and original != path:
+        original = destination / posixpath.normpath(member.link)
+        if original.is_file() and original != path:
             shutil.copy(original, path)
     elif source := member.open():
         with source, path.open("wb") as file:

@@ -1,4 +1,4 @@
-"""Which files make up a tree, their digest, and copying them. None of it needs git."""
+"""Lists, hashes and copies the files that make up a source tree, without git."""
 
 import hashlib
 import os
@@ -14,26 +14,26 @@ MAX_FILES = 50_000
 MAX_BYTES = 2 * 10**9
 
 # What builds, editors and operating systems leave behind.
-_LITTER = re.compile(
+_IGNORED = re.compile(
     r"\..*|__pycache__|__MACOSX|Thumbs\.db|.*(\.(egg-info|pyc|so|pyd|o|whl|orig|rej|log)|~)"
 )
 # At the top, where users also keep logs and data, only what a setup.py may read counts.
 _TOP_FILES = re.compile(r"\.gitmodules|(LICENSE|NOTICE|README|VERSION).*|.*\.(py|cfg|in|toml)")
 _TOP_REQUIREMENTS = re.compile(r"(requirements.*|version|CMakeLists)\.txt")
-_TOP_LITTER = {"build", "dist", "wheelhouse"}
-_OTHER_USES: tuple[str, ...] = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+_TOP_IGNORED = {"build", "dist", "wheelhouse"}
+_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 
 
 def digest(tree: Path, submodules: Mapping[str, str] | None = None) -> str:
-    """`submodules` are the commits of those that the tree refers to without holding them."""
-    return _digest(((name, _content(tree / name)) for name in files(tree)), submodules or {})
+    """Hash a tree, with the commits of the `submodules` that it refers to but does not hold."""
+    return _digest(((name, _read_with_lf(tree / name)) for name in files(tree)), submodules or {})
 
 
 def copy(tree: Path, destination: Path) -> str:
-    """Return the digest of what was copied."""
+    """Copy the source files, and return their digest."""
 
     def copy_one(name: str) -> tuple[str, bytes]:
-        data = _content(tree / name)
+        data = _read_with_lf(tree / name)
         (destination / name).parent.mkdir(parents=True, exist_ok=True)
         (destination / name).write_bytes(data)
         if os.access(tree / name, os.X_OK):
@@ -62,7 +62,7 @@ def require_within_limits(count: int, size: int, label: str) -> None:
 
 
 def submodule_paths(tree: Path) -> dict[str, str]:
-    """Each submodule's path, with its URL."""
+    """Return each submodule's URL, by path."""
     listing = tree / ".gitmodules"
     text = listing.read_text(errors="replace") if listing.is_file() else ""
     sections = (
@@ -80,22 +80,22 @@ def _digest(contents: Iterable[tuple[str, bytes]], submodules: Mapping[str, str]
     return total.hexdigest()
 
 
-def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
     real = folder.resolve()
-    if real in above or (above and _has_another_use(real)):
+    if real in ancestors or (ancestors and _is_environment_or_cache(real)):
         return
     for path in folder.iterdir():
         if path.is_dir():
-            if not _LITTER.fullmatch(path.name) and (above or path.name not in _TOP_LITTER):
-                yield from _walk(path, (*above, real))
-        elif path.is_file() and _is_source(path.name, at_top=not above):
+            if not _IGNORED.fullmatch(path.name) and (ancestors or path.name not in _TOP_IGNORED):
+                yield from _walk(path, (*ancestors, real))
+        elif path.is_file() and _is_source(path.name, at_top=not ancestors):
             yield path
 
 
-def _has_another_use(folder: Path) -> bool:
-    """Is this an environment or a cache? CI keeps them in the checkout, and they keep changing."""
+def _is_environment_or_cache(folder: Path) -> bool:
+    """Recognise the folders that CI keeps in a checkout, and that change from run to run."""
     return (
-        any((folder / marker).exists() for marker in _OTHER_USES)
+        any((folder / marker).exists() for marker in _MARKERS)
         or folder == home.root().resolve()
         or is_cache_folder(folder)
     )
@@ -104,10 +104,10 @@ def _has_another_use(folder: Path) -> bool:
 def _is_source(name: str, *, at_top: bool) -> bool:
     if at_top:
         return bool(_TOP_FILES.fullmatch(name) or _TOP_REQUIREMENTS.fullmatch(name))
-    return not _LITTER.fullmatch(name)
+    return not _IGNORED.fullmatch(name)
 
 
-def _content(path: Path) -> bytes:
-    """With LF line ends, so that a checkout made on Windows is the same source."""
+def _read_with_lf(path: Path) -> bytes:
+    """Read a file, turning CRLF into LF, so that a Windows checkout has the same digest."""
     data = path.read_bytes()
     return data if b"\0" in data else data.replace(b"\r\n", b"\n")

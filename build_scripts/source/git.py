@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,11 +13,11 @@ from apex_build.core import home, process
 from apex_build.core.errors import InputError, UnsupportedError
 from apex_build.core.text import redact
 
-_CONTACT_SECONDS = 20
+_CONNECT_SECONDS = 20
 _DEFAULT_BRANCH = "refs/default-branch"
 _SETTINGS = ("core.autocrlf=false", "core.quotePath=false", "gc.auto=0", "maintenance.auto=false")
-_STALLED = ("http.lowSpeedLimit=1000", "http.lowSpeedTime=60")
-# What --unshallow stands for, but no error when another process has just done it.
+_STALL_LIMITS = ("http.lowSpeedLimit=1000", "http.lowSpeedTime=60")
+# Like --unshallow, but no error if another process has just done the same.
 _UNSHALLOW = "--depth=2147483647"
 _REFUSED = re.compile(
     r"not found|not appear to be a git|Authentication|read Username|denied|error: 40[134]"
@@ -24,7 +25,7 @@ _REFUSED = re.compile(
 
 
 class RemoteUnavailableError(UnsupportedError):
-    """No git, no network, or --offline."""
+    """A repository cannot be read: there is no git or no network, or --offline was given."""
 
 
 def looks_like_commit(ref: str) -> bool:
@@ -33,9 +34,8 @@ def looks_like_commit(ref: str) -> bool:
 
 def parse_ref(ref: str) -> str:
     if not ref or ref.startswith("-") or re.search(r"[\s:\x00-\x1f]|\.\.", ref):
-        raise InputError(
-            "unknown-ref", f"{ref!r} cannot be a ref.", "Name a tag, branch or commit."
-        )
+        cause = f"{ref!r} cannot be a ref."
+        raise InputError("unknown-ref", cause, "Name a tag, branch or commit.")
     return ref
 
 
@@ -45,12 +45,11 @@ class Repository:
 
     @classmethod
     def of(cls, folder: Path) -> "Repository | None":
-        """The repository that `folder` is the top of. One that encloses it does not count."""
+        """Return the repository whose top is `folder`. One that encloses it does not count."""
         if (folder / ".git").exists():
             return cls(folder / ".git")
-        return (
-            cls(folder) if (folder / "objects").is_dir() and (folder / "HEAD").is_file() else None
-        )
+        is_bare = (folder / "objects").is_dir() and (folder / "HEAD").is_file()
+        return cls(folder) if is_bare else None
 
     def run(self, *arguments: str | Path) -> process.Completed:
         return _git(f"--git-dir={self.git_dir}", *arguments)
@@ -96,7 +95,7 @@ class Repository:
 
 @dataclass(frozen=True)
 class Mirror:
-    """The URL is passed on each command line and never stored, since it may hold a token."""
+    """A bare local copy of a remote repository. Its URL may hold a token, so is never stored."""
 
     url: str
 
@@ -106,21 +105,21 @@ class Mirror:
         return Repository(home.area("mirrors") / name)
 
     def commit_of(self, ref: str) -> str | None:
-        """As of the last update."""
+        """Resolve a ref as of the last update."""
         if not home.is_filled(self.repository.git_dir):
             return None
         home.mark_used(self.repository.git_dir)
         return self.repository.commit_of(_DEFAULT_BRANCH if ref == "HEAD" else ref)
 
     def fixed_commit_of(self, ref: str) -> str | None:
-        """For a tag or a commit, which need no update once they are here."""
+        """Resolve `ref` only if it is a tag or a commit, which cannot have moved."""
         return self.commit_of(ref if looks_like_commit(ref) else f"refs/tags/{ref}")
 
     def update(self, ref: str) -> bool:
-        """Whether the branches and tags now have their whole history."""
-        heads = self._remote("ls-remote", "--", self.url, "HEAD", timeout=_CONTACT_SECONDS)
+        """Fetch all branches and tags, and `ref`. Return whether their history is complete."""
+        heads = self._run("ls-remote", "--", self.url, "HEAD", timeout=_CONNECT_SECONDS)
         everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-        depth = _UNSHALLOW if self._cut_commits() else "--update-shallow"
+        depth = _UNSHALLOW if self._shallow_commits() else "--update-shallow"
         try:
             self._fetch(*everything, options=["--prune", depth])
         except RemoteUnavailableError:  # it answered just now, but may lack part of its history
@@ -128,52 +127,48 @@ class Mirror:
         if "\tHEAD" in heads and self.commit_of("HEAD") not in heads.split():
             self._fetch(f"+HEAD:{_DEFAULT_BRANCH}", options=["--no-prune", "--update-shallow"])
         roots = self.repository.run("rev-list", "--max-parents=0", "--branches", "--tags").output
-        is_whole = self._cut_commits().isdisjoint(roots.split())
+        is_complete = self._shallow_commits().isdisjoint(roots.split())
         # These may be on no branch, like a pull request, which can also have moved.
         if ref.startswith(("refs/", "pull/")) or (len(ref) == 40 and not self.commit_of(ref)):
             self.fetch_one(ref)
-        return is_whole
+        return is_complete
 
     def fetch_one(self, ref: str) -> None:
         name = f"refs/pins/{ref}" if looks_like_commit(ref) else f"refs/{ref.removeprefix('refs/')}"
-        try:
+        with suppress(InputError, RemoteUnavailableError):  # the caller sees that it is missing
             self._fetch(f"+{ref}:{name}", options=["--no-prune", "--depth=1"])
-        except (InputError, RemoteUnavailableError):
-            return  # the caller finds that the ref is not there
 
-    def _cut_commits(self) -> set[str]:
-        """Those whose parents were not fetched."""
+    def _shallow_commits(self) -> set[str]:
+        """Return the commits whose parents were not fetched."""
         try:
             return set((self.repository.git_dir / "shallow").read_text().split())
         except FileNotFoundError:
             return set()
 
     def _fetch(self, *refspecs: str, options: Sequence[str]) -> None:
-        """Pruning suits only wildcards: git would delete a ref that was fetched as HEAD."""
+        """Fetch into the mirror. Prune only with wildcards: git deletes a ref fetched as HEAD."""
         folder = home.fill_once(self.repository.git_dir, self._create)
         with home.locked(folder):
-            self._remote(f"--git-dir={folder}", "fetch", "-q", *options, "--", self.url, *refspecs)
+            self._run(f"--git-dir={folder}", "fetch", "-q", *options, "--", self.url, *refspecs)
             (folder / "FETCH_HEAD").unlink(missing_ok=True)  # it repeats the URL
 
     def _create(self, folder: Path) -> None:
-        self._remote("init", "-q", "--bare", folder)
+        self._run("init", "-q", "--bare", folder)
 
-    def _remote(self, *arguments: str | Path, timeout: float | None = None) -> str:
+    def _run(self, *arguments: str | Path, timeout: float | None = None) -> str:
         completed = _git(*arguments, timeout=timeout)
         if completed.ok:
             return completed.output
         url, evidence = redact(self.url), completed.tail(3)
         if _REFUSED.search(completed.output):
-            fix = (
-                "Check the URL, and that `git ls-remote` can read it without asking for a password."
-            )
+            fix = "Check the URL, and that `git ls-remote` can read it without a password prompt."
             raise InputError("source-refused", f"git cannot read {url}.", fix, evidence)
         fix = "Check the network and proxy, or give --source a local folder or archive."
         raise RemoteUnavailableError("no-network", f"{url} cannot be reached.", fix, evidence)
 
 
 def _git(*arguments: str | Path, timeout: float | None = None) -> process.Completed:
-    settings = [word for setting in (*_SETTINGS, *_STALLED) for word in ("-c", setting)]
+    settings = [word for setting in (*_SETTINGS, *_STALL_LIMITS) for word in ("-c", setting)]
     env = {
         # Inside a git hook, these would point at the user's own repository.
         **{k: v for k, v in os.environ.items() if not re.match("GIT_(DIR|WORK|INDEX|OBJECT)", k)},

@@ -1,4 +1,4 @@
-"""Turns --source and --ref into a Source: known by its digest at once, on disk only if needed."""
+"""Turns --source and --ref into a Source."""
 
 import os
 import re
@@ -28,11 +28,11 @@ _ARCHIVE = re.compile(r".*\.(zip|tgz|tar(\.\w+)?)")
 class Checkout:
     revision: Revision
     tree: Path
-    url: str | None = None  # if it came from one: then its submodules may be fetched too
+    url: str | None = None  # if set, submodules may be fetched too
     submodules: dict[str, str] | None = None  # path -> commit
 
     def copy_to(self, destination: Path) -> None:
-        """A folder can be edited while a build waits, and its wheel would get the old key."""
+        """Copy the tree. Raise if it was edited since it was hashed: the cache key is stale."""
         copied = content.copy(self.tree, destination)
         is_users_own = self.revision.origin == "folder" and not self.revision.ref
         if is_users_own and copied != self.revision.digest:
@@ -42,9 +42,11 @@ class Checkout:
 
 @dataclass(frozen=True)
 class Source:
+    """A revision whose digest is known, and whose files are fetched only when needed."""
+
     revision: Revision
     check_out: Callable[[], Checkout]
-    # The repository and ref that named it. The cache notes their meaning, for nodes without git.
+    # (repository, ref). The cache stores what this resolved to, for nodes without git.
     name: tuple[str, str] | None = None
 
 
@@ -94,9 +96,7 @@ class Locator:
         except RemoteUnavailableError:
             if not (known := self.caches.load_ref(*name)):
                 raise
-        self.notify(
-            Note(f"There is no git here, so {ref} means what it did when it was last built.")
-        )
+        self.notify(Note(f"There is no git here, so {ref} means what it did when last built."))
         return Source(known, check_out)
 
     def _export(self, folder: Path, ref: str) -> Checkout:
@@ -104,7 +104,7 @@ class Locator:
             cause = f"--ref needs a git repository, and {folder} is none."
             raise InputError("unknown-ref", cause, "Leave out --ref to build the folder as it is.")
         if not (commit := repository.commit_of(ref)):
-            raise _absent_ref(repository, ref, folder)
+            raise _unknown_ref(repository, ref, folder)
         unpacked = snapshot.of_commit(repository, commit)
         revision = Revision(unpacked.digest, "folder", ref, commit, unpacked.committed_at)
         return self._checkout(revision, unpacked, f"{folder} at {ref}")
@@ -122,9 +122,8 @@ class Locator:
             cause = f"{remote.origin} is an archive, and a URL must be a git repository's."
             raise InputError("source-missing", cause, "Download it, and give --source the file.")
         chosen = None if ref else choose()
-        identified = remote.identify([chosen.ref, "HEAD"] if chosen else [ref or ""])
-        revision = identified.revision
-        name = None if identified.outdated else (remote.origin, revision.ref or "")
+        revision, is_outdated = remote.resolve([chosen.ref, "HEAD"] if chosen else [ref or ""])
+        name = None if is_outdated else (remote.origin, revision.ref or "")
         if chosen and revision.commit == chosen.ref:
             self.notify(Note(f"Using {chosen.name}: {chosen.reason}. --ref chooses another."))
             revision = replace(revision, ref=chosen.name)
@@ -144,14 +143,14 @@ class Locator:
 
 
 def _with_head(revision: Revision, tree: Path) -> Revision:
-    """Add the checked-out commit, if git can tell it. It serves only the record."""
+    """Add the checked-out commit for the build record, if git can tell it."""
     with suppress(RemoteUnavailableError):
         if (repository := Repository.of(tree)) and (commit := repository.commit_of("HEAD")):
             return replace(revision, commit=commit, committed_at=repository.committed_at(commit))
     return revision
 
 
-def _absent_ref(repository: Repository, ref: str, folder: Path) -> InputError:
+def _unknown_ref(repository: Repository, ref: str, folder: Path) -> InputError:
     if repository.is_shallow:
         return InputError(
             "unknown-ref",

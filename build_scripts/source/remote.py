@@ -1,4 +1,4 @@
-"""A source that is a git URL. The cache remembers what a ref meant, for nodes without git."""
+"""Resolves the refs of a git URL: from the server, else from the mirror or the wheel cache."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,12 +17,6 @@ from apex_build.source.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
-class Identified:
-    revision: Revision
-    outdated: bool = False  # it is from an old mirror, and the cache knows of a later commit
-
-
-@dataclass(frozen=True)
 class Remote:
     url: str
     profile: Profile
@@ -35,20 +29,20 @@ class Remote:
     def origin(self) -> str:
         return redact(self.url)
 
-    def identify(self, refs: Sequence[str]) -> Identified:
-        """The first of `refs` that the repository has."""
-        if looks_like_commit(refs[0]) and (known := self._recalled(refs[0])):
-            return Identified(known)
+    def resolve(self, refs: Sequence[str]) -> tuple[Revision, bool]:
+        """Return the first of `refs` that exists, and whether the cache knows a later commit."""
+        if looks_like_commit(refs[0]) and (known := self._from_cache(refs[0])):
+            return known, False
         try:
             ref, commit = self._look_up(refs)
         except RemoteUnavailableError as error:
             known = self._last_known(refs, error)
-            cached = self._recalled(known.ref or "") or known
-            return Identified(known, (cached.committed_at or 0) > (known.committed_at or 0))
-        return Identified(self._revision(ref, commit))
+            cached = self._from_cache(known.ref or "") or known
+            return known, (cached.committed_at or 0) > (known.committed_at or 0)
+        return self._revision(ref, commit), False
 
     def check_out(self, commit: str) -> Snapshot:
-        if unpacked := snapshot.kept(commit):
+        if unpacked := snapshot.existing(commit):
             return unpacked
         return snapshot.of_commit(Mirror(self.url).repository, self._look_up([commit])[1])
 
@@ -61,14 +55,14 @@ class Remote:
             cause = f"{refs[0]} of {self.origin} has not been downloaded, and this run may not."
             raise RemoteUnavailableError("offline", cause, fix)
         self.notify(Step("source", f"Fetching {self.origin}"))
-        is_whole = mirror.update(self._unabbreviated(refs[0]))
-        if not is_whole:
+        is_complete = mirror.update(self._full_hash(refs[0]))
+        if not is_complete:
             text = f"{self.origin} gave only part of its history. The next fetch asks again."
             self.notify(Caution(text))
         for ref in refs:
             if commit := mirror.commit_of(ref):
                 return ref, commit
-        if not is_whole and looks_like_commit(refs[0]):
+        if not is_complete and looks_like_commit(refs[0]):
             raise InputError(
                 "unknown-ref",
                 f"Commit {refs[0]} is not in the part of its history that {self.origin} gave.",
@@ -82,28 +76,28 @@ class Remote:
         return Revision(unpacked.digest, self.origin, ref, commit, unpacked.committed_at)
 
     def _last_known(self, refs: Sequence[str], error: RemoteUnavailableError) -> Revision:
-        """What has a cached wheel comes first, unless --offline asks for what was downloaded."""
-        memories = [self._recalled, self._mirrored]
+        """Resolve without the server: from the cache first, or with --offline from the mirror."""
+        lookups = [self._from_cache, self._from_mirror]
         if self.offline and not self.cache_only:
-            memories.reverse()
-        for ref, memory in product(refs, memories):
-            if known := memory(ref):
+            lookups.reverse()
+        for ref, lookup in product(refs, lookups):
+            if known := lookup(ref):
                 meaning = f"{ref} means {(known.commit or '')[:8]}, as when it was last fetched"
                 self.notify(Note(f"{self.origin} was not asked, so {meaning}."))
                 return known
         raise error
 
-    def _recalled(self, ref: str) -> Revision | None:
+    def _from_cache(self, ref: str) -> Revision | None:
         known = self.caches.load_ref(self.origin, ref)
         return known and replace(known, ref=ref)
 
-    def _mirrored(self, ref: str) -> Revision | None:
+    def _from_mirror(self, ref: str) -> Revision | None:
         with suppress(RemoteUnavailableError):
             if commit := Mirror(self.url).commit_of(ref):
                 return self._revision(ref, commit)
         return None
 
-    def _unabbreviated(self, ref: str) -> str:
-        """Expand a known commit. Servers need the whole hash, and our own advice shortens it."""
+    def _full_hash(self, ref: str) -> str:
+        """Expand a known commit's short hash, which servers do not accept."""
         known = self.profile.known_commits() if looks_like_commit(ref) else ()
         return next((commit for commit in known if commit.startswith(ref)), ref)

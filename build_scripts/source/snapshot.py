@@ -1,4 +1,4 @@
-"""Unpacked commits and archives, kept so that each is read only once."""
+"""Unpacks commits and archives into the tool's home, each only once."""
 
 import hashlib
 import json
@@ -22,13 +22,13 @@ def of_commit(repository: Repository, commit: str) -> Snapshot:
     def fill(folder: Path) -> None:
         repository.export(commit, folder / "tree")
         pins = repository.submodule_commits(commit)
-        _describe(folder, folder / "tree", repository.committed_at(commit), pins)
+        _write_info(folder, folder / "tree", repository.committed_at(commit), pins)
 
     return _read(home.fill_once(home.area("sources") / commit, fill))
 
 
-def kept(commit: str) -> Snapshot | None:
-    """A commit that was unpacked before, which takes no git."""
+def existing(commit: str) -> Snapshot | None:
+    """Return the snapshot of a commit that was unpacked before. This needs no git."""
     folder = home.area("sources") / commit
     if not (looks_like_commit(commit) and home.is_filled(folder)):
         return None
@@ -42,23 +42,23 @@ def of_archive(archive: Path) -> Snapshot:
 
         (folder / "tree").mkdir()
         unpack(archive, folder / "tree")
-        _describe(folder, top_folder(folder / "tree"), None, {})
+        _write_info(folder, top_folder(folder / "tree"), None, {})
 
     content.require_within_limits(1, archive.stat().st_size, str(archive))
     name = hashlib.sha256(archive.read_bytes()).hexdigest()[:40]
     return _read(home.fill_once(home.area("sources") / name, fill))
 
 
-def _describe(folder: Path, tree: Path, committed_at: int | None, pins: dict[str, str]) -> None:
-    facts = {
+def _write_info(folder: Path, tree: Path, committed_at: int | None, pins: dict[str, str]) -> None:
+    info = {
         "tree": tree.relative_to(folder).as_posix(),
         "digest": content.digest(tree, pins),
         "committed_at": committed_at,
         "submodules": pins,
     }
-    (folder / "snapshot.json").write_text(json.dumps(facts))
+    (folder / "snapshot.json").write_text(json.dumps(info))
 
 
 def _read(folder: Path) -> Snapshot:
-    facts = json.loads((folder / "snapshot.json").read_text())
-    return Snapshot(**{**facts, "tree": folder / facts["tree"]})
+    info = json.loads((folder / "snapshot.json").read_text())
+    return Snapshot(**{**info, "tree": folder / info["tree"]})

@@ -1,4 +1,4 @@
-"""Cuts a file down before libcst reads it, which takes some fifty times as long as `ast`."""
+"""Drops irrelevant code before libcst parses a file: libcst is 50 times slower than `ast`."""
 
 import ast
 import re
@@ -14,7 +14,7 @@ def excerpt(source: str, words: Collection[str]) -> str:
     if not mentions.search(source):
         return ""
     lines = source.split("\n")
-    for node, first, last in _without(mentions, _statements(source), lines):
+    for node, first, last in _unrelated(mentions, _statements(source), lines):
         indent = lines[node.lineno - 1][: node.col_offset]
         lines[first:last] = [f"{indent}pass", *[""] * (last - first - 1)]
     return "\n".join(lines)
@@ -34,13 +34,13 @@ def _statements(source: str) -> list[ast.stmt]:
         return []
 
 
-def _without(
+def _unrelated(
     mentions: re.Pattern[str], body: list[ast.stmt], lines: list[str]
 ) -> Iterator[tuple[_Definition, int, int]]:
     for node in body:
         if isinstance(node, _Definition) and node.end_lineno:
             first = min(part.lineno for part in (node, *node.decorator_list)) - 1
             if mentions.search("\n".join(lines[first : node.end_lineno])):
-                yield from _without(mentions, node.body, lines)
+                yield from _unrelated(mentions, node.body, lines)
             elif lines[first].lstrip().startswith(("@", "def", "async", "class")):
                 yield node, first, node.end_lineno

@@ -1,17 +1,17 @@
-"""Matches a project's imports with one apex tree."""
+"""Finds the extensions that a project's imports need from one apex tree."""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex_build.apex.extensions import names_module, offered_extensions
+from apex_build.apex.extensions import mentions_module, offered_extensions
 from apex_build.apex.profile import APEX
 from apex_build.apex.revisions import Import, Needs
 from apex_build.apex.revisions.history import newest_with, newest_with_all, parts_of
 from apex_build.core.errors import InputError
 
-_REMOVED = {
+_ERROR_IDS = {
     "apex.amp": "amp-removed",
     "apex.fp16_utils": "amp-removed",
     "apex.parallel": "amp-removed",
@@ -20,43 +20,43 @@ _REMOVED = {
 
 
 @dataclass(frozen=True)
-class Selection:
+class NeededExtensions:
     extensions: tuple[str, ...]
-    reasons: tuple[str, ...]  # one line an extension
+    reasons: tuple[str, ...]  # one line for each extension
     unmet_optional: tuple[str, ...]  # one line for each name that the tree lacks
     flawed: tuple[str, ...]  # one line for each package that is there and will not import
 
 
-def extensions_for(needs: Needs, tree: Path) -> Selection:
-    """Raise InputError if the tree lacks something that the project cannot do without."""
+def extensions_for(needs: Needs, tree: Path) -> NeededExtensions:
+    """Return the extensions for these imports. Raise if the tree lacks a required one."""
     offered = offered_extensions(tree)
     absent = {name: _missing(name, tree) for name in {use.name for use in needs.imports}}
     if lacking := [use for use in needs.required if absent[use.name]]:
-        raise _refusal(absent[lacking[0].name], lacking, needs)
+        raise _missing_error(absent[lacking[0].name], lacking, needs)
     met = [use for use in (*needs.required, *needs.optional) if not absent[use.name]]
     users = _grouped((ext, use) for use in met for ext in _extensions(use.name) if ext in offered)
     unmet = _grouped((absent[use.name], use) for use in needs.optional if absent[use.name])
     flawed = _grouped((part.flaw, use) for use in met for part in parts_of(use.name) if part.flaw)
-    return Selection(
+    return NeededExtensions(
         tuple(users),
         tuple(f"{extension}: for {_summary(uses)}" for extension, uses in users.items()),
-        tuple(f"{_summary(uses)}: {_elsewhere(name)}" for name, uses in unmet.items()),
+        tuple(f"{_summary(uses)}: {_where_to_find(name)}" for name, uses in unmet.items()),
         tuple(f"{_summary(uses)} is not expected to work: {why}" for why, uses in flawed.items()),
     )
 
 
 def _extensions(name: str) -> Iterator[str]:
-    """A bare `import apex` says nothing of its purpose, so it gets what a default build has."""
+    """Yield the extensions behind a dotted name. A bare `import apex` gets the defaults."""
     if name == "apex":
         yield from APEX.default_extensions
     yield from {part.ext for part in parts_of(name) if part.ext}
 
 
 def _missing(name: str, tree: Path) -> str:
-    """The outermost part of a dotted name that the tree lacks, or "" if it lacks none."""
+    """Return the outermost part of a dotted name that the tree lacks, or an empty string."""
     top, *inner = name.split(".")
     if top != "apex":
-        return "" if names_module(tree, top) else top
+        return "" if mentions_module(tree, top) else top
     place = tree / top
     for depth, word in enumerate(inner, start=1):
         if not (inside := _submodule(place, word)):
@@ -73,12 +73,9 @@ def _submodule(place: Path, word: str) -> Path | None:
 
 
 def _may_define(place: Path, word: str) -> bool:
-    code = re.sub(r"#.*", "", _text(place / "__init__.py" if place.is_dir() else place))
+    file = place / "__init__.py" if place.is_dir() else place
+    code = re.sub(r"#.*", "", file.read_text("utf-8", "replace")) if file.is_file() else ""
     return bool(re.search(rf"(?<![.\w]){word}\b(?!['\"])|import \*", code))
-
-
-def _text(file: Path) -> str:
-    return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
 
 
 def _grouped(pairs: Iterable[tuple[str, Import]]) -> dict[str, list[Import]]:
@@ -94,20 +91,20 @@ def _summary(uses: list[Import]) -> str:
     return f"{'the optional ' if first.optional else ''}{first}{more}"
 
 
-def _elsewhere(name: str) -> str:
+def _where_to_find(name: str) -> str:
     ref = _ref_with(name)
     return f"this apex has no {name}" + (f"; --ref {ref} has" if ref else "")
 
 
 def _ref_with(name: str) -> str | None:
-    """The table vouches only for its own entries, not for all that might be inside them."""
+    """Return the newest --ref with `name`, only if the table lists that exact name."""
     return newest_with(name) if any(part.name == name for part in parts_of(name)) else None
 
 
-def _refusal(name: str, lacking: list[Import], needs: Needs) -> InputError:
+def _missing_error(name: str, lacking: list[Import], needs: Needs) -> InputError:
     ref = _ref_with(name) and (newest_with_all(u.name for u in needs.required) or _ref_with(name))
     return InputError(
-        _REMOVED.get(name, "apex-api-changed"),
+        _ERROR_IDS.get(name, "apex-api-changed"),
         f"This apex has no {name}, which {lacking[0].file}:{lacking[0].line} needs.",
         f"Use --ref {ref}, which has it."
         if ref

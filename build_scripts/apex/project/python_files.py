@@ -12,9 +12,9 @@ from apex_build.core.errors import InputError
 MAX_ENTRIES = 1_000_000
 MAX_FILE_BYTES = 2_000_000
 
-_NOT_THE_PROJECT = {"site-packages", "dist-packages", "node_modules", "__pycache__"}
-# What gives away a virtual environment, a conda environment, a checkout of apex and its package.
-_MARKS = (
+_EXCLUDED = {"site-packages", "dist-packages", "node_modules", "__pycache__"}
+# These identify a virtual environment, a conda environment, a checkout of apex and its package.
+_MARKERS = (
     "pyvenv.cfg",
     "conda-meta",
     "csrc/amp_C_frontend.cpp",
@@ -23,11 +23,10 @@ _MARKS = (
 
 
 def scan(path: Path) -> Needs:
-    """The uses of apex in a Python file, or in all that are under a folder."""
+    """Return the imports of apex in a Python file, or in all those under a folder."""
     if not (path.is_dir() or path.is_file()):
-        raise InputError(
-            "project-invalid", f"--for {path} is no file or folder.", "Give your project's folder."
-        )
+        cause = f"--for {path} is no file or folder."
+        raise InputError("project-invalid", cause, "Give your project's folder.")
     root = path if path.is_dir() else path.parent
     imports: list[Import] = []
     unread: list[str] = []
@@ -35,7 +34,7 @@ def scan(path: Path) -> Needs:
         try:
             imports += _imports_in(file, root)
         except (OSError, SyntaxError, UnicodeError) as error:
-            unread.append(f"{file.relative_to(root).as_posix()}: {_problem(error)}")
+            unread.append(f"{file.relative_to(root).as_posix()}: {_reason(error)}")
     if not imports:
         raise InputError(
             "project-without-apex",
@@ -48,7 +47,7 @@ def scan(path: Path) -> Needs:
 
 def _python_files(root: Path, unread: list[str]) -> Iterator[Path]:
     def report(error: OSError) -> None:
-        unread.append(f"{os.path.relpath(error.filename, root)}: {_problem(error)}")
+        unread.append(f"{os.path.relpath(error.filename, root)}: {_reason(error)}")
 
     seen = 0
     for top, folders, names in os.walk(root, onerror=report):
@@ -59,15 +58,15 @@ def _python_files(root: Path, unread: list[str]) -> Iterator[Path]:
                 f"{root} holds more than {MAX_ENTRIES:,} files and folders.",
                 "Give --for the folder with the code alone.",
             )
-        folders[:] = sorted(name for name in folders if not _is_foreign(Path(top, name)))
+        folders[:] = sorted(name for name in folders if not _is_excluded(Path(top, name)))
         files = (Path(top, name) for name in sorted(names) if name.endswith(".py"))
         yield from filter(os.path.isfile, files)
 
 
-def _is_foreign(folder: Path) -> bool:
-    if folder.name.startswith(".") or folder.name in _NOT_THE_PROJECT:
+def _is_excluded(folder: Path) -> bool:
+    if folder.name.startswith(".") or folder.name in _EXCLUDED:
         return True
-    return any(os.path.exists(folder / mark) for mark in _MARKS)
+    return any(os.path.exists(folder / marker) for marker in _MARKERS)
 
 
 def _imports_in(file: Path, root: Path) -> list[Import]:
@@ -84,10 +83,10 @@ def _imports_in(file: Path, root: Path) -> list[Import]:
 
 
 def _is_own_module(name: str, file: Path, root: Path) -> bool:
-    """Names such as `syncbn` are not apex's alone."""
+    """Return whether the project has its own module of that name, such as `syncbn`."""
     own = (f"{name}.py", f"{name}/__init__.py")
     return name != "apex" and any((top / f).exists() for top in (file.parent, root) for f in own)
 
 
-def _problem(error: Exception) -> str:
+def _reason(error: Exception) -> str:
     return (error.strerror if isinstance(error, OSError) else None) or str(error)

@@ -5,14 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
-from apex_build.apex.revisions.history import (
-    Bound,
-    Candidate,
-    broken_bound,
-    candidates,
-    known_commit,
-    parts_of,
-)
+from apex_build.apex.revisions import history
+from apex_build.apex.revisions.history import Bound, Candidate, candidates, parts_of
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
 from apex_build.core.profile import ALL_EXTENSIONS
 from apex_build.core.spec import ChosenRevision, Revision
@@ -45,38 +39,38 @@ class Needs:
 
 
 _UPSTREAM = re.compile(r"(.*[/@])?github\.com[/:]NVIDIA/apex(\.git)?/?", re.IGNORECASE)
-# A commit on a side branch is dated later than the code that it holds: upstream, by up to 227 days.
+# A commit on a side branch is newer than the code that it holds: upstream, by up to 227 days.
 _BRANCH_LAG = timedelta(days=240)
 
 
 @dataclass(frozen=True)
-class _Wish:
+class _Criteria:
     target: Target
     extensions: Sequence[str]
     needs: Needs
 
-    def lacking(self, candidate: Candidate) -> list[str]:
+    def missing(self, candidate: Candidate) -> list[str]:
         absent = [f"--ext {name}" for name in self.extensions if not candidate.offers(name)]
         return absent + [str(use) for use in self.needs.required if not candidate.has(use.name)]
 
     def unmet(self, candidate: Candidate) -> dict[str, str]:
-        """Each missing part counts once, however often it is imported."""
+        """Return one optional import for each module or package that the candidate lacks."""
         return {
             next(p.name for p in parts_of(use.name) if not p.exists_at(candidate.date)): str(use)
             for use in reversed(self.needs.optional)
             if not candidate.has(use.name)
         }
 
-    def bound(self, date: datetime) -> Bound | None:
+    def violated_bound(self, date: datetime) -> Bound | None:
         implied = {part.ext for use in self.needs.imports for part in parts_of(use.name)}
         built = {*self.extensions, *filter(None, implied)}
         if ALL_EXTENSIONS in built:
             built.add("cuda_ext")
-        return broken_bound(date, self.target, built if self.target.cuda else ())
+        return history.violated_bound(date, self.target, built if self.target.cuda else ())
 
     def best(self) -> Candidate | None:
-        able = [c for c in candidates() if not self.lacking(c) and not self.bound(c.date)]
-        return max(able, key=self._rank, default=None)
+        usable = [c for c in candidates() if not (self.missing(c) or self.violated_bound(c.date))]
+        return max(usable, key=self._rank, default=None)
 
     def _rank(self, candidate: Candidate) -> tuple[bool, int, datetime]:
         return candidate.is_made_for(self.target), -len(self.unmet(candidate)), candidate.date
@@ -85,76 +79,75 @@ class _Wish:
 def choose(
     target: Target, extensions: Sequence[str] = (), needs: Needs | None = None
 ) -> ChosenRevision:
-    """The newest revision that suits the target and has all that is asked for.
+    """Return the newest revision that suits the target and has all that is asked for.
 
-    An extension or import that no revision is known to have is left for the tree to refuse.
+    A name that no known revision has is ignored here, and checked later against the tree.
     """
-    wish = _Wish(target, extensions, needs or Needs())
-    if not (best := wish.best()):
-        raise _none_fits(wish)
-    return ChosenRevision(best.commit, best.name, _reason(best, wish))
+    criteria = _Criteria(target, extensions, needs or Needs())
+    if not (best := criteria.best()):
+        raise _none_fits(criteria)
+    return ChosenRevision(best.commit, best.name, _reason(best, criteria))
 
 
 def check(revision: Revision, target: Target, extensions: Sequence[str] = ()) -> None:
-    """Raise if the revision is certain not to work. A fork's commits are never that."""
-    wish = _Wish(target, extensions, Needs())
-    name, date = known_commit(revision.commit) or _placed_by_date(revision)
-    if date and (bound := wish.bound(date)):
-        better = wish.best()
-        way_out = f"Use --ref {better.name}, or upgrade" if better else "Upgrade"
-        raise _too_old(revision.ref or name, bound, target, f"{way_out} {bound.subject}.")
+    """Raise if the revision is known not to work with the target. A fork's commits pass."""
+    criteria = _Criteria(target, extensions, Needs())
+    name, date = history.known_commit(revision.commit) or _estimate_date(revision)
+    if date and (bound := criteria.violated_bound(date)):
+        better = criteria.best()
+        advice = f"Use --ref {better.name}, or upgrade" if better else "Upgrade"
+        raise _too_old(revision.ref or name, bound, target, f"{advice} {bound.label}.")
 
 
-def _placed_by_date(revision: Revision) -> tuple[str, datetime | None]:
-    """A date that the commit's code is no older than."""
+def _estimate_date(revision: Revision) -> tuple[str, datetime | None]:
+    """Return an upstream commit's short hash, and the earliest date that its code may have."""
     if not (revision.commit and revision.committed_at and _UPSTREAM.fullmatch(revision.origin)):
         return "", None
     committed = datetime.fromtimestamp(revision.committed_at, timezone.utc)
     return revision.commit[:8], committed - _BRANCH_LAG
 
 
-def _reason(best: Candidate, wish: _Wish) -> str:
-    suits = f"torch {wish.target.torch_series} and Python {wish.target.python}"
+def _reason(best: Candidate, criteria: _Criteria) -> str:
+    suits = f"torch {criteria.target.torch_series} and Python {criteria.target.python}"
     reason = f"the newest known revision that suits {suits}"
-    if not best.is_made_for(wish.target):
+    if not best.is_made_for(criteria.target):
         reason = f"the newest known revision with what is needed, though not made for {suits}"
     newer = [candidate for candidate in candidates() if candidate.date > best.date]
-    return f"{reason}; {newer[-1].name} {_drawback(newer[-1], best, wish)}" if newer else reason
+    return f"{reason}; {newer[-1].name} {_why_not(newer[-1], best, criteria)}" if newer else reason
 
 
-def _drawback(passed_over: Candidate, best: Candidate, wish: _Wish) -> str:
-    lost = [use for part, use in wish.unmet(passed_over).items() if part not in wish.unmet(best)]
-    if lacking := wish.lacking(passed_over):
-        return f"lacks {lacking[0]}"
-    if bound := wish.bound(passed_over.date):
-        return _demand(bound)
-    if lost and passed_over.is_made_for(wish.target):
+def _why_not(newer: Candidate, best: Candidate, criteria: _Criteria) -> str:
+    lost = [use for part, use in criteria.unmet(newer).items() if part not in criteria.unmet(best)]
+    if missing := criteria.missing(newer):
+        return f"lacks {missing[0]}"
+    if bound := criteria.violated_bound(newer.date):
+        return _requirement(bound)
+    if lost and newer.is_made_for(criteria.target):
         return f"lacks the optional {lost[0]}"
-    return f"is made for torch {passed_over.made_for} or newer"
+    return f"is made for torch {newer.made_for} or newer"
 
 
-def _none_fits(wish: _Wish) -> ApexBuildError:
+def _none_fits(criteria: _Criteria) -> ApexBuildError:
     for candidate in reversed(candidates()):
-        if not wish.lacking(candidate) and (bound := wish.bound(candidate.date)):
+        if not criteria.missing(candidate) and (bound := criteria.violated_bound(candidate.date)):
             fix = (
                 f"No older revision that apex-build chooses from has all that is needed. "
-                f"Upgrade {bound.subject}, ask for less, or name a revision with --ref."
+                f"Upgrade {bound.label}, ask for less, or name a revision with --ref."
             )
-            return _too_old(candidate.name, bound, wish.target, fix)
+            return _too_old(candidate.name, bound, criteria.target, fix)
     return InputError(
         "no-revision-fits",
         "No known revision of apex has all that is needed.",
         "Leave one of these out, or name a revision with --ref and its extensions with --ext.",
-        tuple(f"{c.name} lacks {wish.lacking(c)[0]}" for c in candidates()),
+        tuple(f"{c.name} lacks {criteria.missing(c)[0]}" for c in candidates()),
     )
 
 
 def _too_old(name: str, bound: Bound, target: Target, fix: str) -> UnsupportedError:
-    cause = f"apex {name} {_demand(bound)}, and the target has {bound.version_in(target)}."
+    cause = f"apex {name} {_requirement(bound)}, and the target has {bound.version_in(target)}."
     return UnsupportedError(f"{bound.of}-too-old", cause, fix, (bound.why,))
 
 
-def _demand(bound: Bound) -> str:
-    return f"needs {bound.subject} {bound.at_least} or newer" + (
-        f" for {bound.ext}" if bound.ext else ""
-    )
+def _requirement(bound: Bound) -> str:
+    scope = f" for {bound.ext}" if bound.ext else ""
+    return f"needs {bound.label} {bound.at_least} or newer{scope}"

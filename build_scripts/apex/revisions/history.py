@@ -1,4 +1,4 @@
-"""resources/revisions.toml, as typed values."""
+"""Reads resources/revisions.toml, and answers what a revision has and needs."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ UPSTREAM = "https://github.com/NVIDIA/apex.git"
 
 @dataclass(frozen=True)
 class Bound:
-    """A lower limit on the target, for every commit from `since` on."""
+    """A minimum torch, Python or CUDA version for every commit from `since` on."""
 
     since: datetime
     of: Literal["torch", "python", "cuda"]
@@ -25,7 +25,7 @@ class Bound:
     ext: str | None = None
 
     @property
-    def subject(self) -> str:
+    def label(self) -> str:
         return {"torch": "torch", "python": "Python", "cuda": "CUDA"}[self.of]
 
     def version_in(self, target: Target) -> str | None:
@@ -69,7 +69,7 @@ class Candidate:
         return target.torch_release >= Version(self.made_for) and not outgrown
 
     def has(self, name: str) -> bool:
-        """As far as the table knows: a name without an entry is taken to be everywhere."""
+        """Return whether it has a dotted name. A name not in the table counts as present."""
         return all(part.exists_at(self.date) for part in parts_of(name))
 
     def offers(self, extension: str) -> bool:
@@ -79,12 +79,9 @@ class Candidate:
 
 @cache
 def candidates() -> tuple[Candidate, ...]:
-    """Newest first."""
-    known = table("revisions")
-    return tuple(
-        Candidate(name, **known["commits"][name], **span)
-        for name, span in known["candidates"].items()
-    )
+    """Return the candidates, newest first."""
+    commits, spans = table("revisions")["commits"], table("revisions")["candidates"]
+    return tuple(Candidate(name, **commits[name], **span) for name, span in spans.items())
 
 
 @cache
@@ -98,14 +95,14 @@ def packages() -> dict[str, Part]:
 
 
 def parts_of(name: str) -> list[Part]:
-    """The entries for a dotted name and for all that it lies in, outermost first."""
+    """Return the entries for a dotted name and its parent packages, outermost first."""
     words = name.split(".")
     paths = (".".join(words[:length]) for length in range(1, len(words) + 1))
     return [part for path in paths if (part := modules().get(path) or packages().get(path))]
 
 
-def broken_bound(date: datetime, target: Target, extensions: Collection[str]) -> Bound | None:
-    """What keeps a commit of that date from working."""
+def violated_bound(date: datetime, target: Target, extensions: Collection[str]) -> Bound | None:
+    """Return the first bound that the target fails for a commit of that date."""
     bounds = (Bound(**row) for row in table("revisions")["bounds"])
     return next((b for b in bounds if b.since <= date and b.excludes(target, extensions)), None)
 
@@ -115,18 +112,18 @@ def known_commits() -> list[str]:
 
 
 def known_commit(commit: str | None) -> tuple[str, datetime] | None:
-    """Its name and date."""
+    """Return the name and date of a commit that is in the table."""
     rows = table("revisions")["commits"].items()
     return next(((name, row["date"]) for name, row in rows if row["commit"] == commit), None)
 
 
 def extension_for(module: str) -> str | None:
-    """The --ext that builds an extension module, or that an apex package is there for."""
+    """Return the --ext that builds an extension module, or that an apex package needs."""
     return next((part.ext for part in reversed(parts_of(module)) if part.ext), None)
 
 
 def newest_with(package: str) -> str | None:
-    """The newest revision with a package or extension module, as a --ref. None if unknown."""
+    """Return the newest --ref with a package or extension module, or None if it is unknown."""
     return newest_with_all([package]) if parts_of(package) else None
 
 

@@ -1,4 +1,4 @@
-"""One build of a matrix, and its outcome."""
+"""A cell, which is one build of a matrix, and its result."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Cell:
 
     @cached_property
     def values(self) -> dict[str, Any]:
-        """All its options, not yet parsed, by field of Request."""
+        """Return all its options, not yet parsed, by field of Request."""
         return {**self.base, **{_FIELDS[key]: value for key, value in self.settings.items()}}
 
     @cached_property
@@ -37,14 +37,14 @@ class Cell:
         return Request.parse(self.values)
 
     def shown(self, key: str) -> str:
-        """As in an APEX_BUILD_* variable, but without credentials."""
-        return ",".join(map(redact, _spell(self.settings.get(key, ()))))
+        """Format a setting as in an APEX_BUILD_* variable, without credentials."""
+        return ",".join(map(redact, _as_strings(self.settings.get(key, ()))))
 
     def options(self) -> Iterator[str]:
-        """The settings as a command line."""
+        """Yield the settings as command-line flags."""
         for key, value in self.settings.items():
             if KEYS[key].kind != "switch":
-                yield from (f"--{key}={text}" for text in _spell(value))
+                yield from (f"--{key}={text}" for text in _as_strings(value))
             elif value:
                 yield f"--{key}"
 
@@ -53,12 +53,12 @@ class Cell:
 
 
 def distinguishing_keys(cells: Sequence[Cell]) -> list[str]:
-    """The axes that are in use, and whatever else tells the cells apart."""
+    """Return the axes in use, and any other keys in which the cells differ."""
     values = {key: {cell.shown(key) for cell in cells} for key in KEYS}
     return [key for key, seen in values.items() if len(seen) > 1 or (key in AXES and any(seen))]
 
 
-def _spell(value: Value) -> tuple[str, ...]:
+def _as_strings(value: Value) -> tuple[str, ...]:
     if isinstance(value, tuple):
         return value
     return (str(value).lower() if isinstance(value, bool) else str(value),)
@@ -72,19 +72,17 @@ def _redacted(value: Value) -> Value:
 
 Status = Literal["pending", "cached", "built", "skipped", "failed"]
 
-# No machine could build these. What only this one cannot do, such as find a compiler, is a failure.
-_IMPOSSIBLE = frozenset(
-    {
-        "arch-unsupported",
-        "cpu-torch",
-        "cuda-too-old",
-        "no-revision-fits",
-        "python-too-old",
-        "rocm",
-        "torch-too-old",
-        "torch-unavailable",
-    }
-)
+# Errors that would occur on any machine skip a cell. Others, such as a missing compiler, fail it.
+_IMPOSSIBLE = {
+    "arch-unsupported",
+    "cpu-torch",
+    "cuda-too-old",
+    "no-revision-fits",
+    "python-too-old",
+    "rocm",
+    "torch-too-old",
+    "torch-unavailable",
+}
 
 
 @dataclass(frozen=True)
@@ -100,7 +98,7 @@ class CellResult:
         return cls(cell, "skipped" if error.id in _IMPOSSIBLE else "failed", error=error.redacted())
 
     @property
-    def remark(self) -> str:
+    def detail(self) -> str:
         return self.error.cause.partition("\n")[0] if self.error else str(self.wheel or "")
 
     def to_json(self) -> dict[str, Any]:

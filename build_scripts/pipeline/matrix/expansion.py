@@ -1,9 +1,9 @@
-"""From a matrix's tables to its cells, in the order to build them."""
+"""Expands a matrix into its cells, in build order."""
 
 import itertools
 import math
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from functools import cache
 from typing import Any, cast
 
@@ -22,10 +22,10 @@ _MAX_COMBINATIONS = 10 * MAX_CELLS  # before [[exclude]]
 
 
 def expand(matrix: Matrix, base: Mapping[str, Any], flags: Settings, notify: Notify) -> list[Cell]:
-    """`flags` override the file, and `base` has what both leave open."""
+    """Return the cells. `flags` override the file, and the file overrides `base`."""
     try:
         rows = [*_combinations(matrix, notify), *(matrix.defaults | row for row in matrix.include)]
-        cells = _distinct([Cell(_tidy(row | flags), base) for row in rows])
+        cells = _distinct([Cell(_in_key_order(row | flags), base) for row in rows])
         for cell in cells:
             _require_torch_for_version(cell)
     except InputError as error:
@@ -36,7 +36,7 @@ def expand(matrix: Matrix, base: Mapping[str, Any], flags: Settings, notify: Not
     if not cells:
         fix = 'Add lists such as arch = ["8.0", "9.0"] under [matrix], or exclude less.'
         raise invalid(f"{matrix.file} has no cells.", fix)
-    return _for_reuse(cells)
+    return _build_order(cells)
 
 
 def _combinations(matrix: Matrix, notify: Notify) -> list[Settings]:
@@ -45,34 +45,34 @@ def _combinations(matrix: Matrix, notify: Notify) -> list[Settings]:
         raise _too_large(f"[matrix] has {count:,} combinations")
     product = itertools.product(*matrix.axes.values()) if matrix.axes else ()
     rows = [matrix.defaults | dict(zip(matrix.axes, values, strict=True)) for values in product]
-    traits = [frozenset(_traits(row)) for row in rows]
+    items = [_normalised_items(row) for row in rows]
     excluded: set[int] = set()
     for number, rule in enumerate(matrix.exclude, 1):
-        unwanted = frozenset(_traits(rule))
-        if not (matching := [index for index, has in enumerate(traits) if unwanted <= has]):
+        unwanted = _normalised_items(rule)
+        if not (matching := [index for index, has in enumerate(items) if unwanted <= has]):
             notify(Caution(f"{matrix.file}: [[exclude]] number {number} matches no cell."))
         excluded.update(matching)
     return [row for index, row in enumerate(rows) if index not in excluded]
 
 
-def _tidy(settings: Settings) -> Settings:
+def _in_key_order(settings: Settings) -> Settings:
     return {key: settings[key] for key in KEYS if key in settings}
 
 
 def _distinct(cells: list[Cell]) -> list[Cell]:
     first: dict[Hashable, Cell] = {}
     for cell in cells:
-        first.setdefault(tuple(_traits(cell.settings)), cell)
+        first.setdefault(_normalised_items(cell.settings), cell)
     return list(first.values())
 
 
-def _traits(settings: Settings) -> Iterator[tuple[str, Hashable]]:
-    return ((key, _meaning(key, value)) for key, value in settings.items())
+def _normalised_items(settings: Settings) -> frozenset[tuple[str, Hashable]]:
+    return frozenset((key, _normalised(key, value)) for key, value in settings.items())
 
 
 @cache
-def _meaning(key: str, value: Value) -> Hashable:
-    """Equal for two spellings of one thing, as A100 and 8.0. Raises for one that means nothing."""
+def _normalised(key: str, value: Value) -> Hashable:
+    """Return a value that is equal for two spellings, as A100 and 8.0. Raise if it is invalid."""
     match key:
         case "arch" | "ext":
             return cast(Hashable, KEYS[key].convert(value))
@@ -92,22 +92,22 @@ def _require_torch_for_version(cell: Cell) -> None:
         )
 
 
-def _for_reuse(cells: list[Cell]) -> list[Cell]:
-    """Cells that share objects go together, before the object store has to drop them.
+def _build_order(cells: list[Cell]) -> list[Cell]:
+    """Sort cells that share object files next to each other, before the store evicts those.
 
     Nothing is shared between torches or Pythons, some between revisions, the C++ files between
     architectures, and all between sets of extensions. Otherwise the file's order is kept.
     """
     ranks: dict[tuple[Hashable, ...], int] = {}
 
-    def place(cell: Cell) -> tuple[int, ...]:
+    def position(cell: Cell) -> tuple[int, ...]:
         path = [cell.values.get(name) for name in ("torch", "python", "source", "ref", "arch")]
         groups = (ranks.setdefault(tuple(path[:n]), len(ranks)) for n in range(1, len(path) + 1))
         ext = cell.values.get("ext")
         extensions = parse_extensions(ext) if ext else APEX.default_extensions
         return *groups, ALL_EXTENSIONS in extensions, len(extensions)
 
-    return sorted(cells, key=place)
+    return sorted(cells, key=position)
 
 
 def _too_large(what: str) -> InputError:

@@ -1,4 +1,4 @@
-"""Looks at cells and builds them in this process. One cell's failure never reaches the next."""
+"""Dry-runs and builds cells in this process. A failed cell does not stop the others."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,46 +11,46 @@ from apex_build.pipeline.matrix.cell import Cell, CellResult, Status
 
 
 def dry_run_cells(cells: Sequence[Cell], notify: Notify) -> list[CellResult]:
-    """Which cells are cached, which are impossible, and which are left to build."""
+    """Find out which cells are cached, which cannot exist, and which are left to build."""
     notify(Step("survey", f"Looking at {counted(len(cells), 'cell')}"))
-    quiet = cautions_once(notify)
-    reports = _excuse_missing_extensions([attempt(cell, _look_at, quiet) for cell in cells])
-    if all(report.status == "skipped" for report in reports):
+    quiet = _warnings_once(notify)
+    results = _skip_missing_extensions([try_cell(cell, _dry_run, quiet) for cell in cells])
+    if all(result.status == "skipped" for result in results):
         notify(Caution("No cell of this matrix can be built."))
-    return reports
+    return results
 
 
 def build_locally(cells: Sequence[Cell], notify: Notify) -> list[CellResult]:
-    """One after another, since a single build uses every core."""
-    reports = collect_cached(dry_run_cells(cells, notify), notify)
-    pending = [index for index, report in enumerate(reports) if report.status == "pending"]
+    """Build the cells one at a time, since a single build uses every core."""
+    results = fetch_cached(dry_run_cells(cells, notify), notify)
+    pending = [index for index, result in enumerate(results) if result.status == "pending"]
     for number, index in enumerate(pending, 1):
         notify(Step("cell", f"Build {number} of {len(pending)}: {cells[index]}"))
-        reports[index] = announce(attempt(cells[index], _build, notify), notify)
-    return reports
+        results[index] = announce(try_cell(cells[index], _build, notify), notify)
+    return results
 
 
-def collect_cached(reports: Sequence[CellResult], notify: Notify) -> list[CellResult]:
+def fetch_cached(results: Sequence[CellResult], notify: Notify) -> list[CellResult]:
     """Copy the cached wheels out. A cell whose entry turns out to be damaged is pending again."""
-    quiet = cautions_once(notify)
-    return [attempt(r.cell, _fetch, quiet) if r.status == "cached" else r for r in reports]
+    quiet = _warnings_once(notify)
+    return [try_cell(r.cell, _fetch, quiet) if r.status == "cached" else r for r in results]
 
 
-def attempt(cell: Cell, action: Callable[[Cell, Notify], CellResult], notify: Notify) -> CellResult:
+def try_cell(cell: Cell, step: Callable[[Cell, Notify], CellResult], notify: Notify) -> CellResult:
     try:
-        return action(cell, notify)
+        return step(cell, notify)
     except Exception as error:
         return CellResult.of_error(cell, from_any_error(error, "Build this cell alone").finding)
 
 
-def announce(report: CellResult, notify: Notify) -> CellResult:
-    kind = Caution if report.status == "failed" else Note
-    notify(kind(f"{report.cell}: {report.status}. {report.remark}"))
-    return report
+def announce(result: CellResult, notify: Notify) -> CellResult:
+    kind = Caution if result.status == "failed" else Note
+    notify(kind(f"{result.cell}: {result.status}. {result.detail}"))
+    return result
 
 
-def cautions_once(notify: Notify) -> Notify:
-    """Cells share their causes for a warning, and their other remarks would bury it."""
+def _warnings_once(notify: Notify) -> Notify:
+    """Wrap `notify` to pass on each distinct warning once, and nothing else."""
     given: set[Event] = set()
 
     def show(event: Event) -> None:
@@ -61,10 +61,9 @@ def cautions_once(notify: Notify) -> Notify:
     return show
 
 
-def _look_at(cell: Cell, notify: Notify) -> CellResult:
-    if pipeline.build(replace(cell.request, dry_run=True), notify).cache == "hit":
-        return CellResult(cell, "cached")
-    return CellResult(cell, "pending")
+def _dry_run(cell: Cell, notify: Notify) -> CellResult:
+    result = pipeline.build(replace(cell.request, dry_run=True), notify)
+    return CellResult(cell, "cached" if result.cache == "hit" else "pending")
 
 
 def _fetch(cell: Cell, notify: Notify) -> CellResult:
@@ -83,12 +82,12 @@ def _build(cell: Cell, notify: Notify) -> CellResult:
     return CellResult(cell, status, result.wheel, compiled=result.compiled)
 
 
-def _excuse_missing_extensions(reports: list[CellResult]) -> list[CellResult]:
-    """An extension that another cell's revision has is no typing mistake: this one lacks it."""
-    offered = {r.cell.values.get("ext") for r in reports if r.status in ("cached", "pending")}
+def _skip_missing_extensions(results: list[CellResult]) -> list[CellResult]:
+    """Skip a cell whose revision lacks an extension that another cell's has: it is no typo."""
+    offered = {r.cell.values.get("ext") for r in results if r.status in ("cached", "pending")}
     return [
         replace(r, status="skipped")
         if r.error and r.error.id == "unknown-extension" and r.cell.values.get("ext") in offered
         else r
-        for r in reports
+        for r in results
     ]

@@ -17,9 +17,9 @@ from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
 from apex_build.core.events import Caution, Note, Notify
 from apex_build.toolchain.gpus import sinfo
 
-_ANSWER_SECONDS = 120
+_COMMAND_SECONDS = 120
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
-_SILENT_SECONDS = 1800  # a controller may be restarted while its jobs run on
+_RETRY_SECONDS = 1800  # a controller may be restarted while its jobs run on
 _UNREACHABLE = re.compile(r"Unable to contact|Socket timed out|Protocol authentication")
 # https://slurm.schedmd.com/squeue.html#SECTION_JOB-STATE-CODES
 _ENDED = re.compile(
@@ -29,21 +29,16 @@ _ENDED = re.compile(
 
 @dataclass(frozen=True)
 class Resources:
-    """Of each job, in Slurm's own spelling. None leaves it to the cluster."""
+    """What each job asks for, in Slurm's syntax. None means the cluster's default."""
 
     partition: str | None = None
     time: str | None = None
-    memory: str | None = None
-    cores: int | None = None
+    mem: str | None = None
+    cpus_per_task: int | None = None
 
     def options(self) -> list[str]:
-        named = {
-            "partition": self.partition,
-            "time": self.time,
-            "mem": self.memory,
-            "cpus-per-task": self.cores,
-        }
-        return [f"--{name}={value}" for name, value in named.items() if value is not None]
+        given = ((name, value) for name, value in vars(self).items() if value is not None)
+        return [f"--{name.replace('_', '-')}={value}" for name, value in given]
 
 
 @dataclass(frozen=True)
@@ -58,8 +53,8 @@ class JobArray:
     def log(self, task: int) -> Path:
         return self.folder / f"{task}.log"
 
-    def endings(self, notify: Notify) -> Iterator[tuple[int, str]]:
-        """Each task as it ends, with its state. One cancelled in the queue may just vanish."""
+    def wait(self, notify: Notify) -> Iterator[tuple[int, str]]:
+        """Yield each task and its state as it ends. One cancelled in the queue may vanish."""
         left, started = set(range(self.size)), time.monotonic()
         while left:
             waited = time.monotonic() - started
@@ -72,36 +67,36 @@ class JobArray:
 
     def _states(self, notify: Notify) -> dict[int, str]:
         command = ["squeue", f"--jobs={self.id}", "--noheader", "--array", "--states=all"]
-        deadline, warned = time.monotonic() + _SILENT_SECONDS, False
-        while not (answer := _ask([*command, "--format=%K %T"])).ok:
-            if "Invalid job id" in answer.output:
+        deadline, warned = time.monotonic() + _RETRY_SECONDS, False
+        while not (done := _run([*command, "--format=%K %T"])).ok:
+            if "Invalid job id" in done.output:
                 return {}
             if time.monotonic() > deadline:
-                raise _unreachable("squeue", answer)
+                raise _unreachable("squeue", done)
             if not warned:
-                notify(Caution(f"squeue fails, and is asked again: {' '.join(answer.tail(1))}"))
+                notify(Caution(f"squeue fails, and is asked again: {' '.join(done.tail(1))}"))
             warned = True
             time.sleep(_LONGEST_PAUSE)
-        rows = re.findall(r"^(\d+) (\w+)$", answer.output, re.MULTILINE)
+        rows = re.findall(r"^(\d+) (\w+)$", done.output, re.MULTILINE)
         return {int(task): state for task, state in rows}
 
 
 def require_accepted(resources: Resources) -> None:
-    """Ask without submitting, so that a mistyped partition shows before the downloads."""
+    """Check with `sbatch --test-only`, so that a wrong partition shows before any download."""
     if not (shutil.which("sbatch") and sinfo.is_configured()):
         cause = "--executor slurm needs Slurm's sbatch, and no cluster is set up on this machine."
         raise UnsupportedError("slurm-missing", cause, "Run it on a login node.")
-    answer = _ask(["sbatch", "--test-only", *resources.options(), "--wrap=true"])
-    # The trial says this also while the nodes are down, when a real job would wait for them.
-    if not (answer.ok or "not available" in answer.output):
-        raise _refusal(answer)
+    done = _run(["sbatch", "--test-only", *resources.options(), "--wrap=true"])
+    # --test-only also says this while the nodes are down, when a real job would wait for them.
+    if not (done.ok or "not available" in done.output):
+        raise _submit_error(done)
 
 
 @contextmanager
 def submitted(
     commands: Sequence[Sequence[str]], resources: Resources, folder: Path, notify: Notify
 ) -> Iterator[JobArray]:
-    """Leaving the block by an exception, as by Ctrl-C, cancels the jobs."""
+    """Submit the commands, and cancel them if the block raises, as on Ctrl-C."""
     # By name, they can be cancelled even if the interruption comes before sbatch has answered.
     name = f"apex-build-{uuid.uuid4().hex[:8]}"
     try:
@@ -117,14 +112,14 @@ def _submit(
 ) -> JobArray:
     options = [f"--job-name={name}", f"--array=0-{len(commands) - 1}", *resources.options()]
     log = os.fspath(folder).replace("%", "%%") + "/%a.log"
-    # A file of this user's alone, since a command may hold a password. sbatch keeps its own copy.
+    # The file is private, since a command may hold a password. sbatch keeps its own copy.
     with tempfile.NamedTemporaryFile(suffix=".sh") as script:
         script.write(os.fsencode(_script(commands, folder)))
         script.flush()
         fixed = ["--parsable", "--export=ALL", f"--output={log}", f"--error={log}"]
-        answer = _ask(["sbatch", *fixed, *options, script.name])
-    if not (answer.ok and (job := re.search(r"^(\d+)(;\S+)?$", answer.output, re.MULTILINE))):
-        raise _refusal(answer)
+        done = _run(["sbatch", *fixed, *options, script.name])
+    if not (done.ok and (job := re.search(r"^(\d+)(;\S+)?$", done.output, re.MULTILINE))):
+        raise _submit_error(done)
     return JobArray(job[1], len(commands), folder)
 
 
@@ -137,27 +132,27 @@ def _script(commands: Sequence[Sequence[str]], folder: Path) -> str:
 
 
 def _cancel(name: str, notify: Notify) -> None:
-    if _ask(["scancel", f"--name={name}"]).ok:
+    if _run(["scancel", f"--name={name}"]).ok:
         notify(Note("Cancelled the Slurm jobs."))
     else:
         notify(Caution(f"The Slurm jobs may still be running: `scancel --name={name}` ends them."))
 
 
-def _ask(command: list[str]) -> process.Completed:
-    # SQUEUE_PARTITION and the like would hide jobs. SBATCH_ACCOUNT and the like are welcome.
+def _run(command: list[str]) -> process.Completed:
+    # SQUEUE_PARTITION and the like would hide jobs. SBATCH_ACCOUNT and the like must stay.
     unwanted = ("SQUEUE_", "SCANCEL_", "SBATCH_WAIT")
     env = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
-    return process.run(command, env=env, timeout=_ANSWER_SECONDS)
+    return process.run(command, env=env, timeout=_COMMAND_SECONDS)
 
 
-def _refusal(answer: process.Completed) -> ApexBuildError:
-    if answer.timed_out or _UNREACHABLE.search(answer.output):
-        return _unreachable("sbatch", answer)
+def _submit_error(done: process.Completed) -> ApexBuildError:
+    if done.timed_out or _UNREACHABLE.search(done.output):
+        return _unreachable("sbatch", done)
     fix = "Check --partition, --time, --mem and --jobs. SBATCH_ACCOUNT names an account."
-    return InputError("slurm-refused", "Slurm does not take these jobs.", fix, answer.tail(3))
+    return InputError("slurm-refused", "Slurm does not take these jobs.", fix, done.tail(3))
 
 
-def _unreachable(program: str, answer: process.Completed) -> UnsupportedError:
+def _unreachable(program: str, done: process.Completed) -> UnsupportedError:
     cause = f"Slurm's {program} gets no answer from the cluster."
     fix = "When `squeue` works, run the same command to go on."
-    return UnsupportedError("slurm-unreachable", cause, fix, answer.tail(3))
+    return UnsupportedError("slurm-unreachable", cause, fix, done.tail(3))

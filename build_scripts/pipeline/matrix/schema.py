@@ -1,4 +1,4 @@
-"""Reads a matrix file, and names each mistake in it with its place and its fix."""
+"""Reads and validates a matrix file. Each error names its place and its fix."""
 
 import difflib
 import os
@@ -62,6 +62,8 @@ def _rows(file: Path, name: str, rows: Any, allowed: Collection[str]) -> tuple[S
 
 @dataclass(frozen=True)
 class _Table:
+    """Validates one table of the file, and names it in errors."""
+
     file: Path
     title: str
 
@@ -88,7 +90,7 @@ class _Table:
     def _axis(self, name: str, values: Any) -> tuple[Value, ...]:
         if values == []:
             raise invalid(f"{self} has an empty list for {name}.", "Fill it, or leave it out.")
-        return tuple(self._value(name, value) for value in _listed(values))
+        return tuple(self._value(name, value) for value in _as_list(values))
 
     def _value(self, name: str, value: Any) -> Value:
         match KEYS[name].kind:
@@ -99,9 +101,9 @@ class _Table:
             case "switch" | "count":
                 return value if isinstance(value, bool) else int(value)
             case "repeated":
-                return tuple(self._text(name, item) for item in _listed(value))
+                return tuple(self._text(name, item) for item in _as_list(value))
             case "list" if value:
-                return ",".join(self._text(name, item) for item in _listed(value))
+                return ",".join(self._text(name, item) for item in _as_list(value))
         return self._text(name, value)
 
     def _text(self, name: str, value: Any) -> str:
@@ -119,10 +121,10 @@ class _Table:
             raise invalid(f"{self} has a control character in {name} = {value!r}.", fix)
         if key.choices and value not in key.choices:
             raise invalid(f"{self} has {name} = {value!r}.", f"Write {' or '.join(key.choices)}.")
-        return self._anchored(key, value.strip())
+        return self._resolve_path(key, value.strip())
 
-    def _anchored(self, key: Option, text: str) -> str:
-        """A relative path starts from the file's folder."""
+    def _resolve_path(self, key: Option, text: str) -> str:
+        """Make a relative path absolute, starting from the matrix file's folder."""
         folder = self.file.absolute().parent
         is_bare = Path(text).name == text and not os.path.isdir(folder / text)
         if not key.refers_to or _URL.match(text) or (key.refers_to == "program" and is_bare):
@@ -130,7 +132,7 @@ class _Table:
         return str(folder / os.path.expanduser(text))
 
 
-def _listed(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 

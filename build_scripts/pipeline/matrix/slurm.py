@@ -7,7 +7,8 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,36 +24,36 @@ from apex_build.core.record import Check, load
 from apex_build.pipeline import build as pipeline
 from apex_build.pipeline.matrix import sbatch
 from apex_build.pipeline.matrix.cell import Cell, CellResult
-from apex_build.pipeline.matrix.local import announce, attempt, collect_cached, dry_run_cells
+from apex_build.pipeline.matrix.local import announce, dry_run_cells, fetch_cached, try_cell
 from apex_build.pipeline.matrix.sbatch import JobArray, Resources
 
-_REMEDIES = {"TIMEOUT": "Give a longer --time.", "OUT_OF_MEMORY": "Raise --mem, or lower --jobs."}
-_STALE_SECONDS = 60  # for so long, NFS may deny a file that another machine has made
+_FIXES = {"TIMEOUT": "Give a longer --time.", "OUT_OF_MEMORY": "Raise --mem, or lower --jobs."}
+_NFS_SECONDS = 60  # how long NFS may hide a file that another machine has made
 
 
 def build_on_slurm(cells: Sequence[Cell], resources: Resources, notify: Notify) -> list[CellResult]:
-    reports = collect_cached(dry_run_cells(cells, notify), notify)
-    if not (pending := _pending(reports)):
-        return reports
+    results = fetch_cached(dry_run_cells(cells, notify), notify)
+    if not (pending := _pending(results)):
+        return results
     cores = max(cells[index].request.jobs or 0 for index in pending)
-    resources = replace(resources, cores=cores or None)
+    resources = replace(resources, cpus_per_task=cores or None)
     sbatch.require_accepted(resources)
     for number, index in enumerate(pending, 1):
         notify(Step("cell", f"Download {number} of {len(pending)}: {cells[index]}"))
-        reports[index] = attempt(cells[index], _download, notify)
-    if pending := _pending(reports):
-        ended = _run_jobs([reports[index].cell for index in pending], resources, notify)
-        for index, report in zip(pending, ended, strict=True):
-            reports[index] = replace(report, cell=cells[index])
-    return reports
+        results[index] = try_cell(cells[index], _download, notify)
+    if pending := _pending(results):
+        ended = _run_jobs([results[index].cell for index in pending], resources, notify)
+        for index, result in zip(pending, ended, strict=True):
+            results[index] = replace(result, cell=cells[index])
+    return results
 
 
-def _pending(reports: Sequence[CellResult]) -> list[int]:
-    return [index for index, report in enumerate(reports) if report.status == "pending"]
+def _pending(results: Sequence[CellResult]) -> list[int]:
+    return [index for index, result in enumerate(results) if result.status == "pending"]
 
 
 def _download(cell: Cell, notify: Notify) -> CellResult:
-    """The cell comes back with its architectures spelled out: a node would find its own GPUs."""
+    """Download what a cell needs, and pin its architectures: a node would detect its own GPUs."""
     result = pipeline.download(cell.request, notify)
     if not result.arch or result.arch_source == "option":
         return CellResult(cell, "pending")
@@ -63,65 +64,60 @@ def _download(cell: Cell, notify: Notify) -> CellResult:
 def _run_jobs(cells: Sequence[Cell], resources: Resources, notify: Notify) -> list[CellResult]:
     home.area("logs").mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp("", time.strftime("%Y%m%d-%H%M%S-slurm-"), home.area("logs")))
-    reports = {}
+    results = {}
     with sbatch.submitted([*map(_command, cells)], resources, folder, notify) as array:
         notify(Step("slurm", f"Waiting for Slurm's job array {array.id}. Ctrl-C cancels it."))
         notify(Note(f"logs: {folder}"))
-        for task, state in array.endings(notify):
-            ended = _Ended(array, task, state)
-            reports[task] = announce(attempt(cells[task], ended.report, notify), notify)
-    return [reports[task] for task in range(len(cells))]
+        for task, state in array.wait(notify):
+            read = partial(_job_result, array, task, state)
+            results[task] = announce(try_cell(cells[task], read, notify), notify)
+    return [results[task] for task in range(len(cells))]
 
 
 def _command(cell: Cell) -> list[str]:
-    """A job inherits the APEX_BUILD_* variables, and no flag can turn a switch off again."""
+    """Return a job's command. It sets switches by variable, as no flag can turn one off."""
     switches = ("install", "cache_only", "rebuild", "allow_cuda_minor_mismatch")
     variables = (f"APEX_BUILD_{name.upper()}={getattr(cell.request, name)}" for name in switches)
     build = [sys.executable, "-m", "apex_build", "build", "--json", "--offline"]
     return ["env", *variables, *build, *cell.options()]
 
 
-@dataclass(frozen=True)
-class _Ended:
-    array: JobArray
-    task: int
-    state: str
+def _job_result(array: JobArray, task: int, state: str, cell: Cell, notify: Notify) -> CellResult:
+    output = _read_json(array.stdout(task), _NFS_SECONDS if state == "COMPLETED" else 0)
+    if not output or output.get("error", {}).get("id") == "interrupted":
+        return CellResult.of_error(cell, _no_result(array, task, state))
+    if "error" in output:
+        return CellResult.of_error(cell, load(Finding, output["error"]))
+    wheel = Path(output["wheel"])
+    if output["cache"] == "hit":
+        return CellResult(cell, "cached", wheel)
+    _upload(cell, wheel, [load(Check, check) for check in output["checks"]], notify)
+    return CellResult(cell, "built", wheel, compiled=output["compiled"])
 
-    def report(self, cell: Cell, notify: Notify) -> CellResult:
-        answer = self._answer()
-        if not answer or answer.get("error", {}).get("id") == "interrupted":
-            return CellResult.of_error(cell, self._cut_short())
-        if "error" in answer:
-            return CellResult.of_error(cell, load(Finding, answer["error"]))
-        wheel = Path(answer["wheel"])
-        if answer["cache"] == "hit":
-            return CellResult(cell, "cached", wheel)
-        _upload(cell, wheel, [load(Check, check) for check in answer["checks"]], notify)
-        return CellResult(cell, "built", wheel, compiled=answer["compiled"])
 
-    def _answer(self) -> Any:
-        deadline = time.monotonic() + (_STALE_SECONDS if self.state == "COMPLETED" else 0)
-        while True:
-            with suppress(OSError, ValueError):
-                os.listdir(self.array.folder)  # makes NFS look again
-                return json.loads(self.array.stdout(self.task).read_bytes())
-            if time.monotonic() >= deadline:
-                return None
-            time.sleep(1)
+def _read_json(file: Path, timeout: float) -> Any:
+    deadline = time.monotonic() + timeout
+    while True:
+        with suppress(OSError, ValueError):
+            os.listdir(file.parent)  # makes NFS look again
+            return json.loads(file.read_bytes())
+        if time.monotonic() >= deadline:
+            return None
+        time.sleep(1)
 
-    def _cut_short(self) -> Finding:
-        job, log = f"{self.array.id}_{self.task}", self.array.log(self.task)
-        cause = f"Slurm's job {job} ended without a result: {self.state}."
-        evidence: list[str] = []
-        fix = f"If it started, check that the nodes share {home.root()} with this machine."
-        with suppress(OSError):
-            evidence, fix = log.read_text("utf-8", "replace").splitlines(), f"Its log: {log}"
-        remedy = _REMEDIES.get(self.state, "Run the same command to go on.")
-        return Finding("slurm-job-failed", cause, f"{remedy} {fix}", tuple(evidence[-5:]))
+
+def _no_result(array: JobArray, task: int, state: str) -> Finding:
+    cause, log = f"Slurm's job {array.id}_{task} ended without a result: {state}.", array.log(task)
+    evidence: list[str] = []
+    hint = f"If it started, check that the nodes share {home.root()} with this machine."
+    with suppress(OSError):
+        evidence, hint = log.read_text("utf-8", "replace").splitlines(), f"Its log: {log}"
+    fix = _FIXES.get(state, "Run the same command to go on.")
+    return Finding("slurm-job-failed", cause, f"{fix} {hint}", tuple(evidence[-5:]))
 
 
 def _upload(cell: Cell, wheel: Path, checks: Sequence[Check], notify: Notify) -> None:
-    """A job is offline, so it could not store its wheel in a cache that is not a folder."""
+    """Store a job's wheel in a remote cache, which the offline job could not reach."""
     request = cell.request
     storages = open_storages(request.cache, offline=request.offline)
     first = next((storage for storage in storages if not storage.read_only), None)
