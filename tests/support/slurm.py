@@ -47,7 +47,7 @@ class Cluster:
 
     @property
     def env(self):
-        """What Slurm's commands need to find this cluster."""
+        """The variables by which Slurm's commands find this cluster."""
         return {"SLURM_CONF": str(self.folder / "slurm.conf")}
 
     def run(self, *command):
@@ -55,7 +55,7 @@ class Cluster:
         return subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
 
     def wait_for_jobs(self):
-        """Quicker than `sbatch --wait`, which looks after 2 seconds and then after 10."""
+        """Wait for an empty queue. `sbatch --wait` is slower: it polls after 2 and 10 seconds."""
         _wait(self, "the end of all jobs", lambda: not self.run("squeue", "--noheader").stdout)
 
     def logs(self):
@@ -70,8 +70,9 @@ def require_slurm():
 
 @contextmanager
 def slurm_cluster(worker=WORKER, declared=(), *, cpus=2, worker_prefix=()):
-    """`worker` runs jobs, in the default partition. `declared` nodes are only listed by sinfo.
+    """Start a cluster, and stop it when the block ends.
 
+    `worker` runs jobs, in the default partition. `declared` nodes are only listed by sinfo.
     `worker_prefix` is a command that starts slurmd, such as ("setarch", "i686").
     """
     require_slurm()
@@ -93,7 +94,7 @@ def slurm_cluster(worker=WORKER, declared=(), *, cpus=2, worker_prefix=()):
 
 
 def write_client_config(folder, controller_port):
-    """Enough for Slurm's commands to look for a controller on a port of this machine."""
+    """Write a slurm.conf that names a controller on a port of this machine."""
     config = folder / "slurm.conf"
     config.write_text(
         f"ClusterName=test\nSlurmctldHost=localhost(127.0.0.1)\nSlurmctldPort={controller_port}\n"
@@ -155,7 +156,7 @@ def _topology(nodes, cpus):
 
 
 def _devices(worker):
-    """slurmd wants a device file for each GPU, and never opens it."""
+    """Yield gres.conf's lines. slurmd wants a device file for each GPU, but never opens it."""
     files = iter(["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"])
     for gres in filter(None, worker.gres.split(",")):
         _, *kind, count = gres.split(":")
@@ -184,7 +185,7 @@ def _daemon(cluster, name, arguments, prefix=()):
 
 
 def _cancel_jobs(cluster):
-    """A job would outlive slurmd."""
+    """Cancel the cluster's jobs, which would outlive slurmd."""
     cluster.run("scancel", f"--user={getpass.getuser()}")
     cluster.wait_for_jobs()
 

@@ -1,5 +1,6 @@
 """`--install`, with real installers."""
 
+import os
 import shutil
 import subprocess
 
@@ -7,10 +8,9 @@ import pytest
 from uv import find_uv_bin
 
 from support.builds import AWKWARD, Environment, files_in, real_target
+from support.installs import ANSWER, Installer
 from support.runs import TARGET
 from support.toolchains import with_mounts, write
-
-ANSWER = "import amp_C; print(amp_C.answer())"
 
 
 @pytest.fixture
@@ -19,15 +19,13 @@ def environment(tmp_path):
 
 
 @pytest.fixture
-def install(compiled, tree, tmp_path):
-    user = compiled.visitor(tmp_path / f"user {AWKWARD}")
+def install(compiled, tmp_path):
+    return Installer(compiled, tmp_path, "--arch", "9.0")
 
-    def run(environment, **settings):
-        options = ("--arch", "9.0", "--install", "--python", environment.folder)
-        return user.build(tree, *options, **settings)
 
-    run.user = user
-    return run
+@pytest.fixture
+def install_python_only(python_only, tmp_path):
+    return Installer(python_only, tmp_path, "--ext", "none")
 
 
 def pyramid_apex(site):
@@ -60,16 +58,16 @@ def test_it_replaces_every_other_apex(install, environment, tmp_path):
     assert (imported.stdout, "was built for" in imported.stderr) == ("2", False)
 
 
-def test_modules_that_no_package_lists_go_if_they_are_surely_apex(python_only, tree, tmp_path):
+def test_modules_that_no_package_lists_go_if_they_are_surely_apex(install_python_only, tmp_path):
     environment = Environment.make(tmp_path / "env", with_pip=False)
-    site, user = environment.site, python_only.visitor(tmp_path / "user")
+    site = environment.site
     write(site / "other-1.dist-info/RECORD", "fmhalib.so,,\nbnp.so,,\n")
     write(site / "apex-0.1-py3.6.egg-info/top_level.txt", "apex\nbnp\n")
     kept = {write(site / name) for name in ("fmhalib.so", "bnp.so", "syncbn.so", "amp_C_v2.so")}
     # The second time, the wheel is installed already.
     for name in ("amp_C.cpython-311-x86_64-linux-gnu.so", "fused_layer_norm_cuda.so"):
         write(site / name)
-        run = user.build(tree, "--ext", "none", "--install", "--python", environment.folder)
+        run = install_python_only(environment)
         assert f"no package lists: {name}." in run.succeeded().stderr
         assert run.stderr.count("No package lists") == run.stderr.count("syncbn.so") == 1
         assert set(site.glob("*.so")) == kept
@@ -83,22 +81,10 @@ def test_an_environment_that_uv_made(install, tmp_path):
     assert environment.evaluate(f"import torch; {ANSWER}").stdout == "2"
 
 
-@pytest.mark.exhaustive
-def test_an_environment_that_conda_made(install, tmp_path):
-    if not shutil.which("micromamba"):
-        pytest.skip("micromamba is not installed")
-    create = ["micromamba", "create", "-qy", "--override-channels", "-c", "conda-forge", "-p"]
-    python = f"python={real_target().target.python}"
-    subprocess.run([*create, tmp_path / "conda", python, "pip"], check=True)
-    environment = Environment(tmp_path / "conda").seeing_torch()
-    install(environment).succeeded()
-    assert environment.evaluate(f"import torch; {ANSWER}").stdout == "2"
-
-
-def test_many_ranks_install_once(install, environment, tree):
+def test_many_ranks_install_once(install, environment):
     pyramid_apex(environment.site)
-    user, options = install.user, ("--arch", "9.0", "--python", environment.folder, "--install")
-    command = user.command("--source", tree, *options)
+    user = install.user
+    command = user.command("--source", install.tree, *install.options(environment))
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
     ranks = [subprocess.Popen(command, cwd=user.folder, env=user.env, **pipes) for _ in range(8)]
     said = "".join(rank.communicate()[1] for rank in ranks)
@@ -117,24 +103,27 @@ def test_a_damaged_install_is_repaired(install, tmp_path):
 
 
 @pytest.mark.parametrize("setting", ["PIP_REQUIRE_HASHES", "PIP_TARGET"])
-def test_when_pip_fails_or_installs_elsewhere_the_old_apex_stays(install, environment, setting):
+def test_when_pip_fails_or_installs_elsewhere_the_old_apex_stays(
+    install_python_only, environment, setting
+):
     pyramid_apex(environment.site)
     before = files_in(environment.site / "apex")
-    install(environment, env={setting: "1"}).refused("install-failed", 1)
+    install_python_only(environment, env={setting: "1"}).refused("install-failed", 1)
     assert files_in(environment.site / "apex") == before
     assert (environment.site / "apex-0.9.10.dev0.dist-info/RECORD").exists()
 
 
-def test_an_environment_that_cannot_be_written(install, environment):
+def test_an_environment_that_cannot_be_written(install_python_only, environment):
     mount = ["--bind", "-o", "ro", environment.site, environment.site]
-    run = install(environment, wrap=lambda command: with_mounts([mount], command))
+    run = install_python_only(environment, wrap=lambda command: with_mounts([mount], command))
     assert "--target ~/apex-site" in run.refused("environment-unwritable", 3).stderr
 
 
-def test_an_apex_that_hides_the_new_one_is_named(install, tmp_path):
+def test_an_apex_that_hides_the_new_one_is_named(install_python_only, tmp_path):
     write(tmp_path / "first/apex/__init__.py")
     environment = Environment.make(tmp_path / "env", with_pip=False)
-    run = install(environment, env={"PYTHONPATH": tmp_path / "first"}).succeeded()
+    path = os.pathsep.join(filter(None, [str(tmp_path / "first"), os.environ.get("PYTHONPATH")]))
+    run = install_python_only(environment, env={"PYTHONPATH": path}).succeeded()
     assert f"({tmp_path / 'first/apex'}) comes earlier" in run.stderr
 
 

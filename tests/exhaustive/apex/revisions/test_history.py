@@ -1,4 +1,4 @@
-"""Holds data/revisions.toml to a clone of NVIDIA/apex, named by $APEX_BUILD_TEST_CLONE."""
+"""Checks resources/revisions.toml against the clone of apex that $APEX_BUILD_TEST_CLONE names."""
 
 import os
 import re
@@ -8,15 +8,13 @@ from datetime import datetime
 import pytest
 
 from apex_build.apex.extensions import offered_extensions
-from apex_build.apex.project import Import, Needs, extensions_for
+from apex_build.apex.project import extensions_for
+from apex_build.apex.revisions import Import, Needs
 from apex_build.apex.revisions.history import candidates, modules, packages
 from apex_build.core.tables import table
 
 CLONE = os.environ.get("APEX_BUILD_TEST_CLONE")
-pytestmark = [
-    pytest.mark.exhaustive,
-    pytest.mark.skipif(not CLONE, reason="APEX_BUILD_TEST_CLONE names no clone of apex"),
-]
+pytestmark = pytest.mark.skipif(not CLONE, reason="APEX_BUILD_TEST_CLONE names no clone of apex")
 
 
 def git(*arguments):

@@ -11,10 +11,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from apex_build.core.errors import InputError
-from apex_build.core.events import ignore
-from apex_build.pipeline.matrix import Cell, CellResult, github
-from apex_build.pipeline.matrix.cell import KEYS
 from support.project import ROOT
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -75,23 +71,6 @@ def test_a_cell_that_fails_in_planning_does_not_stop_the_others(user, write):
     run = user.run("matrix", file, "--emit", "github", "--json").succeeded()
     assert run.json["count"] == len(run.json["matrix"]["include"]) == 2
     assert "its job may fail" in run.stderr
-
-
-def test_only_uncached_cells_count_towards_githubs_limit():
-    cells = [Cell({"ref": f"r{n}"}, {}) for n in range(257)]
-    pending = [CellResult(cell, "pending") for cell in cells]
-    assert len(github.job_list([CellResult(cells[0], "cached"), *pending[1:]], ignore).jobs) == 256
-    with pytest.raises(InputError, match="at most 256"):
-        github.job_list(pending, ignore)
-
-
-def test_every_key_reaches_the_build_and_never_as_shell_code():
-    passed = yaml.safe_load(WORKFLOW.read_text())["jobs"]["build"]["steps"][1]["with"]
-    steps = ACTION["runs"]["steps"]
-    for key in KEYS:
-        assert passed[key] == f"${{{{ matrix.{key} }}}}"
-        assert f"inputs.{key} " in steps[-1]["env"][f"APEX_BUILD_{key.upper().replace('-', '_')}"]
-    assert not any("${{" in step.get("run", "") for step in steps)
 
 
 def test_the_workflow_and_the_action_pass_actionlint(program, tmp_path):

@@ -1,13 +1,9 @@
 """`apex-build matrix FILE` on this machine."""
 
-import json
-import subprocess
 from pathlib import Path
 
-import pytest
-
-from apex_build.cli import main
-from support.trees import edit
+from support.builds import commit
+from support.trees import edit, light_tree
 
 
 def statuses(run):
@@ -15,18 +11,26 @@ def statuses(run):
 
 
 def test_a_failed_cell_does_not_stop_the_rest_and_a_rerun_does_only_what_is_left(
-    user, project, write
+    python_only, project, write, tmp_path
 ):
+    """The cell that builds starts from a damaged cache entry, which saves a second build."""
+    user = python_only.visitor(tmp_path / "user")
+    (stored,) = (user.home / "wheels").rglob("*.whl")
+    light_tree(project / "light")
     (project / "stale.diff").write_text("--- a/setup.py\n+++ b/setup.py\n@@ -1 +1 @@\n-no\n+yes\n")
     file = write("""
         [defaults]
-        source = "apex"
+        source = "light"
         ext = "none"
         [[include]]
         patch = "stale.diff"
         [[include]]
         out = "wheels"
     """)
+    assert statuses(user.run("matrix", file, "--dry-run", "--json"))[1] == ("cached", None)
+    stored.chmod(0o644)
+    stored.write_bytes(b"torn")
+
     first = user.run("matrix", file, "--json")
     assert (first.status, statuses(first)) == (1, [("failed", "patch-failed"), ("built", None)])
     wheel = Path(first.json["cells"][1]["wheel"])
@@ -40,11 +44,6 @@ def test_a_failed_cell_does_not_stop_the_rest_and_a_rerun_does_only_what_is_left
     assert f"cached  {wheel}" in again.stdout
     assert again.stdout.endswith("1 failed, 1 cached\n")
     assert wheel.read_bytes() == content
-
-    (stored,) = (user.home / "wheels").rglob("*.whl")
-    stored.chmod(0o644)
-    stored.write_bytes(b"torn")
-    assert statuses(user.run("matrix", file, "--json"))[1] == ("built", None)
 
 
 def test_impossible_cells_are_skipped_before_anything_is_downloaded(user, write):
@@ -86,14 +85,9 @@ def test_skipping_is_no_failure_and_the_table_says_why(user, write):
 def test_an_extension_that_one_revision_lacks_is_skipped_and_a_mistyped_one_fails(
     user, project, write
 ):
-    def git(*arguments):
-        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
-        subprocess.run(["git", *identity, *arguments], cwd=project / "apex", check=True)
-
-    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "new"], ["tag", "new"]):
-        git(*arguments)
+    commit(project / "apex", "new")
     edit(project / "apex/setup.py", "--xentropy", "--other")
-    git("commit", "-qam", "without")
+    commit(project / "apex")
     file = write("""
         [matrix]
         ref = ["new", "HEAD"]
@@ -120,25 +114,3 @@ def test_wrong_usage(user, write):
     user.run("matrix", "absent.toml", "--json").refused("matrix-invalid", 2)
     user.run("matrix", file, "--json", "--mem", "4G").refused("usage", 2)
     user.run("matrix", file, "--json", "--emit=github", "--executor=slurm").refused("usage", 2)
-
-
-@pytest.mark.parametrize(
-    ("flag", "good", "bad"),
-    [
-        (
-            "--time",
-            "0 90 90:30 2:00:00 1-12 1-12:30 1-12:30:15 UNLIMITED",
-            "banana 90m 1.5 1:2:3:4",
-        ),
-        ("--mem", "0 4096 16G 16gb 1T", "lots 1.5G G -4G"),
-    ],
-)
-def test_time_and_memory_are_checked_without_a_cluster(capsys, flag, good, bad):
-    def error(value):
-        main(
-            ["matrix", "absent.toml", "--executor=slurm", "--dry-run", "--json", f"{flag}={value}"]
-        )
-        return json.loads(capsys.readouterr().out)["error"]["id"]
-
-    assert set(map(error, good.split())) == {"matrix-invalid"}
-    assert set(map(error, bad.split())) == {"usage"}

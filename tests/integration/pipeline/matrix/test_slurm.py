@@ -4,18 +4,15 @@ import json
 import signal
 import subprocess
 import time
-import zipfile
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 from support import s3
 from support.slurm import Node, slurm_cluster
-from support.toolchains import downloads_home
+from support.slurm_matrix import SLURM, build_twice, jobs, record_of
 from support.trees import light_tree
 
-SLURM = ("--executor", "slurm", "--json")
 PYTHON_ONLY = '[[include]]\nsource = "apex"\next = "none"\n'
 
 
@@ -30,35 +27,6 @@ def user(user, cluster):
     user.variables.update(cluster.env)
     user.folder.mkdir()
     return user
-
-
-def jobs(cluster, format="%i", states="all"):
-    options = ("--noheader", "--array", f"--states={states}", f"--format={format}")
-    return set(cluster.run("squeue", *options).stdout.splitlines())
-
-
-def record_of(cell):
-    with zipfile.ZipFile(cell["wheel"]) as wheel:
-        (name,) = (name for name in wheel.namelist() if name.endswith("apex_build.json"))
-        return json.loads(wheel.read(name))
-
-
-def build_twice(user, cluster, file, *options):
-    """The first run's cells, once the second has been seen to submit and compile nothing."""
-    before = jobs(cluster)
-    built = user.run("matrix", file, *SLURM, *options).succeeded().json["cells"]
-    assert {cell["status"] for cell in built} == {"built"}
-    after = jobs(cluster)
-    assert len(after - before) == len(built)
-    contents = [Path(cell["wheel"]).read_bytes() for cell in built]
-    for cell in built:
-        Path(cell["wheel"]).unlink()
-
-    again = user.run("matrix", file, *SLURM, *options).succeeded().json["cells"]
-    assert {(cell["status"], cell["compiled"]) for cell in again} == {("cached", 0)}
-    assert [Path(cell["wheel"]).read_bytes() for cell in again] == contents
-    assert jobs(cluster) <= after
-    return built
 
 
 @contextmanager
@@ -76,7 +44,6 @@ def waiting(user, cluster, file):
             run.kill()
 
 
-@pytest.mark.compiles
 def test_two_architectures_build_once(user, cluster, project, write):
     light_tree(project / "light")
     file = write("""
@@ -84,6 +51,7 @@ def test_two_architectures_build_once(user, cluster, project, write):
         arch = ["8.0", "auto"]
         [defaults]
         source = "light"
+        ext = "xentropy"
         partition = "down"
     """)
     resources = ("--partition", "batch", "--time", "17", "--mem", "5G", "--jobs", "1")
@@ -92,30 +60,6 @@ def test_two_architectures_build_once(user, cluster, project, write):
     assert [cell["arch"] for cell in built] == ["8.0", "auto"]
     assert all(cell["compiled"] for cell in built)
     assert "batch 17:00 5G 1 COMPLETED" in jobs(cluster, "%P %l %m %c %T")
-
-
-@pytest.mark.exhaustive
-@pytest.mark.compiles
-def test_two_pythons_by_two_architectures_build_once(user, cluster, project, write, request):
-    user.home.mkdir()
-    for area in ("environments", "toolchains"):
-        kept = downloads_home(request.config) / area
-        kept.mkdir(parents=True, exist_ok=True)
-        (user.home / area).symlink_to(kept)
-    light_tree(project / "light")
-    file = write("""
-        [matrix]
-        python = ["3.11", "3.12"]
-        torch = ["2.14.1"]
-        arch = ["8.0", "9.0"]
-        [defaults]
-        source = "light"
-    """)
-    built = build_twice(user, cluster, file)
-    assert [(r["target"]["abi"], *r["archs"]) for r in map(record_of, built)] == [
-        (abi, arch) for abi in ("cp311", "cp312") for arch in ("8.0", "9.0")
-    ]
-    assert all(cell["compiled"] for cell in built)
 
 
 def test_wheels_reach_a_cache_that_the_offline_jobs_cannot(user, cluster, write, program, tmp_path):

@@ -2,10 +2,11 @@ import pytest
 
 from apex_build.apex.project import extensions_for, scan
 from apex_build.core.errors import InputError
+from support.apex_trees import apex_tree, write_files
 
 
 @pytest.fixture
-def select(write, apex_tree):
+def select(tmp_path):
     offered = {"cpp_ext": "apex_C", "cuda_ext": "amp_C", "xentropy": "xentropy_cuda"}
     files = {
         "apex/__init__.py": "from . import optimizers\n# amp is gone\nNAMES = ['transformer']",
@@ -14,8 +15,10 @@ def select(write, apex_tree):
         "apex/optimizers/adam.py": "class FusedAdam: ...",
         "apex/contrib/xentropy/__init__.py": "from .loss import *",
     }
-    tree = apex_tree(offered, files)
-    return lambda code: extensions_for(scan(write("project", {"train.py": code})), tree)
+    tree = apex_tree(tmp_path / "tree", offered, files)
+    return lambda code: extensions_for(
+        scan(write_files(tmp_path / "project", {"train.py": code})), tree
+    )
 
 
 @pytest.mark.parametrize(
@@ -32,9 +35,9 @@ def test_imports_choose_extensions(select, code, extensions):
     assert select(code).extensions == extensions
 
 
-def test_a_package_that_is_there_but_cannot_be_imported(write, apex_tree):
-    tree = apex_tree({}, {"apex/RNN/__init__.py": "LSTM = 1"})
-    needs = scan(write("project", {"train.py": "from apex.RNN import LSTM"}))
+def test_a_package_that_is_there_but_cannot_be_imported(tmp_path):
+    tree = apex_tree(tmp_path / "tree", {}, {"apex/RNN/__init__.py": "LSTM = 1"})
+    needs = scan(write_files(tmp_path / "project", {"train.py": "from apex.RNN import LSTM"}))
     (warning,) = extensions_for(needs, tree).flawed
     assert warning.startswith("apex.RNN.LSTM (train.py:1) is not expected to work")
 

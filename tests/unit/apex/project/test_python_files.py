@@ -4,6 +4,7 @@ import pytest
 
 from apex_build.apex.project import python_files, scan
 from apex_build.core.errors import InputError
+from support.apex_trees import write_files
 
 
 def guarded(body="import amp_C", handler="except ImportError:\n    pass"):
@@ -11,11 +12,13 @@ def guarded(body="import amp_C", handler="except ImportError:\n    pass"):
 
 
 @pytest.fixture
-def uses(write):
+def uses(tmp_path):
     """What one file uses, with ? after each optional name."""
 
     def uses(code):
-        needs = scan(write("project", {"main.py": code, "other.py": "import apex"}))
+        needs = scan(
+            write_files(tmp_path / "project", {"main.py": code, "other.py": "import apex"})
+        )
         assert needs.unread == ()
         return [use.name + "?" * use.optional for use in needs.imports if use.file == "main.py"]
 
@@ -95,13 +98,13 @@ def test_optional_imports(uses, code, names):
     assert uses(code) == names
 
 
-def test_a_single_file_with_its_line_numbers(write):
+def test_a_single_file_with_its_line_numbers(tmp_path):
     code = "@cache\ndef unrelated():\n    return '\f'\n\n\ndef build():\n    import amp_C\n"
-    [use] = scan(write("project", {"train": code}) / "train").imports
+    [use] = scan(write_files(tmp_path / "project", {"train": code}) / "train").imports
     assert str(use) == "amp_C (train:7)"
 
 
-def test_environments_and_copies_of_apex_are_not_the_project(write):
+def test_environments_and_copies_of_apex_are_not_the_project(tmp_path):
     foreign = ["env", "conda", ".git", "lib/site-packages", "vendor/apex", "third_party/fork"]
     marks = [
         "env/pyvenv.cfg",
@@ -110,14 +113,16 @@ def test_environments_and_copies_of_apex_are_not_the_project(write):
         "third_party/fork/csrc/amp_C_frontend.cpp",
     ]
     code = {f"{folder}/a.py": "import amp_C" for folder in [*foreign, "plugins/apex"]}
-    project = write("project", {**code, **dict.fromkeys(marks, "")})
+    project = write_files(tmp_path / "project", {**code, **dict.fromkeys(marks, "")})
     (project / "loop").symlink_to(project)
     os.mkfifo(project / "pipe.py")
     assert [use.file for use in scan(project).imports] == ["plugins/apex/a.py"]
 
 
-def test_a_projects_own_module_of_the_same_name(write):
-    project = write("project", {"syncbn.py": "", "nets/a.py": "import syncbn, amp_C"})
+def test_a_projects_own_module_of_the_same_name(tmp_path):
+    project = write_files(
+        tmp_path / "project", {"syncbn.py": "", "nets/a.py": "import syncbn, amp_C"}
+    )
     assert [use.name for use in scan(project).imports] == ["amp_C"]
 
 
@@ -130,19 +135,23 @@ def test_a_projects_own_module_of_the_same_name(write):
         (b"import apex\0", ""),
         pytest.param("import apex\nx = " + "(" * 9000 + ")" * 9000, "nested", id="nested"),
         pytest.param("import apex\nx = 1" + " + 1" * 50_000, "", id="long sum"),
-        pytest.param("import apex\n" + "#" * python_files.MAX_FILE_BYTES, "larger than 2 MB", id="large"),
+        pytest.param(
+            "import apex\n" + "#" * python_files.MAX_FILE_BYTES, "larger than 2 MB", id="large"
+        ),
     ],
 )
-def test_a_file_that_cannot_be_read_is_reported(write, content, why):
-    project = write("project", {"bad.py": content, "good.py": "import amp_C", "idle.py": "(("})
+def test_a_file_that_cannot_be_read_is_reported(tmp_path, content, why):
+    project = write_files(
+        tmp_path / "project", {"bad.py": content, "good.py": "import amp_C", "idle.py": "(("}
+    )
     needs = scan(project)
     assert [use.name for use in needs.imports] == ["amp_C"]
     [report] = needs.unread
     assert report.startswith("bad.py: ") and why in report
 
 
-def test_bad_projects(write, monkeypatch):
-    project = write("project", {"a.py": "import torch", "b.py": "import apex\n(("})
+def test_bad_projects(tmp_path, monkeypatch):
+    project = write_files(tmp_path / "project", {"a.py": "import torch", "b.py": "import apex\n(("})
     with pytest.raises(InputError, match="no file or folder"):
         scan(project / "absent")
     with pytest.raises(InputError, match="no import of apex") as refusal:

@@ -1,4 +1,4 @@
-"""From a file to its cells."""
+"""From a matrix file to its cells: schema.py, with document.py and expansion.py."""
 
 import json
 from pathlib import Path
@@ -7,8 +7,9 @@ import pytest
 
 from apex_build.core.arch import Arch
 from apex_build.core.errors import InputError, UnsupportedError
-from apex_build.pipeline.matrix import expand, read
 from apex_build.pipeline.matrix.cell import KEYS
+from apex_build.pipeline.matrix.expansion import expand
+from apex_build.pipeline.matrix.schema import read
 from apex_build.pipeline.options import Request
 from support.project import ROOT
 from support.records import Events
