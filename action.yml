@@ -1,10 +1,10 @@
 name: apex-build
 description: Build a verified, cached wheel from an apex source tree, or list a matrix's uncached cells
 
-# But for matrix-file, each input is the build option of the same name.
+# Except for matrix-file, each input is the build option of the same name.
 inputs:
   matrix-file:
-    description: Build nothing, and list the uncached cells of this file in matrix and count
+    description: Build nothing, and list this file's uncached cells in the outputs matrix and count
   source:
     description: A folder, git URL or archive of apex
   ref:
@@ -24,7 +24,7 @@ inputs:
   patch:
     description: Your own diffs, with commas between them
   partition:
-    description: The Slurm partition whose GPUs arch auto means
+    description: With arch auto, the Slurm partition whose GPUs to build for
   toolchain:
     description: auto, system or managed
   cuda-home:
@@ -36,7 +36,7 @@ inputs:
   engine:
     description: fast or reference
   jobs:
-    description: Compilers at once
+    description: How many compilers run at once
   out:
     description: The folder for the wheel
   cache:
