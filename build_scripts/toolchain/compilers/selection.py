@@ -10,7 +10,7 @@ from apex_build.core.arch import Arch
 from apex_build.core.errors import ApexBuildError
 from apex_build.core.target import Interpreter
 from apex_build.core.toolchain import CompilerOptions, HostCompiler
-from apex_build.toolchain.compilers import cuda_paths, managed, refusals
+from apex_build.toolchain.compilers import cuda_paths, managed, selection_errors
 from apex_build.toolchain.compilers.bounds import Bounds, Objection
 from apex_build.toolchain.compilers.choice import CompilerChoice, archs_of, describe
 from apex_build.toolchain.compilers.cuda_paths import SearchPath
@@ -27,7 +27,7 @@ def choose(
     options: CompilerOptions, interpreter: Interpreter, *, cuda: bool, archs: Sequence[Arch] = ()
 ) -> CompilerChoice:
     """Decide without downloading or writing. With `cuda` false, on a host compiler alone."""
-    refusals.require_python_headers(interpreter)
+    selection_errors.require_python_headers(interpreter)
     search = _Search(options, interpreter, archs)
     try:
         choice = search.with_cuda() if cuda else search.host_compiler(Bounds(interpreter))
@@ -62,8 +62,8 @@ def _no_toolkit(
 ) -> ApexBuildError:
     if present := [each for each in found if isinstance(each, Toolkit)]:
         nearest = min(present, key=lambda toolkit: _distance(toolkit, release))
-        return refusals.mismatch(options, release, nearest)
-    return refusals.no_nvcc(options, release, [e for e in found if isinstance(e, Unusable)])
+        return selection_errors.mismatch(options, release, nearest)
+    return selection_errors.no_nvcc(options, release, [e for e in found if isinstance(e, Unusable)])
 
 
 @dataclass
@@ -180,7 +180,7 @@ class _Search:
         filler = managed.gap_filler(release, gaps)
         if managed.can_fetch_cuda(release) and self.may_use(filler):
             return filler
-        raise refusals.incomplete(self.options, describe(toolkit), release, gaps)
+        raise selection_errors.incomplete(self.options, describe(toolkit), release, gaps)
 
     def host_compiler(self, bounds: Bounds, fetchable: bool = True) -> CompilerChoice:
         refused: list[tuple[str, Objection]] = []
@@ -198,7 +198,7 @@ class _Search:
         for download in self.managed_compilers(bounds) if fetchable else ():
             cxx = fetched_compiler(download) if download.is_fetched else download
             return CompilerChoice(cxx, managed=(download,))
-        raise refusals.no_compiler(self.options, self.interpreter, refused)
+        raise selection_errors.no_compiler(self.options, self.interpreter, refused)
 
     @cached_property
     def present_compilers(self) -> list[HostCompiler]:
@@ -225,7 +225,7 @@ def named_toolkit(options: CompilerOptions) -> Toolkit | None:
         return None
     toolkit = inspect_toolkit(options.cuda_home.expanduser().absolute(), "--cuda-home")
     if isinstance(toolkit, Unusable):
-        raise refusals.wrong_cuda_home(toolkit)
+        raise selection_errors.wrong_cuda_home(toolkit)
     return toolkit
 
 
@@ -234,7 +234,7 @@ def named_compiler(options: CompilerOptions) -> HostCompiler | None:
         return None
     compiler = inspect_compiler(options.cxx, "--cxx")
     if isinstance(compiler, Unusable):
-        raise refusals.wrong_cxx(compiler)
+        raise selection_errors.wrong_cxx(compiler)
     return compiler
 
 

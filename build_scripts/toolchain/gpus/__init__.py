@@ -11,7 +11,7 @@ from apex_build.toolchain.gpus.detect import (
     resolve_archs,
 )
 from apex_build.toolchain.gpus.devices import Gpu, driver_version, newer_driver_needed, visible_gpus
-from apex_build.toolchain.gpus.select import select_archs, torch_archs
+from apex_build.toolchain.gpus.arch_selection import select_archs, torch_archs
 
 __all__ = [
     "ArchOption",

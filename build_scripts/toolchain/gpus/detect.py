@@ -9,7 +9,7 @@ from apex_build.core.arch import Arch, arch_list, normalise
 from apex_build.core.events import Caution, Note, Notify
 from apex_build.toolchain.gpus import partitions
 from apex_build.toolchain.gpus.devices import visible_devices
-from apex_build.toolchain.gpus.parsing import parse_list
+from apex_build.toolchain.gpus.arch_parser import parse_list
 
 ArchOption = Literal["auto", "all"] | tuple[Arch, ...]
 ArchSource = Literal["option", "gpus", "slurm", "environment", "all"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from apex_build.core import process
 from apex_build.core.arch import Arch
-from apex_build.toolchain.gpus.names import arch_of_device
+from apex_build.toolchain.gpus.models import arch_of_device
 
 # https://docs.nvidia.com/deploy/cuda-compatibility/minor-version-compatibility.html
 _OLDEST_DRIVER = {"11": 450, "12": 525, "13": 580}

@@ -9,7 +9,7 @@ from apex_build.core.arch import Arch, normalise
 from apex_build.core.errors import InputError, UnsupportedError
 from apex_build.core.events import Caution, Notify
 from apex_build.toolchain.gpus import sinfo
-from apex_build.toolchain.gpus.names import arch_named, arch_of_device, known_archs
+from apex_build.toolchain.gpus.models import arch_named, arch_of_device, known_archs
 from apex_build.toolchain.gpus.sinfo import NodeGroup
 
 # Who has not asked for Slurm should not wait for it.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from apex_build.core.arch import Arch, normalise
 from apex_build.core.errors import InputError
 from apex_build.core.tables import table
-from apex_build.toolchain.gpus.names import arch_named, known_archs, known_names
+from apex_build.toolchain.gpus.models import arch_named, known_archs, known_names
 
 MAX_LENGTH = 2000
 _WORDS_IN_A_NAME = 8

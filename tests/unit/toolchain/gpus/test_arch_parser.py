@@ -6,7 +6,7 @@ from apex_build.core.arch import arch_list, normalise
 from apex_build.core.errors import InputError
 from apex_build.core.events import ignore
 from apex_build.core.tables import table
-from apex_build.toolchain.gpus.names import arch_named, arch_of_device, known_archs, known_names
+from apex_build.toolchain.gpus.models import arch_named, arch_of_device, known_archs, known_names
 from support.gpus import wanted
 
 

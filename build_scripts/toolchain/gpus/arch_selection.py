@@ -12,7 +12,7 @@ from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, Note, Notify
 from apex_build.core.tables import table
 from apex_build.toolchain.gpus.detect import VARIABLE, ArchRequest
-from apex_build.toolchain.gpus.names import is_embedded
+from apex_build.toolchain.gpus.models import is_embedded
 
 _LONG_LIST = 3
 
