@@ -1,1 +1,1 @@
-"""Finds, or fetches, an nvcc and a host compiler that suit the target's torch and each other."""
+"""Finds or fetches an nvcc and a host compiler that work with the target's torch."""

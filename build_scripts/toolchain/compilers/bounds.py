@@ -1,4 +1,4 @@
-"""Which host compilers torch and nvcc accept. Their own files are read before our table."""
+"""Checks a host compiler against the limits of torch and nvcc: their files, else our table."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -18,6 +18,8 @@ from apex_build.toolchain.compilers.discovery import read
 
 @dataclass(frozen=True)
 class Objection:
+    """Why a host compiler cannot be used, with the error id for it."""
+
     id: str
     reason: str
 
@@ -35,7 +37,7 @@ class Bounds:
 
     def objection(self, family: str, version: str) -> Objection | None:
         if family == "msvc":
-            return next(self._msvc_objections(Version(version)), None)
+            return self._msvc_objection(Version(version))
         return next(self._objections(family, Version(version)), None)
 
     def _objections(self, family: str, version: Version) -> Iterator[Objection]:
@@ -48,36 +50,33 @@ class Bounds:
         release = ".".join(self.nvcc.split(".")[:2])
         if (newest := self._newest_for_nvcc(family, release)) and version.major > newest:
             yield Objection("gcc-too-new", f"nvcc {release} takes {family} {newest} at most")
-        if (limit := self._limit_of_torch(family, release)) and version >= limit:
+        if (limit := self._torch_limit(family, release)) and version >= limit:
             reason = f"with CUDA {release}, torch {target.torch} takes {family} below {limit} only"
             yield Objection("gcc-too-new", reason)
         for bug in table("compilers")["bug"]:
-            if family == "gcc" and self._is_hit_by(bug, version):
+            if family == "gcc" and self._has_bug(bug, version):
                 yield Objection("nvcc-gcc-bug", f"nvcc {self.nvcc} fails with it: {bug['symptom']}")
 
     def _newest_for_nvcc(self, family: str, release: str) -> int | None:
-        text = read(self.host_config) if self.host_config else ""
+        text = read(self.host_config)
         if family == "clang":
             refused = re.search(r"#if \(__clang_major__ >= (\d+)\)", text)
             return int(refused[1]) - 1 if refused else None
         newest = re.search(r"#if __GNUC__ > (\d+)\s*\n\s*#error", text)
         return int(newest[1] if newest else _row(table("compilers")["cuda"], release)["gcc"])
 
-    def _limit_of_torch(self, family: str, release: str) -> Version | None:
-        """torch's extension builder has a table of its own, at times stricter than nvcc."""
+    def _torch_limit(self, family: str, release: str) -> Version | None:
+        """Return the first version that torch's cpp_extension.py refuses with this CUDA."""
         source = read(self.interpreter.torch_dir / "utils" / "cpp_extension.py")
         rows = re.search(rf"^CUDA_{family.upper()}_VERSIONS\b[^{{]*{{([^}}]*)}}", source, re.M)
         pattern = rf"""['"]{re.escape(release)}['"]:.*\((\d[\d, ]*)\)\),?$"""
         row = rows and re.search(pattern, rows[1], re.M)
         return Version(".".join(re.findall(r"\d+", row[1]))) if row else None
 
-    def _is_hit_by(self, bug: Mapping[str, str], gcc: Version) -> bool:
-        if Version(self.nvcc or "0") not in SpecifierSet(bug["nvcc"]):
-            return False
+    def _has_bug(self, bug: Mapping[str, str], gcc: Version) -> bool:
         header = self.interpreter.torch_dir / "include" / bug.get("torch_header", "")
-        return gcc in SpecifierSet(bug["gcc"]) and (
-            "text" not in bug or bug["text"] in read(header)
-        )
+        listed = (self.nvcc or "0") in SpecifierSet(bug["nvcc"]) and gcc in SpecifierSet(bug["gcc"])
+        return listed and bug.get("text", "") in read(header)
 
     def _glibc_clashes(self) -> Iterator[Objection]:
         glibc = self.interpreter.runtime.glibc
@@ -92,19 +91,20 @@ class Bounds:
                 reason = f"it uses glibc {glibc}, whose {name} clashes with CUDA {self.nvcc}'s"
                 yield Objection("nvcc-gcc-bug", reason)
 
-    def _msvc_objections(self, version: Version) -> Iterator[Objection]:
-        text = read(self.host_config) if self.host_config else ""
-        limits = re.search(r"#if _MSC_VER < (\d+) \|\| _MSC_VER >= (\d+)", text)
+    def _msvc_objection(self, version: Version) -> Objection | None:
+        limits = re.search(r"#if _MSC_VER < (\d+) \|\| _MSC_VER >= (\d+)", read(self.host_config))
         if limits and not int(limits[1]) <= version.major * 100 + version.minor < int(limits[2]):
             wanted = f"_MSC_VER from {limits[1]} to below {limits[2]}"
-            yield Objection("msvc", f"nvcc {self.nvcc} takes a Visual Studio with {wanted}")
+            return Objection("msvc", f"nvcc {self.nvcc} takes a Visual Studio with {wanted}")
+        return None
 
 
 def tabled_archs(cuda: str) -> tuple[Arch, ...]:
+    """Return the architectures that, by compilers.toml, this CUDA release compiles for."""
     return tuple(map(Arch.parse, _row(table("compilers")["cuda"], cuda)["archs"].split()))
 
 
 def _row(rows: Mapping[str, Mapping[str, Any]], version: str) -> Mapping[str, Any]:
-    """The last row that is not after `version`, else the first."""
+    """Return the last row at or before `version`, else the first."""
     reached = [key for key in rows if Version(key) <= Version(version)]
     return rows[max(reached, key=Version) if reached else next(iter(rows))]

@@ -19,7 +19,7 @@ class CompilerChoice:
     gap_filler: Download | None = None
     minor_mismatch: bool = False
     passed_over: tuple[str, ...] = ()
-    # Those of the above that are managed, fetched or not: using one keeps it from being pruned.
+    # The downloads behind the fields above, including finished ones, which get marked as used.
     managed: tuple[Download, ...] = ()
 
     @property

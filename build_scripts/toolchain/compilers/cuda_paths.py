@@ -1,4 +1,4 @@
-"""Where CUDA's headers and libraries lie, and which parts are missing."""
+"""Locates CUDA's headers and libraries, and lists the components that are missing."""
 
 import os
 import platform
@@ -18,7 +18,7 @@ _CUDA_LIBRARIES = re.compile(r"(lib)?cu(dart|blas|sparse|solver|rand)\.")
 
 @dataclass(frozen=True)
 class Component:
-    """A part of the toolkit; see data/compilers.toml."""
+    """A part of the CUDA toolkit, as listed in resources/compilers.toml."""
 
     name: str
     conda: str
@@ -52,30 +52,30 @@ class SearchPath:
         patterns = (f"{name}*", f"{name.removeprefix('lib').removesuffix('.so')}.lib")
         return any(any(d.glob(pattern)) for d in self.library_dirs for pattern in patterns)
 
-    def lacks(self) -> list[Component]:
+    def missing_components(self) -> list[Component]:
         return [part for part in components() if not all(map(self.has, part.files))]
 
 
 def of_toolkit(home: Path) -> SearchPath:
-    """Covers NVIDIA's installer, its wheels and its HPC SDK, conda, Debian and Windows."""
+    """Return a toolkit's folders: NVIDIA's installer, wheel, HPC SDK, conda, Debian or Windows."""
     machine = platform.machine()
     target = "sbsa" if machine == "aarch64" else machine
     roots = [home / "targets" / f"{name}-linux" for name in (target, machine)]
     roots += [home, home.parent.parent / "math_libs" / home.name]
-    # CUDA 13 moved thrust and cub to cccl/, where only nvcc looks unasked.
+    # CUDA 13 moved thrust and cub to cccl/, which only nvcc searches by default.
     includes = [root / name for root in roots for name in ("include", "include/cccl")]
     names = ("lib64", "lib/x64", f"lib/{machine}-linux-gnu", "lib")
     libraries = [root / name for root in roots for name in names]
     if (home / "conda-meta").is_dir() and (home / "targets").is_dir():
         libraries.remove(home / "lib")  # only links into targets/, beside another libstdc++
     return SearchPath(
-        _existing(folder for folder in includes if _holds(folder, _CUDA_HEADERS)),
-        _existing(folder for folder in libraries if _holds(folder, _CUDA_LIBRARIES)),
+        _existing(folder for folder in includes if _contains(folder, _CUDA_HEADERS)),
+        _existing(folder for folder in libraries if _contains(folder, _CUDA_LIBRARIES)),
     )
 
 
 def of_wheels(nvidia_dirs: Iterable[Path], major: int) -> SearchPath:
-    """Since CUDA 13 most wheels share nvidia/cu13; before, each library had its own folder."""
+    """Return the folders of NVIDIA's wheels: one for each library, or since CUDA 13 nvidia/cu13."""
     folders = [folder for nvidia in nvidia_dirs for folder in sorted(nvidia.glob("*/"))]
     shared = [folder for folder in folders if folder.name == f"cu{major}"]
     separate = [
@@ -91,18 +91,14 @@ def of_wheels(nvidia_dirs: Iterable[Path], major: int) -> SearchPath:
 
 
 def beside_torch(interpreter: Interpreter, major: int) -> SearchPath:
-    """What torch's installation brought: NVIDIA's wheels, or conda's packages."""
+    """Return the folders of the CUDA wheels or conda packages that were installed with torch."""
     found = of_wheels(interpreter.nvidia_dirs, major)
     if any(interpreter.prefix.glob(f"conda-meta/cuda-cudart-{major}.*")):
         found += of_toolkit(interpreter.prefix)
     return found
 
 
-def has_runtime_header(home: Path) -> bool:
-    return of_toolkit(home).has("cuda_runtime.h")
-
-
-def _holds(folder: Path, pattern: re.Pattern[str]) -> bool:
+def _contains(folder: Path, pattern: re.Pattern[str]) -> bool:
     return any(pattern.match(path.name) for path in folder.glob("*"))
 
 

@@ -1,4 +1,4 @@
-"""What the search for toolkits and the search for host compilers have in common."""
+"""Helpers shared by the searches for CUDA toolkits and host compilers."""
 
 import os
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ from pathlib import Path
 from apex_build.core import process
 from apex_build.core.target import Interpreter
 
-_ANSWER_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
 @dataclass(frozen=True)
 class Unusable:
-    """Something that was named or looked like a compiler, and is none."""
+    """A toolkit or compiler that was named or found, and the reason why it does not work."""
 
     path: Path
     origin: str
@@ -23,29 +23,29 @@ class Unusable:
 
 
 def ask(*command: str | Path) -> process.Completed:
-    """Put a question to a compiler, which must neither hang the search nor answer in French."""
+    """Run a compiler with a timeout, in the C locale and without the user's NVCC_* flags."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("NVCC_")}
-    return process.run(command, env=env | {"LC_ALL": "C"}, timeout=_ANSWER_SECONDS)
+    return process.run(command, env=env | {"LC_ALL": "C"}, timeout=_TIMEOUT_SECONDS)
 
 
 def folders_in(variable: str) -> list[Path]:
-    """Read any variable as a list, since people append to CUDA_HOME as they do to PATH."""
+    """Split a variable into folders. People append to CUDA_HOME as they do to PATH."""
     parts = os.environ.get(variable, "").split(os.pathsep)
     return [Path(os.path.abspath(os.path.expanduser(part))) for part in parts if part]
 
 
 def conda_prefixes(interpreter: Interpreter | None) -> list[Path]:
-    """The target's own environment, which need not be active, and the active one."""
+    """Return the target's conda environment and the active one, where they exist."""
     own = [interpreter.prefix] if interpreter else []
     return [
         path for path in (*own, *folders_in("CONDA_PREFIX")) if os.path.isdir(path / "conda-meta")
     ]
 
 
-def read(file: Path) -> str:
-    """A header or script; empty if it cannot be read."""
+def read(file: Path | None) -> str:
+    """Return the first MB of a header or script, or "" if it cannot be read."""
     try:
-        with file.open(encoding="utf-8", errors="replace") as stream:
+        with open(file or os.devnull, encoding="utf-8", errors="replace") as stream:
             return stream.read(2**20)
     except OSError:
         return ""

@@ -16,7 +16,7 @@ TOOLSET_FOLDERS = "/opt/rh/*toolset-*/root/usr/bin"  # Red Hat's newer compilers
 _NAME = re.compile(r"(?:\w+-conda\w*-linux-gnu-)?(g\+\+|c\+\+|clang\+\+)(?:-?(\d+)[\d.]*)?")
 _C_DRIVER = re.compile(r"(.*-)?(gcc|cc|clang)(-?[\d.]+)?")
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
-_IMITATORS = ("__INTEL_COMPILER", "__INTEL_LLVM_COMPILER", "__NVCOMPILER", "__PGI")
+_OTHER_VENDORS = ("__INTEL_COMPILER", "__INTEL_LLVM_COMPILER", "__NVCOMPILER", "__PGI")
 _VERSION_MACROS = {
     "gcc": ("__GNUC__", "__GNUC_MINOR__", "__GNUC_PATCHLEVEL__"),
     "clang": ("__clang_major__", "__clang_minor__", "__clang_patchlevel__"),
@@ -28,7 +28,7 @@ def label(compiler: HostCompiler) -> str:
 
 
 def find_compilers(interpreter: Interpreter | None = None) -> list[HostCompiler | Unusable]:
-    """Each compiler once: $CXX, the default g++, other g++ from the newest, then clang++."""
+    """List each compiler once: $CXX, the default g++, other g++ from the newest, then clang++."""
     places: dict[Path, tuple[str, str]] = {}
     for command, origin in _candidates(interpreter):
         real = Path(shutil.which(command) or command).resolve()
@@ -74,13 +74,15 @@ def _visual_studio() -> list[str]:
 
 
 def inspect_compiler(command: str, origin: str) -> HostCompiler | Unusable:
-    """Links are not followed in the result: a compiler's name tells it which language it is for."""
+    """Identify a compiler. Its path stays unresolved, since its name selects C or C++."""
     found = shutil.which(os.path.expanduser(command))
     if not found:
         return Unusable(Path(command), origin, "there is no such program")
     path = Path(found).absolute()
     if path.stem.lower() == "cl":
-        return _inspect_msvc(path, origin)
+        if version := re.search(r"\b\d+\.\d+\.\d+", ask(path).output):
+            return HostCompiler(path, "msvc", version[0])
+        return Unusable(path, origin, "it does not tell its version")
     if _C_DRIVER.fullmatch(path.name):
         return Unusable(path, origin, "it is a C compiler, which does not link C++'s library")
     # Unlike --version, this fails where the C++ half of gcc or its headers are not installed.
@@ -88,14 +90,8 @@ def inspect_compiler(command: str, origin: str) -> HostCompiler | Unusable:
     macros = dict(re.findall(r"^#define (\w+) (.*)$", answer.output, re.MULTILINE))
     if not answer.ok:
         return Unusable(path, origin, " ".join(("it cannot compile C++.", *answer.tail(2))))
-    if "__GNUC__" not in macros or any(name in macros for name in _IMITATORS):
+    if "__GNUC__" not in macros or any(name in macros for name in _OTHER_VENDORS):
         return Unusable(path, origin, "it is neither g++ nor clang++")
     if "__clang__" in macros:
         return HostCompiler(path, "clang", ".".join(macros[m] for m in _VERSION_MACROS["clang"]))
     return HostCompiler(path, "gcc", ".".join(macros[m] for m in _VERSION_MACROS["gcc"]))
-
-
-def _inspect_msvc(path: Path, origin: str) -> HostCompiler | Unusable:
-    if version := re.search(r"\b\d+\.\d+\.\d+", ask(path).output):
-        return HostCompiler(path, "msvc", version[0])
-    return Unusable(path, origin, "it does not tell its version")

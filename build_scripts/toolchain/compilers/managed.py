@@ -1,8 +1,9 @@
-"""The compilers that can be fetched: what each download is, and how it is made."""
+"""Describes and installs the compilers and CUDA components that can be downloaded."""
 
 import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -19,7 +20,7 @@ from apex_build.toolchain.download.download_errors import MAKE_ROOM, offline_err
 
 _NVIDIA_LICENCE = "NVIDIA's CUDA Toolkit EULA"
 _GCC_LICENCE = "GPL-3.0 with the GCC Runtime Library Exception"
-_UNPACKED_RATIO = 8  # of the room needed while unpacking to the size of the download
+_UNPACKED_RATIO = 8  # disk space needed while unpacking, per byte downloaded
 # Older than the glibc of any machine that runs a torch for which compilers are fetched.
 _SYSROOT = "2.17"
 
@@ -39,7 +40,7 @@ class Download:
 
     @property
     def folder(self) -> Path:
-        """Machines of both kinds may share one home folder."""
+        """Where it is installed. x86_64 and aarch64 machines may share one home folder."""
         return home.area("toolchains") / f"{self.name}-{platform.machine()}"
 
     @property
@@ -55,26 +56,16 @@ class Download:
         return f"{self.what} from {self.source}: about {self.megabytes} MB, under {self.licence}"
 
     def install(self, *, offline: bool, notify: Notify, log: Path) -> None:
-        """To be called inside `home.fill_once`."""
+        """Download it into `folder`. Call this inside `home.fill_once`."""
         if offline:
             raise offline_error(self.what)
         needed = self.megabytes * 10**6 * _UNPACKED_RATIO
         home.require_space(self.folder, needed, self.what, MAKE_ROOM)
         notify(Note(f"Downloading {self}."))
-        if self.source == "PyPI":
-            install_into(
-                self.folder,
-                self.packages,
-                deps=True,
-                offline=False,
-                notify=notify,
-                log=log,
-                purpose=self.what,
-            )
-        else:
-            conda.create_prefix(
-                self.folder, self.packages, offline=False, notify=notify, log=log, purpose=self.what
-            )
+        install = partial(install_into, deps=True) if self.source == "PyPI" else conda.create_prefix
+        install(
+            self.folder, self.packages, offline=False, notify=notify, log=log, purpose=self.what
+        )
 
 
 def can_fetch() -> bool:
@@ -82,7 +73,7 @@ def can_fetch() -> bool:
 
 
 def can_fetch_cuda(release: str) -> bool:
-    """Neither NVIDIA's wheels nor conda-forge have an nvcc before CUDA 12."""
+    """Tell whether this CUDA can be fetched. No wheel or conda-forge has an nvcc before 12."""
     return can_fetch() and Version(release).major >= 12
 
 
@@ -99,7 +90,7 @@ def gap_filler(release: str, parts: Sequence[Component]) -> Download:
 
 
 def _cuda(kind: Kind, name: str, what: str, release: str, parts: Sequence[Component]) -> Download:
-    """Both metapackages pin every part to one release. CUDA 12's wheel of nvcc holds only ptxas."""
+    """Describe a download of CUDA parts. Before 13 the nvcc wheel has only ptxas, so use conda."""
     megabytes = sum(part.megabytes for part in parts)
     if Version(release).major >= 13:
         wheels = (f"cuda-toolkit[{','.join(part.name for part in parts)}]=={release}.*",)
@@ -109,7 +100,7 @@ def _cuda(kind: Kind, name: str, what: str, release: str, parts: Sequence[Compon
 
 
 def gcc_releases(runtime: Runtime) -> list[Download]:
-    """Best first: the newest that the target's libstdc++ is new enough for, then the closest."""
+    """List g++ downloads, best first: the newest that the target's libstdc++ supports."""
     rows = table("compilers")["managed_gcc"]
 
     def rank(major: str) -> tuple[bool, int]:
@@ -120,11 +111,8 @@ def gcc_releases(runtime: Runtime) -> list[Download]:
 
 
 def _gcc(major: str, megabytes: int) -> Download:
-    packages: tuple[str, ...] = (
-        f"gxx_impl_{conda.subdir()}={major}",
-        f"sysroot_{conda.subdir()}={_SYSROOT}",
-    )
-    packages += ("libxcrypt",)
+    subdir = conda.subdir()
+    packages = (f"gxx_impl_{subdir}={major}", f"sysroot_{subdir}={_SYSROOT}", "libxcrypt")
     name, what = f"gcc-{major}", f"g++ {major}"
     return Download("gcc", name, what, major, "conda-forge", packages, megabytes, _GCC_LICENCE)
 

@@ -25,12 +25,12 @@ _LOAD_LIBSTDCXX = (
 
 
 def adapt_conda_gcc(prefix: Path) -> None:
-    """Make a g++ that has just been fetched fit for modules that outlive it."""
+    """Remove the RPATH from a fetched g++'s specs, and link in the headers that Python.h needs."""
     for specs in prefix.glob("lib/gcc/*/*/specs"):
         text = _RPATH.sub("", specs.read_text(encoding="utf-8"))
         with atomic_write(specs) as partial:
             partial.write_text(text, encoding="utf-8")
-    # Python.h reaches for two things that the sysroot lacks: Debian's pyconfig.h includes
+    # Python.h includes two files that the sysroot lacks: Debian's pyconfig.h includes
     # <x86_64-linux-gnu/python3.N/pyconfig.h>, and Python before 3.9 includes <crypt.h>.
     multiarch = Path("/usr/include", f"{platform.machine()}-linux-gnu")
     for headers in prefix.glob("*-conda-linux-gnu/sysroot/usr/include"):
@@ -40,16 +40,15 @@ def adapt_conda_gcc(prefix: Path) -> None:
 
 
 def link_flags(compiler: HostCompiler, interpreter: Interpreter) -> tuple[str, ...]:
-    """Empty for a system's own compiler with that system's libstdc++."""
+    """Return the flags that make a module independent of `compiler`; none for the system's own."""
     if compiler.family != "gcc":
         return ()
     return (*_without_rpath(compiler), *_against_target_libstdcxx(compiler, interpreter))
 
 
 def _without_rpath(compiler: HostCompiler) -> tuple[str, ...]:
-    """A conda g++ of the user's cannot be edited, but a later specs file overrides its own."""
-    specs = _file_of(compiler, "specs")
-    text, count = _RPATH.subn("", read(specs) if specs else "")
+    """Return a -specs flag that cancels the RPATH of a user's conda g++, which we may not edit."""
+    text, count = _RPATH.subn("", read(_file_of(compiler, "specs")))
     if not count:
         return ()
 
@@ -61,7 +60,7 @@ def _without_rpath(compiler: HostCompiler) -> tuple[str, ...]:
 
 
 def _against_target_libstdcxx(compiler: HostCompiler, interpreter: Interpreter) -> tuple[str, ...]:
-    """Bind to the very library that the target loads, and copy in only what that one lacks.
+    """Return flags to link against the target's libstdc++, and statically what that lacks.
 
     Red Hat's toolsets do the same, through a linker script in place of libstdc++.so.
     """
@@ -93,6 +92,6 @@ def _libstdcxx_of(interpreter: Interpreter) -> Path | None:
 
 
 def _file_of(compiler: HostCompiler, name: str) -> Path | None:
-    """gcc answers with the bare name where it has no such file."""
+    """Return the path of one of gcc's own files. gcc prints the bare name if it has none."""
     path = Path("".join(ask(compiler.path, f"-print-file-name={name}").tail(1)))
     return path if path.is_absolute() else None

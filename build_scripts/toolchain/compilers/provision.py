@@ -45,18 +45,18 @@ def _fetch(download: Download, offline: bool, notify: Notify, log: Path) -> None
 def fetched_toolkit(download: Download) -> Toolkit:
     toolkit = inspect_toolkit(download.cuda_home, MANAGED)
     if isinstance(toolkit, Unusable):
-        raise _broken(download, toolkit)
+        raise _broken_download(download, toolkit)
     return toolkit
 
 
 def fetched_compiler(download: Download) -> HostCompiler:
     compiler = inspect_compiler(str(managed.gcc_path(download)), MANAGED)
     if isinstance(compiler, Unusable):
-        raise _broken(download, compiler)
+        raise _broken_download(download, compiler)
     return replace(compiler, managed=True)
 
 
-def _broken(download: Download, found: Unusable) -> ApexBuildError:
+def _broken_download(download: Download, found: Unusable) -> ApexBuildError:
     fix = f"Delete {download.folder} to have it fetched again."
     if not download.is_fetched:  # `fill_once` is about to delete it
         fix = f"Nothing was kept. Check that your mirror of {download.source} serves it whole."
@@ -79,14 +79,14 @@ def _cuda_toolkit(choice: CompilerChoice, interpreter: Interpreter) -> CudaToolk
         found += cuda_paths.of_toolkit(choice.gap_filler.cuda_home)
     includes = found.include_dirs
     if cuda_paths.SYSTEM_HEADERS in includes:
-        includes = _around_system_headers(includes)
+        includes = _without_shadowing(includes)
     is_managed = toolkit.origin == MANAGED
     return CudaToolkit(
         toolkit.home, toolkit.version, toolkit.archs, includes, found.library_dirs, is_managed
     )
 
 
-def _around_system_headers(folders: tuple[Path, ...]) -> tuple[Path, ...]:
-    """Compilers search /usr/include last, so a wheel's CUDA headers would hide Debian's own."""
+def _without_shadowing(folders: tuple[Path, ...]) -> tuple[Path, ...]:
+    """Drop the folders whose CUDA headers would hide Debian's: /usr/include is searched last."""
     own = {path.name for path in cuda_paths.SYSTEM_HEADERS.glob("cu*.h")}
     return tuple(f for f in folders if not any(path.name in own for path in f.glob("cu*.h")))

@@ -1,13 +1,14 @@
-"""Ranks what is present and what can be fetched, and takes the first combination that works."""
+"""Ranks installed and downloadable compilers, and picks the best pair that works."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 from packaging.version import Version
 
 from apex_build.core.arch import Arch
-from apex_build.core.errors import ApexBuildError
+from apex_build.core.errors import ApexBuildError, InputError
 from apex_build.core.target import Interpreter
 from apex_build.core.toolchain import CompilerOptions, HostCompiler
 from apex_build.toolchain.compilers import cuda_paths, managed, selection_errors
@@ -20,13 +21,14 @@ from apex_build.toolchain.compilers.managed import Download
 from apex_build.toolchain.compilers.provision import fetched_compiler, fetched_toolkit
 from apex_build.toolchain.compilers.toolkits import Toolkit, find_toolkits, inspect_toolkit
 
-_SECOND = "it fits too, but another comes first"
+_T = TypeVar("_T")
+_OUTRANKED = "it fits too, but another comes first"
 
 
 def choose(
     options: CompilerOptions, interpreter: Interpreter, *, cuda: bool, archs: Sequence[Arch] = ()
 ) -> CompilerChoice:
-    """Decide without downloading or writing. With `cuda` false, on a host compiler alone."""
+    """Choose compilers without downloading or writing; only a host compiler if `cuda` is false."""
     selection_errors.require_python_headers(interpreter)
     search = _Search(options, interpreter, archs)
     try:
@@ -38,12 +40,14 @@ def choose(
 
 
 def require_toolkit(options: CompilerOptions, release: str) -> None:
-    """For a torch that is not installed yet: is an nvcc for that CUDA here, or to be had?"""
+    """Raise unless an nvcc for this CUDA release is installed or can be fetched."""
     named = named_toolkit(options)
     if not named and options.toolchain != "system" and managed.can_fetch_cuda(release):
         return
     found = [named] if named else [] if options.toolchain == "managed" else find_toolkits()
-    if not any(isinstance(each, Toolkit) and _is_close(options, each, release) for each in found):
+    if not any(
+        isinstance(each, Toolkit) and _is_compatible(options, each, release) for each in found
+    ):
         raise _no_toolkit(options, release, found)
 
 
@@ -52,7 +56,7 @@ def _distance(toolkit: Toolkit | Download, release: str) -> tuple[int, int]:
     return abs(offered.major - wanted.major), abs(offered.minor - wanted.minor)
 
 
-def _is_close(options: CompilerOptions, toolkit: Toolkit, release: str) -> bool:
+def _is_compatible(options: CompilerOptions, toolkit: Toolkit, release: str) -> bool:
     majors, minors = _distance(toolkit, release)
     return not majors and (not minors or options.allow_cuda_minor_mismatch)
 
@@ -80,40 +84,39 @@ class _Search:
     @property
     def release(self) -> str:
         assert self.interpreter.target.cuda, "a torch without CUDA is refused before this"
-        return ".".join(self.interpreter.target.cuda.split(".")[:2])
+        return self.interpreter.target.cuda
 
     def may_use(self, download: Download) -> bool:
         allowed = managed.can_fetch() and self.options.toolchain != "system"
         return allowed and (download.is_fetched or not self.options.offline)
 
     def with_cuda(self) -> CompilerChoice:
-        working = self.working(self.ranked_toolkits())
-        best = min(working, key=lambda t: (len(self.lacking(t)), bool(working[t].downloads)))
-        for toolkit, choice in working.items():
-            if toolkit != best and isinstance(toolkit, Toolkit):
-                self.reasons[describe(toolkit)] = self.why_second(toolkit, choice)
-        return self.complete(best)  # again, so that the reasons against compilers are this one's
-
-    def working(
-        self, toolkits: list[Toolkit | Download]
-    ) -> dict[Toolkit | Download, CompilerChoice]:
-        choices, failures = {}, []
+        toolkits = self.ranked_toolkits()
+        working, failures = {}, []
         for toolkit in toolkits:
             try:
-                choices[toolkit] = self.complete(toolkit)
+                working[toolkit] = self.complete(toolkit)
             except ApexBuildError as error:
                 if len(toolkits) > 1:
                     self.reasons[describe(toolkit)] = error.finding.cause.removesuffix(".")
                 failures.append(error)
-        if not choices:
+        if not working:
             raise failures[0]
-        return choices
+        best = min(working, key=lambda t: (len(self.missing_archs(t)), bool(working[t].downloads)))
+        for toolkit, choice in working.items():
+            if toolkit != best and isinstance(toolkit, Toolkit):
+                self.reasons[describe(toolkit)] = self.why_not_chosen(toolkit, choice)
+        return self.complete(best)  # again, to record why compilers do not fit this toolkit
 
     def ranked_toolkits(self) -> list[Toolkit | Download]:
         named = named_toolkit(self.options)
-        found = [named] if named else self.present_toolkits()
-        present = [each for each in found if isinstance(each, Toolkit)]
-        usable: list[Toolkit | Download] = [each for each in present if self.accepts(each)]
+        found = [named] if named else self.search(find_toolkits)
+        usable: list[Toolkit | Download] = []
+        for toolkit in (each for each in found if isinstance(each, Toolkit)):
+            if _is_compatible(self.options, toolkit, self.release):
+                usable.append(toolkit)
+            else:
+                self.reasons[describe(toolkit)] = f"torch was built with CUDA {self.release}"
         download = managed.nvcc(self.release)
         if not named and managed.can_fetch_cuda(self.release) and self.may_use(download):
             usable.append(fetched_toolkit(download) if download.is_fetched else download)
@@ -121,34 +124,21 @@ class _Search:
             raise _no_toolkit(self.options, self.release, found)
         return sorted(usable, key=self.rank)
 
-    def present_toolkits(self) -> list[Toolkit | Unusable]:
-        found = [] if self.options.toolchain == "managed" else find_toolkits(self.interpreter)
-        self.note_unusable(found)
-        return found
-
-    def accepts(self, toolkit: Toolkit) -> bool:
-        if not _is_close(self.options, toolkit, self.release):
-            self.reasons[describe(toolkit)] = f"torch was built with CUDA {self.release}"
-            return False
-        return True
-
-    def distance(self, toolkit: Toolkit | Download) -> tuple[int, int]:
-        return _distance(toolkit, self.release)
-
     def rank(self, toolkit: Toolkit | Download) -> tuple[int, bool, tuple[int, int]]:
-        """Whoever allows a minor mismatch would sooner have that than a download."""
-        return len(self.lacking(toolkit)), isinstance(toolkit, Download), self.distance(toolkit)
+        """Sort by missing architectures, then installed before downloaded, then closest version."""
+        distance = _distance(toolkit, self.release)
+        return len(self.missing_archs(toolkit)), isinstance(toolkit, Download), distance
 
-    def lacking(self, toolkit: Toolkit | Download) -> list[Arch]:
+    def missing_archs(self, toolkit: Toolkit | Download) -> list[Arch]:
         offered = {arch.capability for arch in archs_of(toolkit)}
         return [arch for arch in self.archs if arch.capability not in offered]
 
-    def why_second(self, toolkit: Toolkit, choice: CompilerChoice) -> str:
-        if lacking := self.lacking(toolkit):
+    def why_not_chosen(self, toolkit: Toolkit, choice: CompilerChoice) -> str:
+        if lacking := self.missing_archs(toolkit):
             return f"it cannot compile for {', '.join(map(str, lacking))}"
-        if any(self.distance(toolkit)):
+        if any(_distance(toolkit, self.release)):
             return f"another is as close or closer to torch's CUDA {self.release}"
-        return "it would need a download" if choice.downloads else _SECOND
+        return "it would need a download" if choice.downloads else _OUTRANKED
 
     def complete(self, toolkit: Toolkit | Download) -> CompilerChoice:
         """Add what a toolkit needs: a host compiler that it accepts, and its missing parts."""
@@ -156,22 +146,21 @@ class _Search:
         filler = self.gap_filler(toolkit, own)
         bounds = Bounds(self.interpreter, toolkit.version, own.header("crt/host_config.h"))
         # A fetched g++ has its own C library headers, which -I/usr/include would hide.
-        host = self.host_compiler(
-            bounds, fetchable=cuda_paths.SYSTEM_HEADERS not in own.include_dirs
-        )
+        fetchable = cuda_paths.SYSTEM_HEADERS not in own.include_dirs
+        host = self.host_compiler(bounds, fetchable)
         nvcc = managed.nvcc(self.release)
         is_managed = isinstance(toolkit, Download) or toolkit.home == nvcc.cuda_home.resolve()
         return replace(
             host,
             toolkit=toolkit,
             gap_filler=filler,
-            minor_mismatch=any(self.distance(toolkit)),
+            minor_mismatch=any(_distance(toolkit, self.release)),
             managed=(*([nvcc] if is_managed else []), *filter(None, [filler]), *host.managed),
         )
 
     def gap_filler(self, toolkit: Toolkit | Download, own: SearchPath) -> Download | None:
         version = Version(toolkit.version)
-        gaps = (own + cuda_paths.beside_torch(self.interpreter, version.major)).lacks()
+        gaps = (own + cuda_paths.beside_torch(self.interpreter, version.major)).missing_components()
         if isinstance(toolkit, Download):
             gaps = [part for part in gaps if not part.with_nvcc]
         if all(part.optional for part in gaps):
@@ -192,32 +181,29 @@ class _Search:
             else:
                 fitting.append(compiler)
         self.reasons |= {compiler: objection.reason for compiler, objection in refused}
-        self.reasons |= {describe(c): _SECOND for c in fitting[1:]}
+        self.reasons |= {describe(c): _OUTRANKED for c in fitting[1:]}
         if fitting:
             return CompilerChoice(fitting[0])
-        for download in self.managed_compilers(bounds) if fetchable else ():
-            cxx = fetched_compiler(download) if download.is_fetched else download
-            return CompilerChoice(cxx, managed=(download,))
+        if fetchable and not self.options.cxx:
+            for download in filter(self.may_use, managed.gcc_releases(self.interpreter.runtime)):
+                # The last release of a series is what gets fetched.
+                if not bounds.objection("gcc", f"{download.version}.5"):
+                    cxx = fetched_compiler(download) if download.is_fetched else download
+                    return CompilerChoice(cxx, managed=(download,))
         raise selection_errors.no_compiler(self.options, self.interpreter, refused)
 
     @cached_property
     def present_compilers(self) -> list[HostCompiler]:
         if named := named_compiler(self.options):
             return [named]
-        found = [] if self.options.toolchain == "managed" else find_compilers(self.interpreter)
-        self.note_unusable(found)
-        return [each for each in found if isinstance(each, HostCompiler)]
+        return [each for each in self.search(find_compilers) if isinstance(each, HostCompiler)]
 
-    def managed_compilers(self, bounds: Bounds) -> Iterator[Download]:
-        releases = [] if self.options.cxx else managed.gcc_releases(self.interpreter.runtime)
-        for download in releases:
-            # The last release of a series is what gets fetched.
-            if self.may_use(download) and not bounds.objection("gcc", f"{download.version}.5"):
-                yield download
-
-    def note_unusable(self, found: Sequence[object]) -> None:
+    def search(self, find: Callable[[Interpreter], list[_T]]) -> list[_T]:
+        """Search the machine, unless --toolchain managed, and record what is unusable."""
+        found = [] if self.options.toolchain == "managed" else find(self.interpreter)
         unusable = (each for each in found if isinstance(each, Unusable))
         self.reasons |= {f"{each.path} ({each.origin})": each.reason for each in unusable}
+        return found
 
 
 def named_toolkit(options: CompilerOptions) -> Toolkit | None:
@@ -225,7 +211,8 @@ def named_toolkit(options: CompilerOptions) -> Toolkit | None:
         return None
     toolkit = inspect_toolkit(options.cuda_home.expanduser().absolute(), "--cuda-home")
     if isinstance(toolkit, Unusable):
-        raise selection_errors.wrong_cuda_home(toolkit)
+        fix = "Name the folder that holds bin/nvcc, or leave out --cuda-home to have one found."
+        raise InputError("cuda-home-wrong", f"--cuda-home {toolkit.path}: {toolkit.reason}.", fix)
     return toolkit
 
 
@@ -234,7 +221,9 @@ def named_compiler(options: CompilerOptions) -> HostCompiler | None:
         return None
     compiler = inspect_compiler(options.cxx, "--cxx")
     if isinstance(compiler, Unusable):
-        raise selection_errors.wrong_cxx(compiler)
+        cause = f"--cxx {compiler.path}: {compiler.reason.removesuffix('.')}."
+        fix = "Name a g++ or clang++, or leave out --cxx to have one found."
+        raise InputError("build-tools-missing", cause, fix)
     return compiler
 
 

@@ -1,9 +1,9 @@
-"""The errors for a machine on which no toolchain fits, each with the ways out that it has."""
+"""The errors raised when no toolchain fits, with the fixes that apply to this request."""
 
 import os
 from collections.abc import Sequence
 
-from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
+from apex_build.core.errors import ApexBuildError, UnsupportedError
 from apex_build.core.target import Interpreter
 from apex_build.core.toolchain import CompilerOptions
 from apex_build.toolchain.compilers import managed
@@ -25,28 +25,17 @@ def require_python_headers(interpreter: Interpreter) -> None:
         )
 
 
-def wrong_cuda_home(named: Unusable) -> ApexBuildError:
-    fix = "Name the folder that holds bin/nvcc, or leave out --cuda-home to have one found."
-    return InputError("cuda-home-wrong", f"--cuda-home {named.path}: {named.reason}.", fix)
-
-
-def wrong_cxx(named: Unusable) -> ApexBuildError:
-    fix = "Name a g++ or clang++, or leave out --cxx to have one found."
-    cause = f"--cxx {named.path}: {named.reason.removesuffix('.')}."
-    return InputError("build-tools-missing", cause, fix)
-
-
 def no_nvcc(options: CompilerOptions, release: str, seen: Sequence[Unusable]) -> ApexBuildError:
     cause = f"No nvcc was found, and this torch needs that of CUDA {release}."
     if named := next((each for each in seen if each.origin == "$CUDA_HOME"), None):
         cause += f" $CUDA_HOME is {named.path}, but {named.reason}."
     id = "cuda-home-wrong" if named else "nvcc-missing"
-    return UnsupportedError(id, cause, _get_cuda(options, release))
+    return UnsupportedError(id, cause, _how_to_get_cuda(options, release))
 
 
 def mismatch(options: CompilerOptions, release: str, toolkit: Toolkit) -> ApexBuildError:
     cause = f"torch was built with CUDA {release}, but the toolkit is {toolkit}."
-    fix = _get_cuda(options, release)
+    fix = _how_to_get_cuda(options, release)
     if toolkit.release.split(".")[0] != release.split(".")[0]:
         return UnsupportedError("cuda-major-mismatch", cause, fix)
     fix += " To build with this toolkit anyway, add --allow-cuda-minor-mismatch."
@@ -59,12 +48,12 @@ def incomplete(
     files = ", ".join(file for part in gaps if not part.optional for file in part.files)
     cause = f"{files} cannot be found in the toolkit or beside torch. The toolkit is {toolkit}."
     install = f"Install the whole CUDA {release} toolkit"
-    fix = _ways_out(install, _unblock(options) if managed.can_fetch_cuda(release) else [])
-    return UnsupportedError("cuda-headers-missing", cause, fix)
+    blockers = _download_blockers(options) if managed.can_fetch_cuda(release) else []
+    return UnsupportedError("cuda-headers-missing", cause, _install_or_fetch(install, blockers))
 
 
 def no_compiler(
-    options: CompilerOptions, interpreter: Interpreter, refused: Sequence[tuple[str, Objection]]
+    options: CompilerOptions, interpreter: Interpreter, rejected: Sequence[tuple[str, Objection]]
 ) -> ApexBuildError:
     if interpreter.target.is_windows:
         id, cause = "msvc", "No cl.exe was found."
@@ -74,31 +63,30 @@ def no_compiler(
     else:
         id, cause = "build-tools-missing", "No C++ compiler was found."
         named = ["--cxx"] if options.cxx else []
-        blockers = [*named, *_unblock(options)] if managed.can_fetch() else []
-        install = "Name a g++ that fits with --cxx" if refused else "Install g++ (gcc-c++ on RHEL)"
-        fix = _ways_out(install, blockers)
-    if refused:
-        compiler, objection = refused[0]
+        blockers = [*named, *_download_blockers(options)] if managed.can_fetch() else []
+        install = "Name a g++ that fits with --cxx" if rejected else "Install g++ (gcc-c++ on RHEL)"
+        fix = _install_or_fetch(install, blockers)
+    if rejected:
+        compiler, objection = rejected[0]
         id, cause = objection.id, f"{compiler} cannot be used: {objection.reason}."
     return UnsupportedError(id, cause, fix)
 
 
-def _get_cuda(options: CompilerOptions, release: str) -> str:
+def _how_to_get_cuda(options: CompilerOptions, release: str) -> str:
     install = f"Install CUDA {release} and name it with --cuda-home"
     if managed.can_fetch_cuda(release):
-        return _ways_out(
-            install, [*(["--cuda-home"] if options.cuda_home else []), *_unblock(options)]
-        )
+        named = ["--cuda-home"] if options.cuda_home else []
+        return _install_or_fetch(install, [*named, *_download_blockers(options)])
     return f"{install}: it cannot be fetched. `--ext cpp_ext` and `--ext none` need no nvcc."
 
 
-def _unblock(options: CompilerOptions) -> list[str]:
-    """The options that keep apex-build from downloading."""
+def _download_blockers(options: CompilerOptions) -> list[str]:
+    """Return the given options that prevent a download."""
     system = ["--toolchain system"] if options.toolchain == "system" else []
     return [*system, *(["--offline"] if options.offline else [])]
 
 
-def _ways_out(by_hand: str, blockers: Sequence[str]) -> str:
+def _install_or_fetch(by_hand: str, blockers: Sequence[str]) -> str:
     if not blockers:
         return f"{by_hand}."
     ahead = " (`apex-build download` does so ahead of time)" if "--offline" in blockers else ""

@@ -1,4 +1,4 @@
-"""Finds the CUDA toolkits on this machine, behind whatever wrapper or link."""
+"""Finds the CUDA toolkits on this machine, following wrapper scripts and links."""
 
 import os
 import re
@@ -48,7 +48,7 @@ class Toolkit:
 
 
 def find_toolkits(interpreter: Interpreter | None = None) -> list[Toolkit | Unusable]:
-    """Each toolkit once, those that the user points at first."""
+    """List each toolkit once, starting with those that environment variables name."""
     found: dict[Path, Toolkit | Unusable] = {}
     for folder, origin in _candidates(interpreter):
         toolkit = inspect_toolkit(folder, origin)
@@ -62,12 +62,12 @@ def _candidates(interpreter: Interpreter | None) -> Iterator[tuple[Path, str]]:
     for folder in folders_in("PATH"):
         if os.path.isfile(folder / NVCC):
             yield folder / NVCC, "PATH"
-    for folder, origin in _unnamed_places(interpreter):
+    for folder, origin in _default_locations(interpreter):
         if os.path.isfile(folder / "bin" / NVCC):
             yield folder, origin
 
 
-def _unnamed_places(interpreter: Interpreter | None) -> Iterator[tuple[Path, str]]:
+def _default_locations(interpreter: Interpreter | None) -> Iterator[tuple[Path, str]]:
     yield from ((prefix, "conda environment") for prefix in conda_prefixes(interpreter))
     for nvidia in interpreter.nvidia_dirs if interpreter else ():
         yield from ((folder, "NVIDIA's wheels") for folder in sorted(nvidia.glob("cu[0-9]*")))
@@ -76,7 +76,7 @@ def _unnamed_places(interpreter: Interpreter | None) -> Iterator[tuple[Path, str
 
 
 def inspect_toolkit(place: Path, origin: str) -> Toolkit | Unusable:
-    """`place` is a toolkit's folder, or an nvcc found on PATH."""
+    """Identify the toolkit at `place`, which is its folder or an nvcc found on PATH."""
     nvcc = place if origin == "PATH" else place / "bin" / NVCC
     if not os.path.isfile(nvcc):
         return Unusable(place, origin, f"it has no bin/{NVCC}{_did_you_mean(place)}")
@@ -84,7 +84,7 @@ def inspect_toolkit(place: Path, origin: str) -> Toolkit | Unusable:
     version = re.search(r"release [\d.]+, V(\d+\.\d+\.\d+)", answer.output)
     if not answer.ok or not version:
         return Unusable(place, origin, " ".join(("`nvcc --version` fails:", *answer.tail(1))))
-    real = _real_nvcc(nvcc)
+    real = next((p for p in _wrapper_targets(nvcc) if p.with_name("nvcc.profile").exists()), None)
     if not real:
         return Unusable(place, origin, "no toolkit can be found behind this nvcc")
     if defect := _defect(real.parent.parent, version[1]):
@@ -97,12 +97,8 @@ def _did_you_mean(place: Path) -> str:
     return next((f"; the toolkit's folder is {home}" for home in homes), "")
 
 
-def _real_nvcc(nvcc: Path) -> Path | None:
-    """The real program is the one with nvcc.profile beside it."""
-    return next((each for each in _aliases(nvcc) if each.with_name("nvcc.profile").exists()), None)
-
-
-def _aliases(nvcc: Path) -> Iterator[Path]:
+def _wrapper_targets(nvcc: Path) -> Iterator[Path]:
+    """Yield the programs that `nvcc` may stand for. The real one has nvcc.profile beside it."""
     yield nvcc.resolve()
     dry_run = ask(nvcc, "--dryrun", "-E", "-x", "cu", os.devnull).output
     for here in re.findall(r"^#\$ _HERE_=(.+)$", dry_run, re.MULTILINE):
@@ -117,7 +113,8 @@ def _home(nvcc: Path, real: Path) -> Path:
     if root.parts[-2:] == ("lib", "nvidia-cuda-toolkit"):
         return root.parent.parent  # Debian spreads the rest over /usr/include and /usr/lib.
     # Spack's views and Nix join separate packages with links; only the joined folder is whole.
-    joined = nvcc.with_name("nvcc.profile").exists() and not cuda_paths.has_runtime_header(root)
+    is_whole = cuda_paths.of_toolkit(root).has("cuda_runtime.h")
+    joined = nvcc.with_name("nvcc.profile").exists() and not is_whole
     return nvcc.parent.parent.resolve() if joined else root
 
 

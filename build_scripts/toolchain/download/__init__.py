@@ -1,4 +1,4 @@
-"""Gets packages from the user's registries into folders of ours, never into their environment."""
+"""Downloads wheels and conda packages into our own folders, through the user's mirrors."""
 
 from apex_build.toolchain.download.wheels import install_into
 

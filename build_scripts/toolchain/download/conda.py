@@ -1,16 +1,20 @@
-"""Installs conda-forge packages into a prefix, by way of the user's mirror and proxy."""
+"""Installs conda-forge packages into a prefix, using the mirror and proxy in .condarc."""
 
 import os
 import platform
+import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from apex_build.core import process
-from apex_build.core.errors import InputError
 from apex_build.core.events import Notify, Progress
-from apex_build.toolchain.download.download_errors import download_error, offline_error
+from apex_build.toolchain.download.download_errors import (
+    download_error,
+    offline_error,
+    settings_error,
+)
 from apex_build.toolchain.download.wheels import scratch_in
 
 _CHANNEL = "conda-forge"
@@ -18,7 +22,7 @@ _INSTALLER = Path(__file__).with_name("rattler_install.py")
 
 
 def subdir() -> str | None:
-    """conda's name for this platform, if compilers can be fetched for it."""
+    """Return conda's name for this platform, or None if we fetch nothing for it."""
     names = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
     return names.get(platform.machine()) if sys.platform == "linux" else None
 
@@ -26,31 +30,27 @@ def subdir() -> str | None:
 def create_prefix(
     prefix: Path, specs: Sequence[str], *, offline: bool, notify: Notify, log: Path, purpose: str
 ) -> None:
-    """rattler checks each file against the hash in the channel's index, and runs no scripts."""
+    """Install `specs` into `prefix`. rattler checks hashes and runs no package's scripts."""
     if offline:
         raise offline_error(purpose)
+
+    def report_progress(line: str) -> None:
+        if fetched := re.fullmatch(r"fetched (\d+) of (\d+) MB", line):
+            notify(Progress(int(fetched[1]), int(fetched[2]), "MB"))
+
     with scratch_in(prefix) as scratch:
         result = process.run(
             [sys.executable, _INSTALLER, prefix.absolute(), scratch, *specs],
             env=_environment(_condarc()) | {"TMPDIR": str(scratch)},
             log=log,
-            on_line=_progress(notify),
+            on_line=report_progress,
         )
     if not result.ok:
         raise download_error(result, purpose, log)
 
 
-def _progress(notify: Notify) -> Callable[[str], None]:
-    def on_line(line: str) -> None:
-        match line.split():
-            case ["fetched", done, "of", total, "MB"]:
-                notify(Progress(int(done), int(total), "MB"))
-
-    return on_line
-
-
 def _environment(settings: dict[str, Any]) -> dict[str, str]:
-    """rattler takes proxies and certificates from variables alone, hence the child process."""
+    """Return the variables that give rattler its channel, proxies and certificates."""
     env = os.environ | {"CHANNEL_URL": os.path.expandvars(_channel_url(settings))}
     for scheme, proxy in (settings.get("proxy_servers") or {}).items():
         if scheme in ("http", "https") and proxy:
@@ -63,7 +63,7 @@ def _environment(settings: dict[str, Any]) -> dict[str, str]:
 
 
 def _channel_url(settings: dict[str, Any]) -> str:
-    """Sites point conda at a mirror in any of these ways."""
+    """Return the conda-forge mirror that the settings name, else the channel's plain name."""
     urls = [
         *(settings.get("mirrored_channels") or {}).get(_CHANNEL, ()),
         *(settings.get("custom_multichannels") or {}).get(_CHANNEL, ()),
@@ -72,13 +72,18 @@ def _channel_url(settings: dict[str, Any]) -> str:
     base = (settings.get("custom_channels") or {}).get(_CHANNEL) or settings.get("channel_alias")
     if urls:
         return str(urls[0])
-    return f"{str(base).rstrip('/')}/{_CHANNEL}" if base else _CHANNEL  # rattler knows it by name
+    return f"{str(base).rstrip('/')}/{_CHANNEL}" if base else _CHANNEL
 
 
 def _condarc() -> dict[str, Any]:
+    import yaml
+
     settings: dict[str, Any] = {}
     for file in filter(os.path.isfile, _condarc_files()):
-        settings |= _read(file)
+        try:
+            settings |= yaml.safe_load(file.read_bytes()) or {}
+        except (OSError, TypeError, ValueError, yaml.YAMLError):
+            raise settings_error(file) from None
     for name in ("channel_alias", "ssl_verify"):
         if value := os.environ.get(f"CONDA_{name.upper()}"):
             settings[name] = value
@@ -86,7 +91,7 @@ def _condarc() -> dict[str, Any]:
 
 
 def _condarc_files() -> list[Path]:
-    """conda's search path, weakest first, with mamba's file."""
+    """Return the settings files of conda and mamba, lowest precedence first."""
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     base = [Path(exe).parent.parent] if (exe := os.environ.get("CONDA_EXE")) else []
     active = [Path(prefix)] if (prefix := os.environ.get("CONDA_PREFIX")) else []
@@ -96,13 +101,3 @@ def _condarc_files() -> list[Path]:
         files += [folder / ".condarc", folder / "condarc", folder / ".mambarc"]
         files += sorted(folder.glob("condarc.d/*.y*ml"))
     return files + [Path(os.environ[name]) for name in ("CONDARC", "MAMBARC") if name in os.environ]
-
-
-def _read(file: Path) -> dict[str, Any]:
-    import yaml
-
-    try:
-        return dict(yaml.safe_load(file.read_bytes()) or {})
-    except (OSError, TypeError, ValueError, yaml.YAMLError):
-        cause = f"Cannot read the settings in {file}."
-        raise InputError("settings-invalid", cause, "Correct it.") from None

@@ -1,9 +1,9 @@
-"""Names the reason why pip, uv or rattler could not fetch something."""
+"""Turns the output of a failed pip, uv or rattler into an error with a cause and a fix."""
 
 import re
 from pathlib import Path
 
-from apex_build.core.errors import ApexBuildError, UnsupportedError
+from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
 from apex_build.core.process import Completed
 
 MAKE_ROOM = "Free some space (`apex-build cache prune`), or set APEX_BUILD_HOME to a larger disk."
@@ -68,13 +68,15 @@ def offline_error(purpose: str) -> ApexBuildError:
     )
 
 
+def settings_error(where: Path | str, fix: str = "Correct it.") -> ApexBuildError:
+    """Report unreadable settings without the parser's message, which may quote a password."""
+    return InputError("settings-invalid", f"Cannot read the settings in {where}.", fix)
+
+
 def download_error(result: Completed, purpose: str, log: Path) -> ApexBuildError:
     for id, pattern, reason, fix in _REASONS:
-        lines = [
-            line.strip() for line in result.output.splitlines() if re.search(pattern, line, re.I)
-        ]
-        if lines:
-            evidence = tuple(dict.fromkeys([lines[-1], *map(str.strip, result.tail(3))]))
+        if lines := [line for line in result.output.splitlines() if re.search(pattern, line, re.I)]:
+            evidence = tuple(dict.fromkeys(map(str.strip, [lines[-1], *result.tail(3)])))
             return UnsupportedError(id, f"Cannot fetch {purpose}: {reason}.", fix, evidence)
     return UnsupportedError(
         "download-failed",

@@ -1,6 +1,7 @@
 """A script: `rattler_install.py PREFIX CACHE SPEC...` installs from the channel in $CHANNEL_URL.
 
-As a process of its own it can be given proxy settings, and be ended in the middle of a download.
+It is a separate process because rattler reads proxies only from the environment, and so that a
+download can be interrupted.
 """
 
 import asyncio

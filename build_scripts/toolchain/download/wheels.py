@@ -20,7 +20,11 @@ from apex_build.toolchain.download import indexes
 from apex_build.toolchain.download.download_errors import download_error, offline_error
 
 _UNPACKED = "unpacked"
-_FLAGS = (
+_PIP_INSTALL = (
+    *(sys.executable, "-m", "pip", "install"),
+    f"--target={_UNPACKED}",
+    "--constraint=constraints.txt",
+    "--log=debug.log",
     "--only-binary=:all:",
     "--no-compile",
     "--no-input",
@@ -41,7 +45,7 @@ def install_into(
     log: Path,
     purpose: str,
 ) -> None:
-    """Fill `folder`. pip checks each file against the hash that the index gives for it.
+    """Install `requirements` into `folder`. pip checks each file against the index's hash.
 
     `python`, such as "3.6", picks releases and ABI tags for that version. pip still evaluates the
     markers of dependencies for the tool's own Python, so name those that only `python` needs.
@@ -49,63 +53,53 @@ def install_into(
     """
     if offline:
         raise offline_error(purpose)
-    flags = [*([] if deps else ["--no-deps"]), *(_python_flags(python) if python else [])]
+    arguments = [] if deps else ["--no-deps"]
+    version = platform.python_version()
+    if python:
+        # pip reads "3.6" as 3.6.0, which many packages rule out and hardly anybody runs.
+        version = f"{python.removesuffix('t')}.99"
+        arguments += [f"--python-version={version}", "--implementation=cp"]
+        arguments += [f"--abi={abi_tag(python)}"]
     with scratch_in(folder) as scratch:
-        misfits: list[str] = []
+        env = indexes.pip_environment(indexes.read_settings()) | {"TMPDIR": str(scratch)}
+        excluded: list[str] = []
         while True:
+            (scratch / "constraints.txt").write_text("\n".join(excluded), encoding="utf-8")
+            command = [*_PIP_INSTALL, *arguments, "--", *requirements]
             on_line = _progress(len(requirements), notify)
-            result = _pip_install(scratch, [*flags, "--", *requirements], misfits, log, on_line)
+            result = process.run(command, cwd=scratch, env=env, log=log, on_line=on_line)
             if not result.ok:
-                raise download_error(result, purpose, log)
-            if not (found := _misfits(scratch / _UNPACKED, python)):
+                output = _unreachable_indexes(scratch / "debug.log") + result.output
+                raise download_error(replace(result, output=output), purpose, log)
+            if not (found := _incompatible_releases(scratch / _UNPACKED, version)):
                 return _move_contents(scratch / _UNPACKED, folder)
-            misfits += found
+            excluded += found
             shutil.rmtree(scratch / _UNPACKED)
 
 
-def _pip_install(
-    scratch: Path,
-    arguments: Sequence[str],
-    constraints: Sequence[str],
-    log: Path,
-    on_line: Callable[[str], None],
-) -> process.Completed:
-    (scratch / "constraints.txt").write_text("\n".join(constraints), encoding="utf-8")
-    files = (f"--target={_UNPACKED}", "--constraint=constraints.txt", "--log=debug.log")
-    result = process.run(
-        [sys.executable, "-m", "pip", "install", *_FLAGS, *files, *arguments],
-        cwd=scratch,
-        env=indexes.configured().pip_environment() | {"TMPDIR": str(scratch)},
-        log=log,
-        on_line=on_line,
-    )
-    return replace(result, output=_skipped_indexes(scratch / "debug.log") + result.output)
-
-
-def _skipped_indexes(debug_log: Path) -> str:
-    """pip treats an index that it cannot read as an empty one, and says why only in this file."""
+def _unreachable_indexes(debug_log: Path) -> str:
+    """Return pip's reasons for skipping indexes, which it writes only to its debug log."""
     text = debug_log.read_text("utf-8", "replace") if debug_log.exists() else ""
     return redact("".join(re.findall(r"Could not fetch URL .*\n", text)))
 
 
-def _misfits(folder: Path, python: str | None) -> list[str]:
-    """Constraints against the releases in `folder` whose Requires-Python rules out `python`.
+def _incompatible_releases(folder: Path, python: str) -> list[str]:
+    """Return constraints that exclude the releases in `folder` which do not support `python`.
 
-    With --no-deps pip takes the index's word for that, and folders and plain mirrors give none.
+    With --no-deps pip checks Requires-Python only in the index, and plain mirrors omit it.
     """
     from importlib.metadata import distributions
 
-    version = _newest_patch(python) if python else platform.python_version()
     return [
         f"{found.name}!={found.version}"
         for found in distributions(path=[str(folder)])
         for needs in found.metadata.get_all("Requires-Python") or ()
-        if not SpecifierSet(needs).contains(version, prereleases=True)
+        if not SpecifierSet(needs).contains(python, prereleases=True)
     ]
 
 
 def _move_contents(source: Path, target: Path) -> None:
-    """Merge, since wheels of separate calls may share a folder such as `nvidia`."""
+    """Move all of `source` into `target`, merging folders such as `nvidia` that wheels share."""
     for entry in source.iterdir():
         if (target / entry.name).is_dir():
             _move_contents(entry, target / entry.name)
@@ -115,30 +109,19 @@ def _move_contents(source: Path, target: Path) -> None:
 
 @contextmanager
 def scratch_in(folder: Path) -> Iterator[Path]:
-    """A place for downloads on the disk whose space was checked, which goes when `folder` does."""
+    """Make a temporary folder inside `folder`, on the disk whose free space was checked."""
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".fetch-", dir=folder, ignore_cleanup_errors=True) as scratch:
         yield Path(scratch).absolute()
 
 
 def abi_tag(python: str) -> str:
-    """CPython's ABI tag for "3.7", "3.12" or the free-threaded "3.13t"."""
+    """Return CPython's ABI tag for "3.7", "3.12" or the free-threaded "3.13t"."""
     version = Version(python.removesuffix("t"))
     suffix = "t" if python.endswith("t") else ""
     if version < Version("3.8") and sys.platform != "win32":
         suffix = "m"
     return f"cp{version.major}{version.minor}{suffix}"
-
-
-def _python_flags(python: str) -> list[str]:
-    version = _newest_patch(python)
-    return [f"--python-version={version}", "--implementation=cp", f"--abi={abi_tag(python)}"]
-
-
-def _newest_patch(python: str) -> str:
-    """pip reads "3.6" as 3.6.0, which many packages rule out and hardly anybody runs."""
-    version = Version(python.removesuffix("t"))
-    return f"{version.major}.{version.minor}.99"
 
 
 def _progress(expected: int, notify: Notify) -> Callable[[str], None]:

@@ -1,9 +1,10 @@
-"""Which GPU architectures a wheel is for.
+"""Decides which GPU architectures a wheel is for.
 
 `resolve_archs` reads --arch and the machine, which is all that a cache lookup needs.
 `select_archs` turns that into what to compile, once the toolkit is known.
 """
 
+from apex_build.toolchain.gpus.arch_selection import select_archs, torch_archs
 from apex_build.toolchain.gpus.detect import (
     ArchOption,
     ArchRequest,
@@ -11,7 +12,6 @@ from apex_build.toolchain.gpus.detect import (
     resolve_archs,
 )
 from apex_build.toolchain.gpus.devices import Gpu, driver_version, newer_driver_needed, visible_gpus
-from apex_build.toolchain.gpus.arch_selection import select_archs, torch_archs
 
 __all__ = [
     "ArchOption",

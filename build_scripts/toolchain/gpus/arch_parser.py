@@ -1,4 +1,4 @@
-"""Reads a list of architectures, however it is spelled."""
+"""Parses a list of architectures given as numbers, GPU models or families."""
 
 import re
 from collections.abc import Iterator
@@ -18,22 +18,22 @@ _EXAMPLES = (
 
 
 def parse_list(text: str, origin: str) -> tuple[Arch, ...]:
-    """`origin` says where the text came from: the option or the variable."""
+    """Parse `text`. `origin` is the option or variable to name in errors."""
     if len(text) > MAX_LENGTH:
         raise _invalid(f"{origin} is longer than {MAX_LENGTH} characters.", _EXAMPLES)
     # Quotes survive in Docker's --env-file and in cmd.exe's `set`.
     parts = re.split(r"[;,]", re.sub(r"\s*\+\s*", "+", text.strip().strip("\"'")))
-    archs = normalise(arch for part in parts for arch in _read_words(part.split(), origin))
+    archs = normalise(arch for part in parts for arch in _parse_words(part.split(), origin))
     if not archs:
         raise _invalid(f"{origin} names no architecture.", _EXAMPLES)
     return archs
 
 
-def _read_words(words: list[str], origin: str) -> Iterator[Arch]:
-    """A space parts `8.0 9.0` but not `RTX 4090`, so the longest phrase with a meaning wins."""
+def _parse_words(words: list[str], origin: str) -> Iterator[Arch]:
+    """Parse the longest known phrase first: a space splits `8.0 9.0` but not `RTX 4090`."""
     while words:
         for length in range(min(len(words), _WORDS_IN_A_NAME), 0, -1):
-            if archs := _meaning(" ".join(words[:length])):
+            if archs := _parse_phrase(" ".join(words[:length])):
                 break
         else:
             raise _unknown(words, origin)
@@ -41,7 +41,7 @@ def _read_words(words: list[str], origin: str) -> Iterator[Arch]:
         words = words[length:]
 
 
-def _meaning(phrase: str) -> tuple[Arch, ...]:
+def _parse_phrase(phrase: str) -> tuple[Arch, ...]:
     if (number := _number(phrase)) and _exists(number):
         return (number,)
     name = phrase.lower().removesuffix("+ptx")
@@ -90,7 +90,7 @@ def _unknown(words: list[str], origin: str) -> InputError:
             f"Did you mean {_nearest_number(number)}? It is not the CUDA version: "
             "`nvidia-smi --query-gpu=compute_cap --format=csv` shows it, and --arch auto reads it.",
         )
-    phrase = " ".join(words[:1] + [word for word in words[1:] if not _meaning(word)])
+    phrase = " ".join(words[:1] + [word for word in words[1:] if not _parse_phrase(word)])
     nearest = _nearest_name(phrase)
     return _invalid(
         f"{origin} has {phrase!r}, which identifies no architecture.",

@@ -1,4 +1,4 @@
-"""Fits the wanted architectures to what nvcc can compile."""
+"""Selects the architectures to compile, given those wanted and those that nvcc supports."""
 
 import re
 from collections.abc import Sequence
@@ -30,12 +30,11 @@ class _Nvcc:
 
     def unsupported(self, what: str, fix: str) -> UnsupportedError:
         cause = f"nvcc {self.version} cannot compile for {what}."
-        return UnsupportedError(
-            "arch-unsupported", cause, fix, (f"It has {arch_list(self.archs)}",)
-        )
+        evidence = (f"It has {arch_list(self.archs)}",)
+        return UnsupportedError("arch-unsupported", cause, fix, evidence)
 
     def nearest_below(self, gpu: Arch) -> Arch | None:
-        """With PTX, which the driver compiles for a newer GPU."""
+        """Return the newest older architecture, with PTX for the driver to compile for `gpu`."""
         older = [a for a in self.archs if a.capability < gpu.capability and not is_embedded(a)]
         return replace(max(older), ptx=True) if older else None
 
@@ -48,23 +47,25 @@ def select_archs(
     torch_archs: Sequence[Arch],
     notify: Notify,
 ) -> tuple[Arch, ...]:
-    """What to compile. A list that somebody wrote is met exactly, found GPUs as well as can be."""
+    """Return what to compile: a given list exactly, or the best that nvcc has for found GPUs."""
     nvcc = _Nvcc(nvcc_version, normalise(nvcc_archs))
     if wanted.archs is None:
-        archs = _common(nvcc, torch_archs)
+        archs = _shared_with_torch(nvcc, torch_archs)
     elif wanted.detected:
-        archs = _serving(wanted.archs, nvcc, notify)
+        archs = _for_detected_gpus(wanted.archs, nvcc, notify)
     else:
         archs = wanted.archs
-        _require(archs, nvcc, f"${VARIABLE}" if wanted.source == "environment" else "--arch")
-    _check_torch(wanted.archs or (), archs, torch_archs, notify)
+        _require_supported(
+            archs, nvcc, f"${VARIABLE}" if wanted.source == "environment" else "--arch"
+        )
+    _warn_if_torch_lacks(wanted.archs or (), archs, torch_archs, notify)
     if wanted.archs is None or (wanted.source != "option" and len(archs) >= _LONG_LIST):
-        notify(_cost(archs, wanted))
+        notify(_build_time_note(archs, wanted))
     return archs
 
 
 def torch_archs(torch_dir: Path) -> tuple[Arch, ...]:
-    """What torch's own kernels were compiled for; empty if it does not say."""
+    """Return the architectures of torch's own kernels; none if its header does not list them."""
     try:
         config = (torch_dir / "include/ATen/cuda/CUDAConfig.h").read_text("utf-8", "replace")
     except OSError:
@@ -73,7 +74,7 @@ def torch_archs(torch_dir: Path) -> tuple[Arch, ...]:
     return normalise(map(Arch.parse, re.findall(r"(?:sm|compute)_\d{2,3}[af]?\b", targets)))
 
 
-def _common(nvcc: _Nvcc, torch: Sequence[Arch]) -> tuple[Arch, ...]:
+def _shared_with_torch(nvcc: _Nvcc, torch: Sequence[Arch]) -> tuple[Arch, ...]:
     if not torch:
         return tuple(arch for arch in nvcc.archs if not is_embedded(arch))
     if shared := normalise(replace(arch, suffix="") for arch in torch if nvcc.has(arch)):
@@ -84,7 +85,7 @@ def _common(nvcc: _Nvcc, torch: Sequence[Arch]) -> tuple[Arch, ...]:
     )
 
 
-def _serving(gpus: Sequence[Arch], nvcc: _Nvcc, notify: Notify) -> tuple[Arch, ...]:
+def _for_detected_gpus(gpus: Sequence[Arch], nvcc: _Nvcc, notify: Notify) -> tuple[Arch, ...]:
     chosen = {gpu: gpu if nvcc.has(gpu) else nvcc.nearest_below(gpu) for gpu in gpus}
     if not any(chosen.values()):
         raise nvcc.unsupported(
@@ -93,11 +94,11 @@ def _serving(gpus: Sequence[Arch], nvcc: _Nvcc, notify: Notify) -> tuple[Arch, .
         )
     for gpu, arch in chosen.items():
         if arch != gpu:
-            notify(_compromise(gpu, arch, nvcc))
+            notify(_fallback_warning(gpu, arch, nvcc))
     return normalise(filter(None, chosen.values()))
 
 
-def _compromise(gpu: Arch, arch: Arch | None, nvcc: _Nvcc) -> Caution:
+def _fallback_warning(gpu: Arch, arch: Arch | None, nvcc: _Nvcc) -> Caution:
     if arch is None:
         return Caution(
             f"GPUs of architecture {gpu} are too old for nvcc {nvcc.version} and are left out. "
@@ -110,22 +111,22 @@ def _compromise(gpu: Arch, arch: Arch | None, nvcc: _Nvcc) -> Caution:
     )
 
 
-def _require(archs: Sequence[Arch], nvcc: _Nvcc, origin: str) -> None:
-    ways = {arch: _way_out(arch, nvcc, origin) for arch in archs if not nvcc.compiles(arch)}
-    if not ways:
+def _require_supported(archs: Sequence[Arch], nvcc: _Nvcc, origin: str) -> None:
+    advice = {arch: _suggest_fix(arch, nvcc, origin) for arch in archs if not nvcc.compiles(arch)}
+    if not advice:
         return
-    fixes = list(dict.fromkeys(filter(None, ways.values())))
-    too_old = [arch for arch, way in ways.items() if not way]
+    fixes = list(dict.fromkeys(filter(None, advice.values())))
+    too_old = [arch for arch, fix in advice.items() if not fix]
     if len(too_old) == len(archs):
         fixes.append("Install a torch built with an older CUDA, or name one with --torch.")
     elif too_old:
         leave = f"Leave {arch_list(too_old)} out of {origin}"
         fixes.append(f"{leave}, or install a torch built with an older CUDA.")
-    raise nvcc.unsupported(f"{arch_list(ways)}, which {origin} asks for", " ".join(fixes))
+    raise nvcc.unsupported(f"{arch_list(advice)}, which {origin} asks for", " ".join(fixes))
 
 
-def _way_out(arch: Arch, nvcc: _Nvcc, origin: str) -> str | None:
-    """None if it is too old for this nvcc."""
+def _suggest_fix(arch: Arch, nvcc: _Nvcc, origin: str) -> str | None:
+    """Suggest what to write instead of `arch`, or None if it is too old for this nvcc."""
     if nvcc.has(arch):
         since = f"the suffix {arch.suffix!r} came with CUDA {_suffix_since(arch)}"
         return f"Write {replace(arch, suffix='')} in {origin}: {since}."
@@ -141,7 +142,7 @@ def _suffix_since(arch: Arch) -> str:
     return str(table("gpus")["suffixes"][arch.suffix]["cuda"]) if arch.suffix else "0"
 
 
-def _check_torch(
+def _warn_if_torch_lacks(
     gpus: Sequence[Arch], built: Sequence[Arch], torch: Sequence[Arch], notify: Notify
 ) -> None:
     served = [gpu for gpu in gpus if any(arch.runs_on(gpu) for arch in built)]
@@ -155,7 +156,7 @@ def _check_torch(
         )
 
 
-def _cost(archs: Sequence[Arch], wanted: ArchRequest) -> Note:
+def _build_time_note(archs: Sequence[Arch], wanted: ArchRequest) -> Note:
     also = " or --partition NAME" if wanted.source == "slurm" else ""
     return Note(
         f"Compiling for {arch_list(archs)}. Every CUDA file is compiled once for each "

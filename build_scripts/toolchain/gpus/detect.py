@@ -1,4 +1,4 @@
-"""What `--arch` asks for, as far as that can be told without a compiler."""
+"""Resolves --arch into architectures, from the option, the GPUs, Slurm or the environment."""
 
 import os
 from collections import Counter
@@ -8,8 +8,8 @@ from typing import Literal
 from apex_build.core.arch import Arch, arch_list, normalise
 from apex_build.core.events import Caution, Note, Notify
 from apex_build.toolchain.gpus import partitions
-from apex_build.toolchain.gpus.devices import visible_devices
 from apex_build.toolchain.gpus.arch_parser import parse_list
+from apex_build.toolchain.gpus.devices import visible_devices
 
 ArchOption = Literal["auto", "all"] | tuple[Arch, ...]
 ArchSource = Literal["option", "gpus", "slurm", "environment", "all"]
@@ -24,7 +24,7 @@ class ArchRequest:
 
     @property
     def detected(self) -> bool:
-        """These are GPUs that were found, so any code that runs on them will do."""
+        """Whether these are GPUs that were found, so that any code that runs on them will do."""
         return self.source in ("gpus", "slurm")
 
 
@@ -90,10 +90,7 @@ def _from_slurm(notify: Notify) -> ArchRequest | None:
 def _all(notify: Notify) -> ArchRequest:
     selection = os.environ.get("CUDA_VISIBLE_DEVICES")
     because = "" if selection is None else f" (CUDA_VISIBLE_DEVICES is {selection!r})"
-    notify(
-        Note(
-            f"No GPU was identified{because}, so the wheel is for every architecture that both "
-            "torch and nvcc support. --arch narrows that."
-        )
-    )
+    scope = "every architecture that both torch and nvcc support"
+    text = f"No GPU was identified{because}, so the wheel is for {scope}. --arch narrows that."
+    notify(Note(text))
     return ArchRequest(None, "all")

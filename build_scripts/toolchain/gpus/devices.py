@@ -1,8 +1,7 @@
-"""The GPUs of this machine: from NVML, else from nvidia-smi."""
+"""Lists this machine's GPUs through NVML, or else nvidia-smi."""
 
 import os
 import re
-import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -33,7 +32,7 @@ class Device:
 
 
 def visible_gpus() -> tuple[Gpu, ...]:
-    """The GPUs that a CUDA program could be given here, as far as their architecture is known."""
+    """Return the GPUs that a CUDA program could use here and whose architecture is known."""
     return tuple(Gpu(device.name, device.arch) for device in visible_devices() if device.arch)
 
 
@@ -58,13 +57,13 @@ def driver_version() -> str | None:
 
 
 def newer_driver_needed(driver: str | None, cuda: str | None) -> int | None:
-    """The oldest driver for this CUDA, if the given one is older still."""
+    """Return the minimum driver version for this CUDA if `driver` is below it."""
     needed = _OLDEST_DRIVER.get((cuda or "").partition(".")[0])
     return needed if needed and driver and int(driver.partition(".")[0]) < needed else None
 
 
 def _select(devices: list[Device], selection: str) -> list[Device]:
-    """CUDA reads the list up to the first entry that names no GPU."""
+    """Apply CUDA_VISIBLE_DEVICES, which CUDA reads up to the first entry that names no GPU."""
     chosen: set[Device] = set()
     for entry in selection.split(","):
         candidates = _candidates(devices, entry.strip())
@@ -75,7 +74,7 @@ def _select(devices: list[Device], selection: str) -> list[Device]:
 
 
 def _candidates(devices: list[Device], entry: str) -> list[Device]:
-    """Every device that one entry of CUDA_VISIBLE_DEVICES may mean."""
+    """Return every device that one entry of CUDA_VISIBLE_DEVICES may mean."""
     if entry.startswith(("GPU-", "MIG-GPU-")):
         prefix = entry.removeprefix("MIG-").partition("/")[0].lower()
         matches = [device for device in devices if device.uuid.lower().startswith(prefix)]
@@ -89,7 +88,7 @@ def _candidates(devices: list[Device], entry: str) -> list[Device]:
 
 
 def _order_is_known(devices: list[Device]) -> bool:
-    """The driver counts along the PCI bus. By default CUDA counts from the fastest GPU instead."""
+    """Tell whether an index is unambiguous. The driver counts by PCI bus, CUDA by speed."""
     alike = len({device.arch for device in devices}) == 1
     return alike or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
 
@@ -126,7 +125,7 @@ def _nvml_device(index: int) -> Device:
 
 
 def _from_smi() -> list[Device]:
-    # An old nvidia-smi refuses the whole query for the sake of compute_cap.
+    # An old nvidia-smi refuses the whole query if it includes compute_cap.
     return _smi_devices("uuid,name,compute_cap") or _smi_devices("uuid,name")
 
 
@@ -139,9 +138,6 @@ def _smi_devices(fields: str) -> list[Device]:
 
 
 def _ask_smi(fields: str) -> list[str]:
-    """Its lines, warnings included. The status is no guide: one sick GPU makes it a failure."""
-    program = shutil.which("nvidia-smi")
-    if not program:
-        return []
-    command = [program, f"--query-gpu={fields}", "--format=csv,noheader"]
+    """Return nvidia-smi's lines whatever its status, since one faulty GPU makes it fail."""
+    command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
     return [line.strip() for line in process.run(command, timeout=_SMI_SECONDS).output.splitlines()]

@@ -1,4 +1,4 @@
-"""What the name of a GPU says about its architecture. In doubt, it says nothing."""
+"""Looks up a GPU's architecture by its model name. An ambiguous name gives None."""
 
 import re
 from functools import cache
@@ -23,12 +23,12 @@ _NOISE = re.compile(
 
 
 def arch_named(name: str) -> Arch | None:
-    """The architecture of `A100`, `rtx_3090` or `NVIDIA H100 80GB HBM3`. Every word must fit."""
+    """Look up `A100`, `rtx_3090` or `NVIDIA H100 80GB HBM3`. Every word must match."""
     return _look_up(_words(name))
 
 
 def arch_of_device(name: str) -> Arch | None:
-    """For a name that is known to be a GPU's, so that an unknown ending (`v100l`) can be left."""
+    """Look up a name that is known to be a GPU's, ignoring an unknown ending as in `v100l`."""
     words = _words(name)
     beginnings = (words[:length] for length in range(len(words), 0, -1))
     return next(filter(None, map(_look_up, beginnings)), None)

@@ -1,4 +1,4 @@
-"""Asks Slurm what its partitions hold."""
+"""Queries Slurm for the GPUs, features and CPU types of its partitions."""
 
 import os
 import re
@@ -23,7 +23,7 @@ class NodeGroup:
 
 
 def is_configured() -> bool:
-    """Without a configuration, sinfo would search DNS for a controller, or retry for a minute."""
+    """Tell whether sinfo has a configuration. Without one it searches DNS or hangs a minute."""
     sinfo = shutil.which("sinfo")
     if not sinfo:
         return False
@@ -31,7 +31,7 @@ def is_configured() -> bool:
         return True
     if named := os.environ.get("SLURM_CONF"):
         return os.path.isfile(named)
-    # A site's own build, or wrapper, knows a place for its configuration that we cannot.
+    # A site's own build, or wrapper, may keep its configuration anywhere.
     return Path(sinfo).resolve().parent not in _PACKAGED_IN or any(map(os.path.isfile, _CONFIGS))
 
 
@@ -51,8 +51,7 @@ def node_groups(*, hidden_too: bool, seconds: float) -> list[NodeGroup]:
 
 
 def cpu_types(*, seconds: float) -> dict[str, set[str]]:
-    """Partition -> `uname -m` of its nodes. sinfo has no such column, and a node that has never
-    been up has not told."""
+    """Map each partition to its nodes' `uname -m`. A node that was never up reports none."""
     found: dict[str, set[str]] = {}
     for line in _ask(["scontrol", "--oneliner", "show", "node"], seconds).output.splitlines():
         if match := re.search(r" Arch=(\w+) .* Partitions=(\S+)", line):
@@ -74,6 +73,6 @@ def _node_group(partition: str, gres: str, features: str) -> NodeGroup:
 
 
 def _gpu_type(fields: list[str]) -> str:
-    """Of `[type:][no_consume:]count`. A type may be a number too, as in gpu:3090:4."""
+    """Return the type in `[type:][no_consume:]count`. It may be a number, as in gpu:3090:4."""
     named = [field for field in fields if field != "no_consume"]
     return named[0] if len(named) > 1 or (named and not named[0].isdigit()) else ""

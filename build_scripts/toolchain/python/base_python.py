@@ -32,7 +32,7 @@ class Python:
 
 
 def named(python: str) -> Python:
-    """The interpreter that --python names, by its path, its command or its environment."""
+    """Inspect the interpreter that --python names by path, command or environment folder."""
     path = Path(python).expanduser()
     command = executable_in(path) if path.is_dir() else shutil.which(str(path))
     if found := command and _inspect(command):
@@ -45,7 +45,7 @@ def named(python: str) -> Python:
 
 
 def obtain(version: str, prefix: Path, notify: Notify, log: Path) -> Path:
-    """One of this machine that can build extensions, else conda-forge's, fetched into `prefix`."""
+    """Find that Python, with its headers, on this machine, or fetch it into `prefix`."""
     for found in map(_inspect, _candidates(version)):
         if found and found.version == version and found.has_headers:
             return found.executable
@@ -77,9 +77,8 @@ def _candidates(version: str) -> Iterator[str | Path]:
     yield from found.tail(1) if found.ok else ()
     # pyenv's shims answer only for the active version.
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    yield from sorted(
-        pyenv.glob(f"versions/{version.removesuffix('t')}.*/bin/python"), reverse=True
-    )
+    pattern = f"versions/{version.removesuffix('t')}.*/bin/python"
+    yield from sorted(pyenv.glob(pattern), reverse=True)
 
 
 def _inspect(command: str | Path) -> Python | None:

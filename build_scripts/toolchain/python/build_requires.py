@@ -1,4 +1,4 @@
-"""Packages that a build needs and the target lacks. They never enter the user's environment."""
+"""Supplies build requirements that the target lacks, in folders outside its environment."""
 
 import hashlib
 import shutil
@@ -20,7 +20,7 @@ BUILD_NEEDS = ("setuptools", "packaging")
 
 
 def missing(interpreter: Interpreter, requirements: Sequence[str]) -> list[Requirement]:
-    """Those of `requirements` that the target does not meet. Never torch: that is the user's."""
+    """Return the requirements that the target does not meet, except torch."""
 
     def is_met(requirement: Requirement) -> bool:
         version = interpreter.packages.get(canonicalize_name(requirement.name))
@@ -44,11 +44,11 @@ def provide(
     notify: Notify,
     log: Path,
 ) -> list[Path]:
-    """Folders for the target's PYTHONPATH, after which it meets `requirements`."""
+    """Install the missing requirements, and return their folders for the target's PYTHONPATH."""
     target = interpreter.target
 
     def fill(requirement: Requirement, folder: Path) -> None:
-        if not _copy_our_own(requirement, target.python, folder):
+        if not _copy_own_package(requirement, target.python, folder):
             install_into(
                 folder,
                 [f"{requirement.name}{requirement.specifier}"],
@@ -61,15 +61,15 @@ def provide(
             )
 
     def folder(requirement: Requirement) -> Path:
-        wish = hashlib.sha256(f"{requirement.specifier}{target.platform}".encode()).hexdigest()
-        return home.area("overlays") / f"{requirement.name}-{target.abi}-{wish[:8]}"
+        key = hashlib.sha256(f"{requirement.specifier}{target.platform}".encode()).hexdigest()
+        return home.area("overlays") / f"{requirement.name}-{target.abi}-{key[:8]}"
 
     lacking = missing(interpreter, requirements)
     return [home.fill_once(folder(one), partial(fill, one)) for one in lacking]
 
 
-def _copy_our_own(requirement: Requirement, python: str, folder: Path) -> bool:
-    """Our own setuptools and packaging are pure Python, and so spare most targets a download."""
+def _copy_own_package(requirement: Requirement, python: str, folder: Path) -> bool:
+    """Copy the tool's own setuptools or packaging if it fits, which saves a download."""
     if requirement.name not in BUILD_NEEDS:
         return False
     ours = metadata.distribution(requirement.name)

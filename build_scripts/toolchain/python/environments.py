@@ -1,23 +1,22 @@
-"""Makes the environment for a `--torch`, once, with uv."""
+"""Creates the virtual environment for `--torch` with uv, once."""
 
 import hashlib
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 from uv import find_uv_bin
 
 from apex_build.core import home, process
-from apex_build.core.errors import ApexBuildError, InputError
+from apex_build.core.errors import InputError
 from apex_build.core.events import Note, Notify, Progress
 from apex_build.core.tables import table
 from apex_build.core.target import Interpreter, Target
 from apex_build.core.text import redact
 from apex_build.toolchain.download import indexes
 from apex_build.toolchain.download.download_errors import MAKE_ROOM, download_error, offline_error
-from apex_build.toolchain.download.indexes import Indexes
 from apex_build.toolchain.download.wheels import abi_tag, scratch_in
 from apex_build.toolchain.python import base_python
 from apex_build.toolchain.python.interpreter import find_interpreter
@@ -41,7 +40,7 @@ class Environment:
 
     @classmethod
     def of(cls, torch: TorchRelease, python: str | None) -> "Environment":
-        """`python` is --python: a version, or an interpreter, which is asked for its version."""
+        """Describe the environment for --torch and --python, a version or an interpreter."""
         if version := python_version(python):
             return cls(torch, version)
         named = base_python.named(python or "")
@@ -49,7 +48,7 @@ class Environment:
 
     @property
     def is_ready(self) -> bool:
-        """It is not after the Python that it was made from has gone, as in an upgrade."""
+        """Whether it exists and the Python that it was made from still does."""
         return home.is_filled(self.folder) and self.python.exists()
 
     @property
@@ -65,7 +64,7 @@ class Environment:
         return f"{self.purpose}, about 3 GB"
 
     def require_released(self) -> None:
-        """Refuse a Python that, by our table, PyPI has no such torch for."""
+        """Refuse a Python for which, by torch.toml, PyPI has no wheel of this torch."""
         series, python = ".".join(map(str, self.torch.version.release[:2])), self.python_version
         span = not self.torch.index and table("torch")["series"].get(series, {}).get("pythons")
         if span and not Version(span[0]) <= Version(python.removesuffix("t")) <= Version(span[1]):
@@ -78,7 +77,7 @@ class Environment:
             home.remove(home.Item("environments", self.folder, 0, 0))
         if offline and not self.is_ready:
             raise offline_error(self.purpose)
-        home.fill_once(self.folder, lambda _: _Installer(self, notify, home.new_log()).run())
+        home.fill_once(self.folder, lambda _: _create(self, notify, home.new_log()))
         return find_interpreter(str(self.python))
 
     @property
@@ -98,77 +97,60 @@ class Environment:
         return f"torch {self.torch} for Python {self.python_version}"
 
 
-@dataclass(frozen=True)
-class _Installer:
-    environment: Environment
-    notify: Notify
-    log: Path
+def _create(environment: Environment, notify: Notify, log: Path) -> None:
+    """Make the virtual environment and install torch and numpy into it."""
+    folder, torch = environment.folder, environment.torch
+    home.require_space(folder, _NEEDED_BYTES, environment.purpose, MAKE_ROOM)
+    base = environment.base or base_python.obtain(
+        environment.python_version, folder / "python", notify, log
+    )
+    licences = "under BSD-3-Clause, and NVIDIA's licences for its CUDA libraries"
+    notify(Note(f"Downloading {environment.download}, {licences}."))
 
-    def run(self) -> None:
-        folder, version = self.environment.folder, self.environment.python_version
-        home.require_space(folder, _NEEDED_BYTES, self.environment.purpose, MAKE_ROOM)
-        base = self.environment.base or base_python.obtain(
-            version, folder / "python", self.notify, self.log
-        )
-        licences = "under BSD-3-Clause, and NVIDIA's licences for its CUDA libraries"
-        self.notify(Note(f"Downloading {self.environment.download}, {licences}."))
-        with scratch_in(folder) as scratch:
-            self.uv(scratch, Indexes(), "venv", "--no-project", f"--python={base}", folder / "venv")
-            self.install_torch(scratch, indexes.configured())
+    def uv(settings: indexes.Settings, *arguments: str | Path) -> None:
+        command = [find_uv_bin(), "--no-python-downloads", "--color=never", *arguments]
+        # uv's cache is temporary unless the user has placed it: pruning must free all we took.
+        env = {"UV_CACHE_DIR": str(scratch / "cache")} | indexes.uv_environment(settings)
+        env["TMPDIR"] = str(scratch)
+        result = process.run(command, cwd=scratch, env=env, log=log, on_line=_progress(notify))
+        if not result.ok:
+            raise _install_error(environment, result, log)
 
-    def install_torch(self, scratch: Path, settings: Indexes) -> None:
-        torch = self.environment.torch
-        # torch does not declare numpy, and before 2.3 it cannot use numpy 2.
-        numpy = "numpy<2" if torch.version < Version("2.3") else "numpy"
-        if index := torch.index:
-            # torch itself may come from nowhere else; what it needs may.
-            only = replace(settings, index=index, extra=(), find_links=(), no_index=False)
-            self.install(scratch, only, "--no-deps", torch.requirement)
-            settings = replace(settings, extra=(index, *settings.extra))
-        self.install(scratch, settings, torch.requirement, numpy)
-
-    def install(self, scratch: Path, settings: Indexes, *arguments: str) -> None:
+    def install(settings: indexes.Settings, *arguments: str) -> None:
         # Like pip, look in every index: one may have the version, but only for another Python.
         flags = ["--only-binary=:all:", "--index-strategy=unsafe-best-match"]
-        flags += ["--no-index"] if settings.no_index else []
-        self.uv(
-            scratch,
-            settings,
-            "pip",
-            "install",
-            f"--python={self.environment.python}",
-            *flags,
-            *arguments,
-        )
+        flags += ["--no-index"] if settings["no_index"] else []
+        uv(settings, "pip", "install", f"--python={environment.python}", *flags, *arguments)
 
-    def uv(self, scratch: Path, settings: Indexes, *arguments: str | Path) -> None:
-        """Unless the user has placed uv's cache, it goes: pruning must free all that was taken."""
-        env = {"UV_CACHE_DIR": str(scratch / "cache")} | settings.uv_environment()
-        result = process.run(
-            [find_uv_bin(), "--no-python-downloads", "--color=never", *arguments],
-            cwd=scratch,
-            env=env | {"TMPDIR": str(scratch)},
-            log=self.log,
-            on_line=_progress(self.notify),
-        )
-        if not result.ok:
-            raise self.failure(result)
+    settings = indexes.read_settings()
+    with scratch_in(folder) as scratch:
+        uv(dict.fromkeys(settings, ""), "venv", "--no-project", f"--python={base}", folder / "venv")
+        if torch.index:
+            # torch must come from this index alone; its dependencies may come from any.
+            no_others = dict.fromkeys(("extra_index_url", "find_links", "no_index"), "")
+            only = settings | no_others | {"index_url": torch.index}
+            install(only, "--no-deps", torch.requirement)
+            settings["extra_index_url"] = f"{torch.index} {settings['extra_index_url']}".strip()
+        # torch does not declare numpy, and before 2.3 it cannot use numpy 2.
+        numpy = "numpy<2" if torch.version < Version("2.3") else "numpy"
+        install(settings, torch.requirement, numpy)
 
-    def failure(self, result: process.Completed) -> ApexBuildError:
-        error = download_error(result, self.environment.purpose, self.log)
-        if error.finding.id != "package-missing":
-            return error
-        where = redact(self.environment.torch.index or "your package index")
-        return InputError(
-            "torch-unavailable",
-            f"There is no {self.environment.purpose} in {where}, or none for this machine.",
-            "Check the version, or choose a Python that it was released for with --python.",
-            tuple(line.strip() for line in result.tail(8)),
-        )
+
+def _install_error(environment: Environment, result: process.Completed, log: Path) -> Exception:
+    error = download_error(result, environment.purpose, log)
+    if error.finding.id != "package-missing":
+        return error
+    where = redact(environment.torch.index or "your package index")
+    return InputError(
+        "torch-unavailable",
+        f"There is no {environment.purpose} in {where}, or none for this machine.",
+        "Check the version, or choose a Python that it was released for with --python.",
+        tuple(line.strip() for line in result.tail(8)),
+    )
 
 
 def _progress(notify: Notify) -> Callable[[str], None]:
-    """uv names each large download as it starts and as it ends."""
+    """Return a line handler that reports uv's downloads as they start and end."""
     running: dict[str, None] = {}
     done: list[str] = []
 

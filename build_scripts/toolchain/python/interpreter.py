@@ -19,7 +19,7 @@ from apex_build.core.target import Interpreter, Runtime, Target
 
 
 class ScriptError(ApexBuildError):
-    """A script ended without its answer: it raised, crashed or ran out of time."""
+    """A script raised, crashed or timed out before it printed its result."""
 
     def __init__(self, python: Path, script: str, completed: process.Completed) -> None:
         ending = (
@@ -56,12 +56,12 @@ def script_command(python: Path, script: str, argument: Any) -> list[str | Path]
 
 
 def find_interpreter(python: str | None) -> Interpreter:
-    """The interpreter that `python` names, else the first one at hand that has torch."""
+    """Probe the interpreter that `python` names, else the first candidate that has torch."""
     tried = []
     for executable in pythons_to_try(python):
         facts = _probe(executable)
         if facts["torch"]:
-            return _interpreter(facts)
+            return _parse_interpreter(facts)
         tried.append(f"no torch in {executable}")
     raise UnsupportedError(
         "torch-missing",
@@ -73,7 +73,7 @@ def find_interpreter(python: str | None) -> Interpreter:
 
 
 def pythons_to_try(python: str | None) -> list[Path]:
-    return [_named(python)] if python else list(dict.fromkeys(_candidates()))
+    return [_find_named(python)] if python else list(dict.fromkeys(_candidates()))
 
 
 def _candidates() -> Iterator[Path]:
@@ -90,7 +90,7 @@ def _python_in(prefix: Path) -> Path | None:
     return next((place.absolute() for place in places if place.exists()), None)
 
 
-def _named(python: str) -> Path:
+def _find_named(python: str) -> Path:
     path = Path(os.path.expanduser(python))
     command = f"python{python}" if re.fullmatch(r"3\.\d+t?", python) else str(path)
     if found := (os.path.isdir(path) and _python_in(path)) or shutil.which(command):
@@ -115,11 +115,11 @@ def _probe(executable: Path) -> dict[str, Any]:
     return facts
 
 
-def _interpreter(facts: dict[str, Any]) -> Interpreter:
+def _parse_interpreter(facts: dict[str, Any]) -> Interpreter:
     search_path = tuple(map(Path, facts["path"]))
     return Interpreter(
         executable=Path(facts["executable"]),
-        target=_target(facts),
+        target=_parse_target(facts),
         runtime=Runtime(**facts["runtime"]),
         prefix=Path(facts["prefix"]),
         site_packages=Path(facts["site_packages"]),
@@ -131,7 +131,7 @@ def _interpreter(facts: dict[str, Any]) -> Interpreter:
     )
 
 
-def _target(facts: dict[str, Any]) -> Target:
+def _parse_target(facts: dict[str, Any]) -> Target:
     torch = facts["torch"]
     try:
         version = Version(torch["version"] or "")

@@ -1,4 +1,4 @@
-"""Which torch and Python a request means, worked out without running or downloading anything."""
+"""Interprets --torch, --torch-index and --python without running or downloading anything."""
 
 import re
 import sys
@@ -71,7 +71,7 @@ def predict_target(torch: TorchRelease, python: str) -> Target | None:
 
 
 def python_version(python: str | None) -> str | None:
-    """Read --python as a version, "3.12" or the GIL-free "3.13t". None: it names an interpreter."""
+    """Return --python if it is a version, such as "3.12" or "3.13t", and None if it is not."""
     if python is None:
         return own_python()
     if not re.fullmatch(r"[\d.]+t?", python):
@@ -124,13 +124,13 @@ def parse_torch_index(index: str) -> str:
 
 
 def _variant_in(index: str) -> str | None:
-    """PyTorch's indexes, and their mirrors, end in the one variant that they hold."""
+    """Return the variant, such as cu126, that ends the URL of a PyTorch index or mirror."""
     name = redact(index).rstrip("/").removesuffix("/simple").rpartition("/")[2]
     return name if _VARIANT.fullmatch(name) else None
 
 
 def _uses_cxx11_abi(torch: TorchRelease) -> bool | None:
-    """On x86_64 the change came with 2.7, and one release earlier for the CUDA 12.6 build."""
+    """Predict torch's C++ ABI. On x86_64 it changed in 2.7, and in 2.6 for the cu126 build."""
     if sys.platform == "linux" and torch.version >= Version("2.7"):
         return True
     if platform_tag() == "linux_x86_64" and torch.version >= Version("2.0"):
