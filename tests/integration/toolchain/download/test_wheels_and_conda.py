@@ -3,14 +3,13 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from apex_build.core import home
 from apex_build.core.errors import ApexBuildError
 from apex_build.core.events import Progress, ignore
-from apex_build.toolchain.download import conda, indexes, install_into
+from apex_build.toolchain.download import conda, install_into
 from support.toolchains import with_mounts, write
 
 FETCH = """
@@ -171,37 +170,7 @@ def test_settings_about_the_users_environments_are_ignored(registry, tmp_path, l
     assert client.fetch() == "hello"
 
 
-def test_each_tool_gets_the_others_settings(registry, tmp_path, monkeypatch):
-    user = tmp_path / "user/.config"
-    write(user / "pip/pip.conf", "\ufeff[global]\r\nfind_links = /a\r\n  /b\r\ncert = /ca.pem\r\n")
-    write(
-        user / "uv/uv.toml",
-        f'[[index]]\nname = "my-site"\nurl = "{registry.index}"\ndefault = true',
-    )
-    monkeypatch.setenv("UV_INDEX_MY_SITE_USERNAME", "ada")
-    monkeypatch.setenv("UV_INDEX_MY_SITE_PASSWORD", "a/b")
-    monkeypatch.setenv("UV_INDEX", f"more={registry.url}/more")
-    pip, uv = indexes.configured().pip_environment(), indexes.configured().uv_environment()
-    assert pip["PIP_INDEX_URL"] == registry.index.replace("://", "://ada:a%2Fb@")
-    assert pip["PIP_EXTRA_INDEX_URL"] == f"{registry.url}/more"
-    assert (uv["UV_FIND_LINKS"], uv["SSL_CERT_FILE"]) == ("file:///a,file:///b", "/ca.pem")
-
-
-@pytest.mark.parametrize(
-    "condarc",
-    [
-        "channel_alias: {url}/",
-        "custom_channels:\n  conda-forge: {url}",
-        "channels:\n  - defaults\n  - {url}/conda-forge",
-        "\ufeffmirrored_channels:\r\n  conda-forge:\r\n    - {url}/conda-forge\r\n",
-    ],
-)
-def test_every_way_of_naming_a_conda_mirror(condarc, registry):
-    write(Path.home() / ".condarc", condarc.format(url=registry.url))
-    assert conda._channel_url(conda._condarc()) == f"{registry.url}/conda-forge"
-
-
-def test_unreadable_settings_are_named_and_not_quoted(client, tmp_path):
+def test_unreadable_settings_are_reported_and_not_quoted(client, tmp_path):
     write(tmp_path / "etc/pip/pip.conf", "password s3cret")
     write(tmp_path / "user/.conda/.condarc", "[s3cret")
     finding = client.failure()

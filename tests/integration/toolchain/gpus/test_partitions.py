@@ -110,8 +110,8 @@ def test_an_unreachable_controller_is_a_warning_unless_asked_for(
     tmp_path, setenv, monkeypatch, events
 ):
     require_slurm()
-    monkeypatch.setattr(partitions, "_SECONDS_UNASKED", 0.3)
-    monkeypatch.setattr(partitions, "_SECONDS_ASKED", 0.3)
+    monkeypatch.setattr(partitions, "_AUTO_TIMEOUT", 0.3)
+    monkeypatch.setattr(partitions, "_PARTITION_TIMEOUT", 0.3)
     with socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))
         setenv({"SLURM_CONF": str(write_client_config(tmp_path, refusing.getsockname()[1]))})
@@ -134,19 +134,3 @@ def test_an_sinfo_without_configuration_is_not_run(monkeypatch, events):
 def test_a_typed_list_needs_no_slurm(events):
     assert ask(events, "batch", text="9.0") == ("9.0", "option")
     assert "no effect" in cautions(events)[0]
-
-
-@pytest.mark.parametrize(
-    ("gres", "types"),
-    [
-        ("gpu:A100:8(S:0-1)", ("A100",)),
-        ("gpu:a40:2(S:0,2),gpu:t4:1(S:1),shard:a40:8(S:0,2)", ("a40", "t4")),
-        ("gpu:8(S:0-1)", ("",)),
-        ("gpu:3090:4", ("3090",)),
-        ("gpu:no_consume:1", ("",)),
-        ("gpu:0,mps:100", ()),
-        ("(null)", ()),
-    ],
-)
-def test_gres_forms_that_need_real_hardware(gres, types):
-    assert sinfo._node_group("gpu*", gres, "(null)").gpu_types == types

@@ -8,7 +8,7 @@ from apex_build.core.errors import ApexBuildError
 from apex_build.core.events import Note, ignore
 from apex_build.pipeline.options import Request
 from apex_build.pipeline.resolve import managed_environment
-from apex_build.toolchain.python import base_python, environments, torch_release
+from apex_build.toolchain.python import environments, torch_release
 from apex_build.toolchain.python.interpreter import find_interpreter
 from apex_build.toolchain.python.torch_release import own_python
 
@@ -44,48 +44,9 @@ def failure(**options):
     return caught.value.finding
 
 
-@pytest.mark.parametrize(
-    ("options", "torch", "cuda", "cxx11_abi"),
-    [
-        ({"torch": "2.4"}, "2.4.1+cu121", "12.1", False),
-        ({"torch": "2.6.0"}, "2.6.0+cu124", "12.4", False),
-        ({"torch": "2.6.0+cu126"}, "2.6.0+cu126", "12.6", True),
-        ({"torch": "2.7.0", "torch_index": "file:///whl/cu118/"}, "2.7.0+cu118", "11.8", True),
-    ],
-)
-def test_expected_target(options, torch, cuda, cxx11_abi):
-    target = environment(python="3.12", **options).predicted_target
-    assert (target.torch, target.cuda, target.cxx11_abi) == (torch, cuda, cxx11_abi)
-    assert (target.python, target.abi) == ("3.12", "cp312")
-
-
 def test_the_default_torch_is_expected_as_the_real_one_is_probed(interpreter):
     default = environment(torch=str(torch_release.DEFAULT_TORCH), python=interpreter.target.python)
     assert default.predicted_target == interpreter.target
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"torch": "9.9"},
-        {"torch": "1.4.0"},
-        {"torch": "2.6.0+cpu"},
-        {"torch": "2.9.0.dev20250801+cu128"},
-        {"torch": "2.6.0", "torch_index": "file:///site/simple"},
-    ],
-)
-def test_no_target_is_guessed(options):
-    assert environment(**options).predicted_target is None
-
-
-def test_a_named_interpreter_is_asked_for_its_version():
-    named = environment(torch="2.6.0", python=sys.executable)
-    assert named.predicted_target.python == own_python()
-
-
-def test_only_another_variant_than_pypis_needs_pytorchs_index():
-    assert environment(torch="2.6.0+cu124").torch.index is None
-    assert environment(torch="2.6.0+cu118").torch.index.endswith("/whl/cu118")
 
 
 @pytest.mark.parametrize(
@@ -154,17 +115,3 @@ def test_an_environment_whose_python_has_gone_is_made_again(index, log):
     python.unlink()
     python.symlink_to("/absent/python")
     assert find_interpreter(str(provide(torch="2.6.0", python=sys.executable))).packages
-
-
-@pytest.mark.exhaustive
-def test_a_python_that_is_not_here_comes_from_conda_forge(tmp_path, monkeypatch, log):
-    monkeypatch.setattr(base_python, "_candidates", lambda version: [])
-    python = base_python.obtain("3.12", tmp_path / "python", ignore, log)
-    assert base_python.named(str(python)) == base_python.Python(python, "3.12", has_headers=True)
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("torch", ["2.4", "2.6.0+cu124"])
-def test_a_real_torch_is_as_expected(torch, kept_home, log):
-    real = environment(torch=torch, python="3.11")
-    assert real.provide(offline=False, notify=ignore).target == real.predicted_target

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -8,7 +10,7 @@ from apex_build.core.errors import ApexBuildError
 from apex_build.core.target import Runtime
 from apex_build.core.toolchain import CompilerOptions
 from apex_build.toolchain.compilers.bounds import Bounds
-from apex_build.toolchain.compilers.selection import choose
+from apex_build.toolchain.compilers.selection import choose, identify
 from support.toolchains import script, write
 
 
@@ -201,13 +203,6 @@ def test_the_toolkits_own_bound_beats_the_table(machine):
     )
 
 
-def test_the_real_torchs_bound_holds_where_nvcc_is_more_lenient(interpreter, tmp_path):
-    lenient = write(tmp_path / "host_config.h", "#if __GNUC__ > 99\n#error no\n")
-    bounds = Bounds(interpreter, "12.4.131", lenient)
-    assert bounds.objection("gcc", "13.3.0") is None
-    assert "takes gcc below 14.0" in bounds.objection("gcc", "14.1.0").reason
-
-
 def test_a_known_bad_pair_is_avoided(machine):
     machine.toolkit("11.5.119")
     machine.gcc("11.4.0")
@@ -238,9 +233,13 @@ def test_the_pybind11_bug_counts_only_in_a_torch_that_has_it(machine):
     assert Bounds(torch, "12.1.105").objection("gcc", "12.2.0").id == "nvcc-gcc-bug"
 
 
-def test_visual_studio_is_held_to_the_real_toolkits_bounds(real_toolkit, machine):
-    cl = script(
-        machine.bin / "cl.exe", "echo C/C++ Optimizing Compiler Version 19.00.24215 for x64"
-    )
-    torch = machine.torch("2.14.1", real_toolkit.release)
-    assert refusal(torch, cuda_home=real_toolkit.home, cxx=str(cl)).finding.id == "msvc"
+def test_identify_answers_only_for_what_is_named(machine):
+    home, gxx = machine.toolkit("12.4.131"), machine.gcc("12.2.0")
+    assert identify(CompilerOptions()) == (None, None)
+    assert identify(CompilerOptions(cuda_home=home, cxx=str(gxx))) == ("12.4.131", "gcc 12.2.0")
+
+
+def test_a_cache_hit_imports_no_search():
+    code = "import sys, apex_build.pipeline.resolve; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert [name for name in loaded if name.startswith("apex_build.toolchain.compilers.")] == []

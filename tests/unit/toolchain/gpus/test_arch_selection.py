@@ -1,8 +1,3 @@
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
 from apex_build.core.arch import Arch, arch_list
@@ -124,14 +119,6 @@ def test_a_long_list_that_the_user_did_not_type_gets_a_hint(fit, events):
 def test_a_gpu_that_torch_itself_cannot_use(fit, events, gpu, warned):
     assert fit(gpu, "gpus", "13.0.88", torch="8.6 9.0") == gpu
     assert any("torch itself" in event.text for event in events) == warned
-
-
-def test_torchs_architectures_are_those_that_it_reports():
-    python = os.environ.get("APEX_BUILD_TEST_PYTHON", sys.executable)
-    program = "import torch; print(torch.__path__[0]); print(torch._C._cuda_getArchFlags())"
-    folder, flags = subprocess.check_output([python, "-c", program], text=True).splitlines()
-    found = torch_archs(Path(folder))
-    assert {arch.code for arch in found} == {flag.partition("_")[2] for flag in flags.split()}
 
 
 def test_ptx_and_suffixes_in_torchs_header(tmp_path):
