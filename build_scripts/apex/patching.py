@@ -10,7 +10,7 @@ from apex_build.core.errors import InputError
 from apex_build.patcher.files import list_files
 from apex_build.patcher.report import PatchReport, RuleResult
 from apex_build.patcher.rule import Rule
-from apex_build.patcher.tree import patch_files
+from apex_build.patcher.apply import patch_files
 from apex_build.patches import cuda_minor_check, rules
 
 __all__ = ["PatchReport", "Rule", "RuleResult", "patch", "rules"]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from apex_build.cache.document import dumps, loads
+from apex_build.cache.checked_json import dumps, loads
 from apex_build.cache.match import bucket_of
 from apex_build.cache.storages.base import BUCKET_NAME, CHUNK_SIZE, ROOT, Storage, reason
 from apex_build.core.record import Check, NewerFormatError, Record, load

@@ -5,7 +5,7 @@ import re
 import time
 from dataclasses import asdict, dataclass, replace
 
-from apex_build.cache.document import dumps, loads
+from apex_build.cache.checked_json import dumps, loads
 from apex_build.cache.storages.base import ROOT, Storage
 from apex_build.core.record import load
 from apex_build.core.spec import Revision

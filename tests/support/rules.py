@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
 
-from apex_build.patcher.tree import rewrite
+from apex_build.patcher.apply import rewrite
 from apex_build.patches import rules
 
 RULES = {rule.name: rule for rule in rules()}

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex_build.cache.document import dumps, loads
+from apex_build.cache.checked_json import dumps, loads
 from apex_build.core.record import NewerFormatError
 from apex_build.core.text import redact
 

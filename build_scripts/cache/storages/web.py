@@ -10,7 +10,7 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import quote, unquote, urlsplit
 from urllib.request import Request, urlopen
 
-from apex_build.cache.document import loads
+from apex_build.cache.checked_json import loads
 from apex_build.cache.storages.base import (
     CHUNK_SIZE,
     LISTING,

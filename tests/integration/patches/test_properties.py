@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from apex_build.patcher.tree import rewrite
+from apex_build.patcher.apply import rewrite
 from support.rules import RULES, examples, path_for, run_rule
 
 seeded = settings(derandomize=True, max_examples=12, deadline=None, database=None)

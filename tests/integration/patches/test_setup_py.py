@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from apex_build.patcher.tree import rewrite
+from apex_build.patcher.apply import rewrite
 from support.rules import RULES, patched
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-in for nvcc is a shell script")

@@ -8,7 +8,7 @@ from subprocess import check_output
 
 import pytest
 
-from apex_build.cache.document import dumps, loads
+from apex_build.cache.checked_json import dumps, loads
 from apex_build.cache.entries import entry_path, wheel_path
 from apex_build.core.errors import InputError
 from support.records import (
