@@ -1,4 +1,4 @@
-"""Does a cache hit get slower as the cache grows?
+"""Measure whether a cache hit gets slower as the cache grows.
 
     python benchmarks/cache_lookup.py [--s3]
 
@@ -21,7 +21,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from apex_build.cache import Entry, entries
-from apex_build.cache.scan import map_over
+from apex_build.cache.inventory import map_over
 from apex_build.cache.storages.locations import open_storages
 from apex_build.core import home
 from support import s3
@@ -51,7 +51,7 @@ def revision(number):
 
 
 def fill(location, size, scratch):
-    """As `store` would, but without the listings, which only a web cache reads."""
+    """Store `size` entries, without the listings that only a web cache reads."""
     [storage] = open_storages([str(location)])
 
     def add(number):

@@ -1,20 +1,49 @@
-"""Running rules on the files of a tree."""
+"""Finds a tree's files, runs the rules on them, and writes the results."""
 
+import errno
 import gc
+import os
+import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from apex_build.core.files import atomic_write
+
 from .cpp import CppRule, rewrite_cpp
-from .files import read, write_all
 from .python import PythonRule, check_syntax, rewrite_python
 from .report import Change, PatchReport, RuleResult, Status
 from .rule import Miss, Rewrite, Rule
 
+MAX_FILE_BYTES = 4 * 2**20
+
+
+def list_files(root: Path, entries: Iterable[str], exclude: Collection[str] = ()) -> list[str]:
+    """List the files at or under `entries`, skipping hidden names and those in `exclude`.
+
+    A file that links also lead to is listed once, by its own name.
+    """
+    seen: set[str] = set()
+    found = [path for entry in entries for path in _files_under(root / entry, exclude, seen)]
+    by_target: dict[Path, Path] = {}
+    for path in sorted(found, key=Path.is_symlink):
+        by_target.setdefault(path.resolve(), path)
+    return sorted(path.relative_to(root).as_posix() for path in by_target.values())
+
+
+def _files_under(path: Path, exclude: Collection[str], seen: set[str]) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+    elif path.is_dir() and (real := os.path.realpath(path)) not in seen:
+        seen.add(real)
+        for child in sorted(path.iterdir()):
+            if not child.name.startswith(".") and child.name not in exclude:
+                yield from _files_under(child, exclude, seen)
+
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Syntax trees are a great many objects with no cycles, which the collector scans in vain."""
+def _gc_paused() -> Iterator[None]:
+    """Pause the garbage collector, which would scan large, cycle-free syntax trees in vain."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -24,7 +53,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-@_collector_paused()
+@_gc_paused()
 def patch_files(
     root: Path,
     paths: Iterable[str],
@@ -39,12 +68,12 @@ def patch_files(
     rewrites: dict[str, Rewrite] = {}
     for path in paths:
         if any(rule.covers(path) for rule in rules):
-            before = read(root / path)
-            rewrites[path] = _with_true_lines(path, before, active, written=write)
+            before = _read(root / path)
+            rewrites[path] = _rewrite_and_locate(path, before, active, written=write)
             if rewrites[path].content != before:
                 changes.append(Change(path, before, rewrites[path].content))
     if write:
-        write_all(root, changes)
+        _write_all(root, changes)
     results = (
         RuleResult(rule.name, "skipped") if rule.name in skipped else _result(rule, rewrites)
         for rule in rules
@@ -60,8 +89,8 @@ def rewrite(path: str, content: bytes, rules: Sequence[Rule]) -> Rewrite:
     return rewrite_python(content, [rule for rule in rules if isinstance(rule, PythonRule)])
 
 
-def _with_true_lines(path: str, content: bytes, rules: Sequence[Rule], written: bool) -> Rewrite:
-    """Rules move lines. A miss must name the line in the file as it is on disk afterwards."""
+def _rewrite_and_locate(path: str, content: bytes, rules: Sequence[Rule], written: bool) -> Rewrite:
+    """Rewrite a file, with line numbers of misses that fit the file as it is left on disk."""
     result = rewrite(path, content, rules)
     if not (result.misses and result.applied):
         return result
@@ -82,3 +111,41 @@ def _result(rule: Rule, rewrites: dict[str, Rewrite]) -> RuleResult:
     )
     status: Status = "unmatched" if unmatched else "applied" if files else "not-needed"
     return RuleResult(rule.name, status, files, unmatched)
+
+
+def _read(file: Path) -> bytes:
+    if file.stat().st_size > MAX_FILE_BYTES:
+        limit = f"source files of more than {MAX_FILE_BYTES // 2**20} MiB are not patched"
+        raise OSError(errno.EFBIG, limit, str(file))
+    return file.read_bytes()
+
+
+def _write_all(root: Path, changes: Sequence[Change]) -> None:
+    """Make every change or none: write all new files first, then rename them into place.
+
+    Writing in place would alter uv's cache, into which installed packages are linked.
+    """
+    replaced: set[Path] = set()
+
+    def commit(partial: Path, file: Path) -> None:
+        shutil.copymode(file, partial)
+        os.replace(partial, file)
+        replaced.add(file)
+
+    try:
+        with ExitStack() as stack:
+            for change in changes:
+                file = root / change.path
+                if not file.parent.resolve().is_relative_to(root.resolve()):
+                    reason = "its folder is a link that leads out of the tree"
+                    raise OSError(errno.EXDEV, reason, str(file))
+                try:
+                    stack.enter_context(atomic_write(file, commit=commit)).write_bytes(change.after)
+                except OSError as error:  # name the file, not its temporary copy
+                    raise OSError(error.errno, error.strerror, str(file)) from None
+    except BaseException:
+        for change in changes:
+            if root / change.path in replaced:
+                with atomic_write(root / change.path, commit=commit) as partial:
+                    partial.write_bytes(change.before)
+        raise

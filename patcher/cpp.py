@@ -1,15 +1,14 @@
-"""Running rules on C++ and CUDA. They see tokens, so comments and strings are safe from them."""
+"""Runs rules on C++ and CUDA. They match tokens, so they never edit comments or strings."""
 
-import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from .rule import MAX_PASSES, EndlessRuleError, Miss, Rewrite, Rule
+from .rule import Miss, Rewrite, Rule, run_rules
 
 _TOKEN = re.compile(
     r"""
-      (?P<skip> \s+ | \\\r?\n | //(?:\\\r?\n|[^\n])* | /\*.*?(?:\*/|\Z) )
+      (?P<skip> \A\xef\xbb\xbf | \s+ | \\\r?\n | //(?:\\\r?\n|[^\n])* | /\*.*?(?:\*/|\Z) )
     | \#[ \t]*include[ \t]* (?P<header> <[^>\n]*> | "[^"\n]*" )
     | (?:u8|[uUL])? R"(?P<fence>[^\s()\\]{0,16})\( .*? \)(?P=fence)"
     | (?:u8|[uUL])? (?: "(?:\\\r\n|\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' )
@@ -23,7 +22,7 @@ _DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 @dataclass(frozen=True, slots=True)
 class Token:
-    """A whole `#include` is one token, whose text is always spelt `#include <name>`."""
+    """A token. A whole `#include` is one, and its text is always spelt `#include <name>`."""
 
     text: str
     index: int
@@ -33,7 +32,7 @@ class Token:
 
 @dataclass(frozen=True)
 class Splice:
-    """Put text in place of the tokens from `first` to `last`. `\\n` becomes the file's newline."""
+    """Replace the tokens from `first` to `last` with text. `\\n` becomes the file's newline."""
 
     first: Token
     last: Token
@@ -42,7 +41,7 @@ class Splice:
 
 @dataclass(frozen=True)
 class Unmatched:
-    """The fault is here, in a form that the rule cannot rewrite."""
+    """Report a place that has the rule's problem in a form that it cannot rewrite."""
 
     token: Token
     what: str
@@ -61,7 +60,7 @@ class CppFile:
         ]
 
     def find(self, *pattern: str, within: Sequence[Token] | None = None) -> Iterator[list[Token]]:
-        """Every run of tokens that match these regular expressions, one each."""
+        """Yield every run of tokens that match these regular expressions, one for each token."""
         tokens = self.tokens if within is None else within
         first, *rest = (re.compile(each).fullmatch for each in pattern)
         for n, token in enumerate(tokens[: max(len(tokens) - len(rest), 0)]):
@@ -69,7 +68,7 @@ class CppFile:
                 yield list(tokens[n : n + len(pattern)])
 
     def beside(self, token: Token, offset: int) -> str:
-        """The text of a neighbour, or nothing past either end."""
+        """Return the text of the token `offset` places away; empty past either end."""
         index = token.index + offset
         return self.tokens[index].text if 0 <= index < len(self.tokens) else ""
 
@@ -82,7 +81,7 @@ class CppFile:
         return None
 
     def arguments(self, opening: Token) -> list[list[Token]]:
-        """The tokens of each argument in the brackets that open here; none if they never close."""
+        """Split the brackets that open here into arguments; none if they never close."""
         closing = self.closing(opening)
         if closing is None:
             return []
@@ -110,31 +109,20 @@ class CppRule(Rule):
 
 
 def rewrite_cpp(content: bytes, rules: Sequence[CppRule]) -> Rewrite:
-    # Latin-1 maps every byte to one character and back, whatever the real encoding is.
-    bom = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
-    text = content[len(bom) :].decode("latin-1")
+    # Latin-1 maps any byte to one character and back. The tokenizer skips a UTF-8 BOM.
+    text = content.decode("latin-1")
     rules = [rule for rule in rules if rule.is_triggered_by(text)]
     if not rules:
         return Rewrite(content)
-    file = CppFile(text)
-    applied: list[str] = []
-    misses: list[Miss] = []
-    for rule in rules:
-        before = file
-        file, unmatched = _settle(file, rule)
-        applied += [rule.name] if file is not before else []
-        misses += [Miss(rule.name, file.line(each.token), each.what) for each in unmatched]
-    return Rewrite(bom + file.text.encode("latin-1"), tuple(applied), tuple(misses))
+    file, applied, misses = run_rules(CppFile(text), rules, _one_pass)
+    return Rewrite(file.text.encode("latin-1"), applied, misses)
 
 
-def _settle(file: CppFile, rule: CppRule) -> tuple[CppFile, list[Unmatched]]:
-    for _ in range(MAX_PASSES):
-        edits = list(rule.edits(file))
-        splices = [edit for edit in edits if isinstance(edit, Splice)]
-        if not splices:
-            return file, [edit for edit in edits if isinstance(edit, Unmatched)]
-        file = CppFile(_spliced(file.text, splices))
-    raise EndlessRuleError(rule)
+def _one_pass(file: CppFile, rule: CppRule) -> CppFile | list[Miss]:
+    edits = list(rule.edits(file))
+    if splices := [edit for edit in edits if isinstance(edit, Splice)]:
+        return CppFile(_spliced(file.text, splices))
+    return [Miss(rule.name, file.line(e.token), e.what) for e in edits if isinstance(e, Unmatched)]
 
 
 def _spliced(text: str, splices: list[Splice]) -> str:
@@ -142,7 +130,7 @@ def _spliced(text: str, splices: list[Splice]) -> str:
     pieces: list[str] = []
     position = 0
     for splice in sorted(splices, key=lambda each: each.first.start):
-        if splice.first.start >= position:  # One inside another waits for the next pass.
+        if splice.first.start >= position:  # a nested splice waits for the next pass
             new = re.sub(r"(?<!\r)\n", newline, splice.new)
             pieces += [text[position : splice.first.start], new]
             position = splice.last.end

@@ -1,4 +1,4 @@
-"""Running rules on a Python file."""
+"""Runs rules on a Python file, with libcst."""
 
 import ast
 import io
@@ -11,7 +11,7 @@ from typing import Any
 import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from .rule import MAX_PASSES, EndlessRuleError, Miss, Rewrite, Rule
+from .rule import Miss, Rewrite, Rule, run_rules
 from .syntax import Define, Edit, PythonFile, Replace, Unmatched, statements
 
 
@@ -22,7 +22,7 @@ class PythonRule(Rule):
 
 
 def check_syntax(content: bytes, path: str) -> None:
-    """Raise SyntaxError, with the path, unless this is Python."""
+    """Raise SyntaxError, naming `path`, unless the content is valid Python."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -43,13 +43,13 @@ def rewrite_python(content: bytes, rules: Sequence[PythonRule]) -> Rewrite:
     except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
         line, what = getattr(error, "raw_line", 1), "libcst cannot parse this"
         return Rewrite(content, (), tuple(Miss(rule.name, line, what) for rule in rules))
-    module, applied, misses = _run(original, rules)
+    file, applied, misses = run_rules(PythonFile(original), rules, _one_pass)
     if not applied:
         return Rewrite(content, (), misses)
     if original.code.encode(encoding) != content:
         what = "libcst cannot rewrite this file without changing its layout"
         return Rewrite(content, (), (*misses, *(Miss(name, 1, what) for name in applied)))
-    return Rewrite(module.code.encode(encoding), applied, misses)
+    return Rewrite(file.module.code.encode(encoding), applied, misses)
 
 
 def _decode(content: bytes) -> tuple[str, str]:
@@ -57,31 +57,11 @@ def _decode(content: bytes) -> tuple[str, str]:
     return content.decode(encoding), encoding
 
 
-def _run(
-    module: cst.Module, rules: Sequence[PythonRule]
-) -> tuple[cst.Module, tuple[str, ...], tuple[Miss, ...]]:
-    file = PythonFile(module)
-    applied: list[str] = []
-    misses: list[Miss] = []
-    for rule in rules:
-        before = file
-        file, unmatched = _settle(file, rule)
-        applied += [rule.name] if file is not before else []
-        misses += _locate(file, rule, unmatched)
-    return file.module, tuple(applied), tuple(misses)
-
-
-def _settle(file: PythonFile, rule: PythonRule) -> tuple[PythonFile, list[Unmatched]]:
-    for _ in range(MAX_PASSES):
-        edits = list(rule.edits(file))
-        unmatched = [edit for edit in edits if isinstance(edit, Unmatched)]
-        if len(unmatched) == len(edits):
-            return file, unmatched
-        file = PythonFile(file.module.visit(_Editor(file, edits)))
-    raise EndlessRuleError(rule)
-
-
-def _locate(file: PythonFile, rule: Rule, unmatched: list[Unmatched]) -> list[Miss]:
+def _one_pass(file: PythonFile, rule: PythonRule) -> PythonFile | list[Miss]:
+    edits = list(rule.edits(file))
+    unmatched = [edit for edit in edits if isinstance(edit, Unmatched)]
+    if len(unmatched) < len(edits):
+        return PythonFile(file.module.visit(_Editor(file, edits)))
     if not unmatched:
         return []
     positions = MetadataWrapper(file.module, unsafe_skip_copy=True).resolve(PositionProvider)

@@ -40,7 +40,7 @@ class Change:
         )
 
     def line_before(self, line_after: int) -> int:
-        """Where a line of the new file was in the old one."""
+        """Map a line number of the new file to the old one."""
         matcher = difflib.SequenceMatcher(None, _lines(self.before), _lines(self.after))
         for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
             if new_start < line_after <= new_end:
@@ -59,7 +59,7 @@ class PatchReport:
 
     @property
     def diff(self) -> str:
-        """For `git apply` or `patch -p1`, once encoded as UTF-8 with `surrogateescape`."""
+        """Return a diff for `git apply` or `patch -p1`. Encode it as UTF-8, `surrogateescape`."""
         return "".join(change.diff for change in self.changes)
 
 

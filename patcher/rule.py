@@ -1,11 +1,12 @@
-"""What all rules have in common, whichever language they rewrite."""
+"""The base class of rules, and the loop that runs them on one file in either language."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import TypeVar
 
-# Rules are run until they find nothing more, which is how nested matches get rewritten.
-MAX_PASSES = 20
+_MAX_PASSES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +28,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Miss:
-    """A place where a rule saw its fault and could not repair it."""
+    """A place where a rule found its problem and could not fix it."""
 
     rule: str
     line: int
@@ -36,7 +37,7 @@ class Miss:
 
 @dataclass(frozen=True)
 class Rewrite:
-    """What some rules made of one file."""
+    """The result of running rules on one file."""
 
     content: bytes
     applied: tuple[str, ...] = ()
@@ -44,5 +45,29 @@ class Rewrite:
 
 
 class EndlessRuleError(RuntimeError):
-    def __init__(self, rule: Rule) -> None:
-        super().__init__(f"rule {rule.name} keeps rewriting its own output")
+    """A rule keeps rewriting its own output."""
+
+
+File = TypeVar("File")
+R = TypeVar("R", bound=Rule)
+
+
+def run_rules(
+    file: File, rules: Sequence[R], one_pass: Callable[[File, R], File | list[Miss]]
+) -> tuple[File, tuple[str, ...], tuple[Miss, ...]]:
+    """Repeat each rule until it changes nothing, so that nested matches are rewritten too.
+
+    `one_pass` returns the edited file, or the rule's misses once nothing is left to edit.
+    """
+    applied: dict[str, None] = {}
+    misses: list[Miss] = []
+    for rule in rules:
+        for _ in range(_MAX_PASSES):
+            result = one_pass(file, rule)
+            if isinstance(result, list):
+                misses += result
+                break
+            file, applied[rule.name] = result, None
+        else:
+            raise EndlessRuleError(f"rule {rule.name} keeps rewriting its own output")
+    return file, tuple(applied), tuple(misses)

@@ -1,7 +1,7 @@
-"""A parsed Python file that rules can search, and the edits that they answer with."""
+"""What Python rules are written with: a searchable file, edits, and helpers that make edits."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import TypeVar
@@ -15,7 +15,7 @@ _LAYOUT_FIELDS = ("whitespace", "lines", "lpar", "rpar", "comma", "header", "foo
 
 @dataclass(frozen=True)
 class Replace:
-    """Put another node in a node's place; in a statement's place, any number of statements."""
+    """Replace a node with another, or a statement with any number of statements."""
 
     node: cst.CSTNode
     new: cst.CSTNode | list[cst.BaseStatement]
@@ -23,7 +23,7 @@ class Replace:
 
 @dataclass(frozen=True)
 class Define:
-    """Put code before the top-level statement that holds a node: once, before its first user."""
+    """Insert code once, above the first top-level statement that needs it for a `node`."""
 
     node: cst.CSTNode
     code: str
@@ -31,7 +31,7 @@ class Define:
 
 @dataclass(frozen=True)
 class Unmatched:
-    """The fault is here, in a form that the rule cannot rewrite."""
+    """Report a place that has the rule's problem in a form that it cannot rewrite."""
 
     node: cst.CSTNode
     what: str
@@ -56,12 +56,12 @@ class PythonFile:
             self._by_type[type(node)].append(node)
 
     def find(self, kind: type[Node], within: cst.CSTNode | None = None) -> list[Node]:
-        """Every node of exactly this type."""
-        nodes = self._by_type[kind] if within is None else [within, *_descendants(within)]
+        """List the nodes of this type."""
+        nodes = [within, *(node for _, node in _walk(within))] if within else self._by_type[kind]
         return [node for node in nodes if isinstance(node, kind)]
 
     def calls(self, *names: str, within: cst.CSTNode | None = None) -> list[cst.Call]:
-        """Calls of these functions, however they are qualified."""
+        """List the calls of these functions, however they are qualified."""
         calls = self.find(cst.Call, within)
         return [call for call in calls if dotted(call.func).rpartition(".")[2] in names]
 
@@ -69,17 +69,17 @@ class PythonFile:
         return self._parents[node]
 
     def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
-        """From the parent up to the module."""
+        """Yield the nodes from the parent up to the module."""
         while node in self._parents:
             node = self._parents[node]
             yield node
 
     def enclosing(self, node: cst.CSTNode, kind: type[Node]) -> list[Node]:
-        """The ancestors of one type, innermost first."""
+        """List the ancestors of one type, innermost first."""
         return [ancestor for ancestor in self.ancestors(node) if isinstance(ancestor, kind)]
 
     def own_line(self, statement: cst.CSTNode) -> cst.SimpleStatementLine | None:
-        """The line of a simple statement, if it has that line to itself."""
+        """Return the line of a simple statement, unless it shares that line."""
         line = self.parent(statement)
         return line if isinstance(line, cst.SimpleStatementLine) and not line.body[1:] else None
 
@@ -111,7 +111,7 @@ class PythonFile:
             yield Define(user, f"import {module}")
 
     def is_caught(self, node: cst.CSTNode, error: str) -> bool:
-        """Is the node in the body of a `try` that handles this error?"""
+        """Tell whether the node is in the body of a `try` that handles this error."""
         path = set(self.ancestors(node))
         return any(
             handler.type is None
@@ -123,7 +123,7 @@ class PythonFile:
 
 
 def dotted(node: cst.CSTNode | None) -> str:
-    """`a.b.c` for a name or a chain of attributes, else nothing."""
+    """Return `a.b.c` for a name or a chain of attributes, else an empty string."""
     root = node
     while isinstance(root, cst.Attribute):
         root = root.value
@@ -131,7 +131,7 @@ def dotted(node: cst.CSTNode | None) -> str:
 
 
 def string_value(node: cst.CSTNode | None) -> str:
-    """The value of a plain string literal, else nothing."""
+    """Return the value of a plain string literal, else an empty string."""
     value = node.evaluated_value if isinstance(node, cst.SimpleString) else ""
     return value if isinstance(value, str) else ""
 
@@ -145,7 +145,7 @@ def statements(code: str, like: cst.CSTNode | None = None) -> list[cst.BaseState
 
 
 def wrapped(function: str, value: cst.BaseExpression) -> Replace:
-    """Pass a value through a function."""
+    """Replace `value` with `function(value)`."""
     return Replace(value, cst.Call(cst.Name(function), [cst.Arg(value)]))
 
 
@@ -156,18 +156,45 @@ def only_if(line: cst.SimpleStatementLine, condition: str) -> Replace:
 
 
 def both(test: cst.BaseExpression, condition: str) -> cst.BaseExpression:
-    """`test and condition`."""
+    """Build the expression `test and condition`."""
     if isinstance(test, cst.BooleanOperation | cst.IfExp | cst.NamedExpr) and not test.lpar:
         test = test.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
     return cst.BooleanOperation(test, cst.And(), cst.parse_expression(condition))
 
 
-def _descendants(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
-    return (child for _, child in _walk(node))
+def replace_imports(file: PythonFile, module: str, recipes: Mapping[str, str]) -> Iterator[Edit]:
+    """Replace names imported from `module` with their `recipes`: code that binds `{name}`."""
+    for statement in file.find(cst.ImportFrom):
+        aliases = file.find(cst.ImportAlias, statement)
+        replaced = [alias for alias in aliases if dotted(alias.name) in recipes]
+        if dotted(statement.module) != module or statement.relative or not replaced:
+            continue
+        if line := file.own_line(statement):
+            kept = [alias for alias in aliases if alias not in replaced]
+            yield Replace(line, _lines(line, statement, kept, _definitions(replaced, recipes)))
+        else:
+            yield Unmatched(statement, f"the import from {module} is not on a line of its own")
+
+
+def _definitions(aliases: list[cst.ImportAlias], recipes: Mapping[str, str]) -> str:
+    return "\n".join(
+        recipes[alias.evaluated_name].format(name=alias.evaluated_alias or alias.evaluated_name)
+        for alias in aliases
+    )
+
+
+def _lines(
+    line: cst.SimpleStatementLine, statement: cst.ImportFrom, kept: list[cst.ImportAlias], code: str
+) -> list[cst.BaseStatement]:
+    if not kept:
+        first, *rest = statements(code, like=line)
+        return [first.with_changes(trailing_whitespace=line.trailing_whitespace), *rest]
+    names = [*kept[:-1], kept[-1].with_changes(comma=cst.MaybeSentinel.DEFAULT)]
+    return [line.with_changes(body=[statement.with_changes(names=names)]), *statements(code)]
 
 
 def _walk(root: cst.CSTNode) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
-    """(parent, node) pairs, statements in the order of the source, without whitespace."""
+    """Yield (parent, node) pairs without whitespace nodes, statements in source order."""
     stack = [(root, child) for child in reversed(_children(root))]
     while stack:
         parent, node = stack.pop()

@@ -1,7 +1,7 @@
-"""amp's O1 checks that a cached cast of a weight still descends from it (NVIDIA/apex issue 1227).
+"""Make amp's O1 look for a cached cast's source in its last autograd input, not its second.
 
-It looks at the cast's second autograd input. Since torch 1.10 a cast has only one; on every torch
-the source is the last. A weight that needed no cast is cached as itself, and has no inputs at all.
+Since torch 1.10 a cast has only one input. A weight that needed no cast is cached as itself, and
+has none. https://github.com/NVIDIA/apex/issues/1227
 """
 
 import re

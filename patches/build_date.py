@@ -1,6 +1,6 @@
-"""setup.py compiles today's date into xentropy, so no two days' builds are alike.
+"""Take the date that setup.py compiles into xentropy from SOURCE_DATE_EPOCH.
 
-https://reproducible-builds.org/specs/source-date-epoch/ is the convention for that.
+Otherwise each day's build differs. https://reproducible-builds.org/specs/source-date-epoch/
 """
 
 import re

@@ -1,4 +1,7 @@
-"""setup.py demands that nvcc and torch agree on CUDA's minor version; torch itself only warns."""
+"""Turn setup.py's error on a CUDA minor version mismatch into a warning, as torch has it.
+
+https://github.com/NVIDIA/apex/pull/323
+"""
 
 import re
 from collections.abc import Iterator
@@ -39,7 +42,7 @@ def _compares_majors_only(test: str) -> bool:
 
 
 def _majors_differ(file: PythonFile, test: cst.BaseExpression) -> str | None:
-    """Until 2022 apex compares major and minor as strings, later two `Version` objects."""
+    """Return code that compares the majors: of strings until 2022, later of `Version`s."""
     pairs = [
         (dotted(comparison.left), dotted(comparison.comparisons[0].comparator))
         for comparison in file.find(cst.Comparison, test)

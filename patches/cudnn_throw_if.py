@@ -1,4 +1,4 @@
-"""apex calls `throw_if` of cudnn-frontend 0.7, which NVIDIA's wheels of it no longer have."""
+"""Inline `throw_if` of cudnn-frontend 0.7, which NVIDIA's wheels of it no longer have."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""setup.py pins `-std=c++17` for kernels that need it, but torch 2.13's headers need C++20."""
+"""Raise setup.py's `-std=c++17` to torch's own standard: torch 2.13's headers need C++20."""
 
 import re
 from collections.abc import Iterator

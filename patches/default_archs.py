@@ -1,6 +1,6 @@
-"""With no GPU and no TORCH_CUDA_ARCH_LIST, setup.py picks a list that was right in its day.
+"""Drop the architectures that nvcc lacks from setup.py's default TORCH_CUDA_ARCH_LIST.
 
-CUDA 13 refuses everything below 7.5, which makes `pip install` fail in any `docker build`.
+The default applies with no GPU, as in `docker build`, and CUDA 13 refuses everything below 7.5.
 """
 
 import re

@@ -1,6 +1,6 @@
-"""From torch 2.6 the dispatch macros take only a ScalarType (NVIDIA/apex issue 1897).
+"""Pass `.scalar_type()` to the dispatch macros, which refuse `.type()` since torch 2.6.
 
-`Tensor::type()` itself still exists, so its other uses stay.
+Other uses of `.type()` still compile, and stay. https://github.com/NVIDIA/apex/issues/1897
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ def edits(file: CppFile) -> Iterator[Edit]:
 
 
 def _is_of_device(argument: list[Token]) -> bool:
-    """`x.device().type()` is a DeviceType."""
+    """Recognize `x.device().type()`, which is a DeviceType and must stay."""
     names = [token.text for token in argument[:-4] if token.text.isidentifier()]
     return bool(names) and names[-1].lower().rstrip("_").endswith("device")
 

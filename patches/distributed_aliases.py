@@ -1,7 +1,7 @@
-"""apex falls back from two public collectives to their private forerunners, unchecked.
+"""Guard apex's fallbacks from two public collectives to their older, private names.
 
-torch has the public names from 1.13, and both private ones from 1.10. On anything older the
-fallback itself fails, and takes `import apex` with it (NVIDIA/apex issues 1526 and 1532).
+torch has the public names from 1.13, and both private ones from 1.10. Before that, the fallback
+breaks `import apex`. https://github.com/NVIDIA/apex/issues/1532
 """
 
 from collections.abc import Iterator

@@ -1,8 +1,7 @@
-"""setup.py hard-codes GPU architectures for some extensions.
+"""Replace setup.py's hard-coded GPU architectures with those of TORCH_CUDA_ARCH_LIST.
 
-torch ignores TORCH_CUDA_ARCH_LIST once a flag holds "arch", and CUDA 13 refuses `compute_70`.
-Revisions assemble those flags in many ways (literals, appends, loops), so they are exchanged at
-the one place that all pass: the call of setup().
+torch ignores that variable once a flag contains "arch", and CUDA 13 refuses `compute_70`.
+Revisions assemble the flags in many ways, so they are replaced where all arrive: in setup().
 """
 
 import re

@@ -1,6 +1,6 @@
-"""torch removed AT_CHECK in 1.5 and its THC layer around 1.11.
+"""Replace AT_CHECK, which torch removed in 1.5, and the THC layer, removed around 1.11.
 
-Every replacement is also in torch 1.4, so a patched tree still builds with the torch of its day.
+Every replacement also exists in torch 1.4. https://github.com/NVIDIA/apex/pull/1191
 """
 
 from collections.abc import Iterator
@@ -63,7 +63,7 @@ def _calls(file: CppFile) -> Iterator[Edit]:
 
 
 def _state(file: CppFile) -> Iterator[Edit]:
-    """apex declares torch's global THCState only to hand it on, as a first argument, unused."""
+    """Remove torch's global THCState, which apex only passes on as an unused first argument."""
     for first, *_, last in file.find("extern", "THCState", r"\*", "state", ";"):
         yield Splice(first, last, "")
     for _, first, *_, comma in file.find(r"\(", "THCState", r"\*", "state", ","):

@@ -1,6 +1,6 @@
-"""C++20's <math.h> puts std::lerp in the global namespace, where apex has a `lerp` of its own.
+"""Rename apex's own `lerp`, which clashes with the std::lerp that C++20's <math.h> makes global.
 
-Theirs takes its arguments in another order, so apex's is renamed and never dropped.
+It cannot simply be dropped: std::lerp takes its arguments in another order.
 """
 
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def _is_qualified(file: CppFile, name: Token) -> bool:
 
 
 def _is_global(file: CppFile, name: Token) -> bool:
-    """Is it in no braces but those of nameless namespaces?"""
+    """Tell whether the name is at global scope or in anonymous namespaces only."""
     scopes: list[str] = []
     for [brace] in file.find("[{}]", within=file.tokens[: name.index]):
         scopes = [*scopes, file.beside(brace, -1)] if brace.text == "{" else scopes[:-1]

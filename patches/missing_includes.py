@@ -1,7 +1,4 @@
-"""Some kernels use the standard library without including it.
-
-CUDA's own headers used to bring these in, and those of CUDA 13 no longer do.
-"""
+"""Add the standard headers that some kernels omit, and that CUDA 13's no longer include."""
 
 from collections.abc import Iterator
 

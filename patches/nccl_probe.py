@@ -1,4 +1,4 @@
-"""setup.py compiles and loads a whole torch extension to read two numbers from nccl.h."""
+"""Read NCCL's version from nccl.h, for which setup.py compiles a whole torch extension."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,7 @@
-"""setup.py asks nvcc for its version even when nothing that needs nvcc is built."""
+"""Ask for nvcc's version only if nvcc exists, so that a build without CUDA extensions works.
+
+https://github.com/NVIDIA/apex/issues/990
+"""
 
 import re
 from collections.abc import Iterator
@@ -31,7 +34,7 @@ def edits(file: PythonFile) -> Iterator[Edit]:
 
 
 def _always_runs(file: PythonFile, query: cst.Call) -> bool:
-    """Is it reached whichever extensions are asked for, and whether or not nvcc is there?"""
+    """Tell whether the call runs whatever extensions are requested, and even without nvcc."""
     if file.enclosing(query, cst.FunctionDef) or file.is_caught(query, "TypeError"):
         return False
     branches = [node for node in file.ancestors(query) if isinstance(node, cst.If | cst.IfExp)]

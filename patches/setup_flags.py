@@ -1,4 +1,7 @@
-"""Before 25.09 setup.py takes its flags from the command line alone, which pip 23.1 cut off."""
+"""Let APEX_CPP_EXT=1 and the like stand for setup.py's flags, as they do from apex 25.09.
+
+Older revisions read only the command line, which pip 23.1 cut off.
+"""
 
 from collections.abc import Iterator
 
@@ -47,7 +50,7 @@ def edits(file: PythonFile) -> Iterator[Edit]:
 
 
 def _tested_flag(test: cst.Comparison) -> str | None:
-    """The flag in `"--flag" in sys.argv`."""
+    """Return the flag that `"--flag" in sys.argv` tests for."""
     flag, target = string_value(test.left), test.comparisons[0]
     asks_argv = isinstance(target.operator, cst.In) and dotted(target.comparator) == "sys.argv"
     return flag if asks_argv and flag.startswith("--") and flag[2:].isidentifier() else None

@@ -1,7 +1,6 @@
-"""setup.py always runs `git submodule update`.
+"""Run setup.py's `git submodule update` only in a checkout whose submodule is empty.
 
-That fails where there is no git, and in an unpacked archive it acts on whichever repository
-happens to lie around it.
+It fails without git, and in an unpacked archive it acts on any repository around it.
 """
 
 from collections.abc import Iterator

@@ -1,7 +1,8 @@
-"""apex uses names that only some torch versions have (NVIDIA/apex issues 1857 and 1870).
+"""Add fallbacks for names that only some torch versions have.
 
-Each is looked up once, at import, so torch.compile and TorchScript still meet torch's own object.
-Only names with a stand-in of the same meaning are listed: torch.library.custom_op has none.
+Each is looked up once, at import, so torch.compile and TorchScript still see torch's own object.
+Only names with an equivalent fallback are listed: torch.library.custom_op has none.
+https://github.com/NVIDIA/apex/issues/1857 and https://github.com/NVIDIA/apex/issues/1870
 """
 
 from collections.abc import Iterator

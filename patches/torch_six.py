@@ -1,12 +1,14 @@
-"""torch._six, a leftover of Python 2, lost `container_abcs` in torch 1.9 and went in 2.0."""
+"""Replace torch._six, which lost `container_abcs` in torch 1.9 and was removed in 2.0.
+
+https://github.com/NVIDIA/apex/issues/1046 and https://github.com/NVIDIA/apex/issues/1724
+"""
 
 from collections.abc import Iterator
 
 import libcst as cst
 
-from apex_build.patcher.imports import replace_imports
 from apex_build.patcher.python import PythonRule
-from apex_build.patcher.syntax import Edit, PythonFile, Replace, Unmatched, dotted
+from apex_build.patcher.syntax import Edit, PythonFile, Replace, Unmatched, dotted, replace_imports
 
 VALUES = {
     "string_classes": "(str, bytes)",

@@ -1,16 +1,15 @@
-"""`int | None` needs Python 3.10; `tuple[int]` and `functools.cache` need 3.9.
+"""Rewrite `int | None` (Python 3.10), `tuple[int]` and `functools.cache` (3.9) for older Pythons.
 
-`from __future__ import annotations` would not do: torch.library.custom_op reads annotations to
-make an operator's schema. So they are spelt with `typing`, which means the same everywhere.
+Annotations are respelt with `typing`. `from __future__ import annotations` would not do, because
+torch.library.custom_op reads them to make an operator's schema.
 """
 
 from collections.abc import Iterator
 
 import libcst as cst
 
-from apex_build.patcher.imports import replace_imports
 from apex_build.patcher.python import PythonRule
-from apex_build.patcher.syntax import Edit, PythonFile, Replace, dotted
+from apex_build.patcher.syntax import Edit, PythonFile, Replace, dotted, replace_imports
 
 BUILTINS = {name.lower(): name for name in ("Tuple", "List", "Dict", "Set", "FrozenSet", "Type")}
 CACHE = {"cache": "import functools\n{name} = functools.lru_cache(maxsize=None)"}
@@ -40,7 +39,7 @@ def edits(file: PythonFile) -> Iterator[Edit]:
 
 
 def _imported_from(file: PythonFile, module: str) -> dict[str, str]:
-    """Each name that the file binds, with its name in the module."""
+    """Map each name imported from `module` to its name there."""
     return {
         alias.evaluated_alias or alias.evaluated_name: alias.evaluated_name
         for statement in file.find(cst.ImportFrom)
@@ -50,7 +49,7 @@ def _imported_from(file: PythonFile, module: str) -> dict[str, str]:
 
 
 def _is_evaluated(file: PythonFile, annotation: cst.Annotation) -> bool:
-    """Python never evaluates that of a variable in a function."""
+    """Tell whether Python evaluates an annotation: all but those of local variables."""
     scopes = (n for n in file.ancestors(annotation) if type(n) in (cst.FunctionDef, cst.ClassDef))
     in_function = isinstance(next(scopes, None), cst.FunctionDef)
     return not (in_function and isinstance(file.parent(annotation), cst.AnnAssign))

@@ -1,4 +1,4 @@
-"""Keeps built wheels, and finds the one that serves a request. docs/cache.md has the format."""
+"""Stores built wheels and finds one that serves a request. docs/cache.md has the format."""
 
 from apex_build.cache.caches import Caches
 from apex_build.cache.entries import Entry

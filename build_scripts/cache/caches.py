@@ -1,4 +1,4 @@
-"""Several caches as one: read in order, and written to the first that allows it."""
+"""The caches of one request: read in order, written to the first that accepts the write."""
 
 import errno
 import time
@@ -35,95 +35,97 @@ Accept = Callable[[Record], bool]
 
 
 class Caches:
-    """A cache that fails is a warning, given once. It never fails a build."""
+    """Looks up and stores wheels and refs. A failing cache warns once and never fails a build."""
 
     def __init__(self, storages: Sequence[Storage], notify: Notify) -> None:
         self._storages = storages
         self._notify = notify
         self._unreachable: set[Storage] = set()
         self._unusable: list[Entry] = []
-        self._cautions: set[str] = set()
+        self._warned: set[str] = set()
 
     @classmethod
     def open(cls, locations: Sequence[str], *, offline: bool, notify: Notify) -> "Caches":
-        """With no location: those in $APEX_BUILD_CACHE, else the user's own cache."""
+        """Open these locations; by default $APEX_BUILD_CACHE, else the user's own cache."""
         return cls(open_storages(locations, offline=offline), notify)
 
     def find(self, spec: Spec, accept: Accept | None = None) -> Entry | None:
         """Return the entry that `fetch` would try first, without reading its wheel."""
-        return next((entry for _, entry in self._serving(spec, accept)), None)
+        return next((entry for _, entry in self._matches(spec, accept)), None)
 
     def fetch(
         self, spec: Spec, out: Path, accept: Accept | None = None
     ) -> tuple[Entry, Path] | None:
         """Copy the best intact wheel that serves `spec` into the folder `out`.
 
-        If this release of apex-build made none, another release's serves if `accept` says so.
+        Wheels from other releases of apex-build come last, and only if `accept` returns True.
         """
-        for storage, entry in self._serving(spec, accept):
+        for storage, entry in self._matches(spec, accept):
             if self._copy(storage, entry, out / entry.filename):
                 storage.mark_used(entries.entry_path(entry))
-                if exposure := storage.exposure(entries.wheel_path(entry)):
-                    self._caution(f"A wheel is code, and {exposure}.")
+                if risk := storage.tampering_risk(entries.wheel_path(entry)):
+                    self._warn_once(f"A wheel is code, and {risk}.")
                 return entry, out / entry.filename
         return None
 
     def explain_miss(self, spec: Spec, *, thorough: bool = False) -> list[str]:
-        """A line that names the nearest entry, then one for each difference."""
-        entries = [e for s in self._storages for e in self._nearby(s, spec, thorough)]
-        if not entries:
+        """Name the nearest entry and list its differences. `thorough` searches other buckets."""
+        nearby = [e for s in self._storages for e in self._nearby(s, spec, thorough)]
+        if not nearby:
             return []
-        nearest = min(entries, key=lambda e: (len(differences(e.record, spec)), -e.built_at))
-        faults = differences(nearest.record, spec)
-        if not faults and nearest not in self._unusable:
+        nearest = min(nearby, key=lambda e: (len(differences(e.record, spec)), -e.built_at))
+        reasons = differences(nearest.record, spec)
+        if not reasons and nearest not in self._unusable:
             return []
         heading = f"The nearest cached wheel is {nearest.filename} in {nearest.location}."
-        return [heading, *(f"It {fault}." for fault in faults or ["is damaged or unreadable"])]
+        return [heading, *(f"It {fault}." for fault in reasons or ["is damaged or unreadable"])]
 
     def store(self, wheel: Path, record: Record, checks: Sequence[Check]) -> Entry | None:
-        """None if no cache took it. One that was unreachable before the build is tried again."""
+        """Store a wheel in the first cache that takes it, retrying any that was unreachable."""
         for storage in self._storages:
             if not storage.read_only:
-                with self._tolerating(storage, "store the wheel in"):
+                with self._warn_on_failure(storage, "store the wheel in"):
                     return entries.put(storage, wheel, record, checks)
         if all(storage.read_only for storage in self._storages):
-            self._caution("The wheel is not cached: no cache in use can be written to.")
+            self._warn_once("The wheel is not cached: no cache in use can be written to.")
         return None
 
     @contextmanager
     def lease(self, spec: Spec) -> Iterator[None]:
-        """Wait until this process is the one to build, or until another has built what serves."""
-        lease = self._await_turn(spec)
+        """Wait until this process holds the build lease, or another has stored a wheel."""
+        lease = self._acquire_lease(spec)
         with lease.held() if lease else nullcontext():
             yield
 
     def save_ref(self, url: str, ref: str, revision: Revision) -> None:
-        """Note what a ref means now. Nothing is written if that is known already."""
+        """Record the commit that a ref points to, unless that is already recorded."""
         newest = self._newest_ref(url, ref)
         for storage in self._writable():
-            with suppress(OSError):  # no warning: reading a colleague's cache is ordinary
+            with suppress(OSError):  # no warning: read-only access to a cache is normal
                 known = [newest, refs.read(storage, url, ref)]
                 if not all(seen and seen.revision == revision for seen in known):
                     refs.write(storage, url, ref, revision, newest.seen_at if newest else 0)
                 return
 
     def load_ref(self, url: str, ref: str) -> Revision | None:
-        """What a branch, tag or commit, which may be abbreviated, last meant."""
+        """Return the revision last recorded for a branch, tag or (abbreviated) commit."""
         newest = self._newest_ref(url, ref)
         return newest.revision if newest else None
 
-    def _serving(self, spec: Spec, accept: Accept | None) -> Iterator[tuple[Storage, Entry]]:
-        """Yield the best first. It is lazy, so a hit in the first cache leaves the others alone."""
+    def _matches(self, spec: Spec, accept: Accept | None) -> Iterator[tuple[Storage, Entry]]:
+        """Yield matching entries, best first. A hit in one cache leaves later ones unread."""
         own = bucket_of(spec)
         for storage in self._storages:
             for entry in self._ranked(storage, [own], spec):
                 if is_same_release(entry.record, spec):
                     yield storage, entry
-        for storage in self._storages if accept else ():
+        if not accept:
+            return
+        for storage in self._storages:
             buckets = self._read(storage, entries.buckets) or []
             siblings = [bucket for bucket in buckets if differ_only_in_rules(bucket, own)]
             for entry in self._ranked(storage, siblings, spec):
-                if accept and accept(entry.record):
+                if accept(entry.record):
                     yield storage, entry
 
     def _ranked(self, storage: Storage, buckets: Sequence[str], spec: Spec) -> list[Entry]:
@@ -136,7 +138,7 @@ class Caches:
         own = bucket_of(spec)
         buckets = [own]
         if thorough:
-            with self._tolerating(storage, "read"):
+            with self._warn_on_failure(storage, "read"):
                 storage.require_present()
             buckets = self._read(storage, entries.buckets) or []
             buckets.sort(key=lambda bucket: bucket_distance(bucket, own))
@@ -147,7 +149,7 @@ class Caches:
         found = [self._read(storage, entries.read_entry, path) for path in paths]
         for item in found:
             if isinstance(item, entries.Damage):
-                self._caution(f"{item}. It is not used.")
+                self._warn_once(f"{item}. It is not used.")
         return [item for item in found if isinstance(item, Entry)]
 
     def _copy(self, storage: Storage, entry: Entry, destination: Path) -> bool:
@@ -155,18 +157,18 @@ class Caches:
             entries.copy_out(storage, entry, destination)
         except entries.UnusableError as error:
             self._unusable.append(entry)
-            self._caution(f"{entry.filename} in {entry.location} is not used: {error}.")
+            self._warn_once(f"{entry.filename} in {entry.location} is not used: {error}.")
             return False
         except OSError as error:
             raise _unwritable(destination.parent, error) from error
         return True
 
-    def _await_turn(self, spec: Spec) -> "Lease | None":
+    def _acquire_lease(self, spec: Spec) -> "Lease | None":
         from apex_build.cache.lease import Lease
 
         for storage in self._writable():
             lease, pause = Lease(storage, spec, self._notify), _FIRST_PAUSE
-            with self._tolerating(storage, "write to"):
+            with self._warn_on_failure(storage, "write to"):
                 while not lease.try_acquire():
                     time.sleep(pause)
                     pause = min(pause * 1.5, _LONGEST_PAUSE)
@@ -189,22 +191,22 @@ class Caches:
 
     def _read(self, storage: Storage, reader: Callable[..., T], *args: str) -> T | None:
         if storage not in self._unreachable:
-            with self._tolerating(storage, "read"):
+            with self._warn_on_failure(storage, "read"):
                 return reader(storage, *args)
         return None
 
     @contextmanager
-    def _tolerating(self, storage: Storage, action: str) -> Iterator[None]:
+    def _warn_on_failure(self, storage: Storage, action: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             if isinstance(error, UnreachableError):
                 self._unreachable.add(storage)
-            self._caution(f"Cannot {action} the cache {storage.location}: {reason(error)}.")
+            self._warn_once(f"Cannot {action} the cache {storage.location}: {reason(error)}.")
 
-    def _caution(self, text: str) -> None:
-        if text not in self._cautions:
-            self._cautions.add(text)
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
             self._notify(Caution(text))
 
 

@@ -1,4 +1,4 @@
-"""The small JSON files of a cache: versioned, and sealed against damage."""
+"""The JSON files of a cache, which carry a schema number and a checksum."""
 
 import hashlib
 import json
@@ -10,13 +10,13 @@ SCHEMA = 1
 
 
 def dumps(fields: dict[str, Any]) -> bytes:
-    """Add a checksum: one flipped bit turns "8.0" into "9.0", and the JSON would still be valid."""
+    """Serialize with a checksum: a flipped bit can turn "8.0" into "9.0" and leave valid JSON."""
     document = {"schema": SCHEMA, **fields}
     return json.dumps({**document, "checksum": _checksum(document)}, indent=1).encode() + b"\n"
 
 
 def loads(content: bytes) -> dict[str, Any]:
-    """Raise ValueError for a damaged document, and NewerFormatError for a later version's."""
+    """Parse a file. Raise ValueError if it is damaged, NewerFormatError for a later schema."""
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:

@@ -4,19 +4,21 @@ import hashlib
 import os
 import re
 import time
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from packaging.version import Version
 
 from apex_build.cache.checked_json import dumps, loads
 from apex_build.cache.match import bucket_of
 from apex_build.cache.storages.base import BUCKET_NAME, CHUNK_SIZE, ROOT, Storage, reason
+from apex_build.core.files import atomic_write
 from apex_build.core.record import Check, NewerFormatError, Record, load
 
+ENTRY_NAME = re.compile(r"\w[\w.+!]*(-[\w.+!]+)+\.json", re.ASCII)
 _WHEEL_NAME = re.compile(r"\w[\w.+!]*(-[\w.+!]+){4,5}\.whl", re.ASCII)
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _YEAR_3000 = 32_503_680_000
@@ -33,7 +35,7 @@ class Entry:
     location: str  # the cache that holds it, without credentials
 
     def __post_init__(self) -> None:
-        # The name is joined to the cache's path, to --out and to an index.
+        # The name becomes part of paths: in the cache, in --out and in an index.
         if not _WHEEL_NAME.fullmatch(self.filename):
             raise ValueError(f"{self.filename!r} is not the name of a wheel")
         if not (_SHA256.fullmatch(self.sha256) and self.size > 0 < self.built_at < _YEAR_3000):
@@ -49,21 +51,17 @@ class Entry:
     def bucket(self) -> str:
         return bucket_of(self.record)
 
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "record": self.record.to_json()}
+
     def to_bytes(self) -> bytes:
-        return dumps(
-            {
-                "filename": self.filename,
-                "sha256": self.sha256,
-                "size": self.size,
-                "built_at": self.built_at,
-                "checks": [asdict(check) for check in self.checks],
-                "record": self.record.to_json(),
-            }
-        )
+        fields = self.to_json()
+        del fields["location"]
+        return dumps(fields)
 
     @classmethod
     def from_bytes(cls, content: bytes, location: str) -> "Entry":
-        """Raise ValueError for what is no entry."""
+        """Parse an entry, or raise ValueError."""
         data = loads(content)
         try:
             record = Record.from_json(data["record"])
@@ -73,15 +71,12 @@ class Entry:
             raise ValueError(f"it is not an entry: {error!r}") from error
 
 
-ENTRY_NAME = re.compile(r"\w[\w.+!]*(-[\w.+!]+)+\.json", re.ASCII)
-
-
 class UnusableError(Exception):
-    """A cached wheel cannot be read, or is not what its entry says."""
+    """A cached wheel cannot be read, or does not match its entry."""
 
 
 class DamagedError(UnusableError):
-    """The fault lies in what is stored, and not in the way to it."""
+    """The stored wheel itself is bad, so a retry would not help."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +109,7 @@ def entry_paths(storage: Storage, bucket: str) -> list[str]:
 
 
 def read_entry(storage: Storage, path: str) -> Entry | Damage | None:
-    """None for one that was pruned just now, or that a later apex-build wrote."""
+    """Read an entry. Return None if it was just pruned, or is in a newer format."""
     try:
         entry = Entry.from_bytes(storage.read(path), storage.location)
     except (FileNotFoundError, NewerFormatError):
@@ -127,11 +122,11 @@ def read_entry(storage: Storage, path: str) -> Entry | Damage | None:
 
 
 def put(storage: Storage, wheel: Path, record: Record, checks: Sequence[Check]) -> Entry:
-    """The wheel first and its entry last, so that a writer who is killed leaves no entry."""
+    """Store a wheel, then its entry, so that a killed writer leaves no entry."""
     sha256, size = file_sha256(wheel), wheel.stat().st_size
-    built_at = _later_than_all(storage, bucket_of(record))
+    built_at = _next_build_time(storage, bucket_of(record))
     entry = Entry(record, tuple(checks), wheel.name, sha256, size, built_at, storage.location)
-    _spare_newer_format(storage, entry_path(entry))
+    _refuse_newer_format(storage, entry_path(entry))
     storage.write(wheel_path(entry), wheel)
     storage.write(entry_path(entry), entry.to_bytes())
     storage.write_listing(f"{ROOT}/{entry.bucket}")
@@ -139,8 +134,8 @@ def put(storage: Storage, wheel: Path, record: Record, checks: Sequence[Check]) 
     return entry
 
 
-def _later_than_all(storage: Storage, bucket: str) -> float:
-    """The newest entry wins, and a rebuild must do so even on a machine whose clock is behind."""
+def _next_build_time(storage: Storage, bucket: str) -> float:
+    """Return a time after every entry's, so that a rebuild wins even if our clock is behind."""
     moment = time.time()
     for path in entry_paths(storage, bucket):
         with suppress(OSError):
@@ -149,7 +144,7 @@ def _later_than_all(storage: Storage, bucket: str) -> float:
     return moment
 
 
-def _spare_newer_format(storage: Storage, path: str) -> None:
+def _refuse_newer_format(storage: Storage, path: str) -> None:
     try:
         Entry.from_bytes(storage.read(path), storage.location)
     except NewerFormatError:
@@ -158,8 +153,8 @@ def _spare_newer_format(storage: Storage, path: str) -> None:
         return
 
 
-def checked_chunks(storage: Storage, entry: Entry) -> Iterator[bytes]:
-    """The wheel's bytes, and then an UnusableError unless they were the right ones."""
+def _checked_chunks(storage: Storage, entry: Entry) -> Iterator[bytes]:
+    """Yield the wheel's bytes, then raise UnusableError unless its size and hash are right."""
     digest, size = hashlib.sha256(), 0
     try:
         with closing(storage.chunks(wheel_path(entry))) as chunks:
@@ -180,33 +175,29 @@ def checked_chunks(storage: Storage, entry: Entry) -> Iterator[bytes]:
 
 
 def check(storage: Storage, entry: Entry) -> None:
-    for _ in checked_chunks(storage, entry):
+    for _ in _checked_chunks(storage, entry):
         pass
 
 
 def copy_out(storage: Storage, entry: Entry, destination: Path) -> None:
-    """An UnusableError is the cache's fault, an OSError the destination's."""
-    if holds(destination, entry):
+    """Copy a wheel out. Raise UnusableError if the cache fails, OSError if `destination` does."""
+
+    def commit(partial: Path, path: Path) -> None:
+        # Link, to keep an equal wheel: on NFS, replacing it breaks ranks that are installing it.
+        try:
+            os.link(partial, path)
+        except OSError:
+            if not is_copy(path, entry):
+                partial.replace(path)
+
+    if is_copy(destination, entry):
         check(storage, entry)
-        return
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    partial = destination.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.writelines(checked_chunks(storage, entry))
-            file.flush()
-            os.fsync(file.fileno())
-        # A link never replaces. On NFS, replacing a wheel breaks the ranks that are installing it.
-        with suppress(OSError):
-            os.link(partial, destination)
-            return
-        if not holds(destination, entry):
-            partial.replace(destination)
-    finally:
-        partial.unlink(missing_ok=True)
+    else:
+        with atomic_write(destination, commit=commit) as partial, partial.open("wb") as file:
+            file.writelines(_checked_chunks(storage, entry))
 
 
-def holds(path: Path, entry: Entry) -> bool:
+def is_copy(path: Path, entry: Entry) -> bool:
     try:
         return path.stat().st_size == entry.size and file_sha256(path) == entry.sha256
     except OSError:

@@ -1,25 +1,89 @@
-"""All that `cache prune` could remove, from caches and from apex-build's home, in one shape."""
+"""Lists what whole caches and apex-build's home contain, for `cache` and `index`."""
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
+from typing import TypeVar
 
 from apex_build.cache import entries
+from apex_build.cache.entries import Damage, Entry
 from apex_build.cache.lease import LeaseOwner, current_user
 from apex_build.cache.refs import REFS
-from apex_build.cache.scan import examine, map_over
-from apex_build.cache.storages.base import BUCKET_NAME, ROOT, File, Storage
+from apex_build.cache.storages.base import BUCKET_NAME, ROOT, File, Storage, reason
 from apex_build.core import home
 
-# A lease or a partial file that is in use changes every few seconds. The rest of this is for the
-# file server's clock, which may disagree with ours. Misjudging costs a build, and no more.
-_SILENT_FOR_GOOD = 3600
+# A lease or partial file in use changes every few seconds; the margin is for a file server's clock.
+_STALE_AFTER = 3600
+_REQUESTS_AT_ONCE = 8
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass
+class Scan:
+    entries: list[Entry] = field(default_factory=list)
+    damage: list[Damage] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)  # caches that could not be read to the end
+
+    @property
+    def problems(self) -> list[str]:
+        return [*self.failures, *(f"{damage}." for damage in self.damage)]
+
+
+def scan(storages: Sequence[Storage], *, read_wheels: bool = False) -> Scan:
+    """Read every entry, in the order of the caches. `read_wheels` also checks their hashes."""
+    result = Scan()
+    for storage in storages:
+        try:
+            storage.require_present()
+            items = _read_all(storage, read_wheels)
+        except OSError as error:
+            result.failures.append(f"Cannot read the cache {storage.location}: {reason(error)}.")
+        else:
+            result.entries += [item for item in items if isinstance(item, Entry)]
+            result.damage += [item for item in items if isinstance(item, Damage)]
+    return result
+
+
+def _read_all(storage: Storage, read_wheels: bool) -> Sequence[Entry | Damage | None]:
+    buckets = map_over(storage, partial(entries.entry_paths, storage), entries.buckets(storage))
+    items = map_over(storage, partial(entries.read_entry, storage), chain.from_iterable(buckets))
+    return map_over(storage, partial(_check_wheel, storage), items) if read_wheels else items
+
+
+def _check_wheel(storage: Storage, item: Entry | Damage | None) -> Entry | Damage | None:
+    """Hash an entry's wheel. Return None if the entry is gone; raise OSError if unreachable."""
+    if not isinstance(item, Entry):
+        return item
+    path = entries.entry_path(item)
+    try:
+        entries.check(storage, item)
+    except entries.DamagedError as error:
+        if (current := entries.read_entry(storage, path)) != item:  # pruned or rebuilt just now
+            return _check_wheel(storage, current)
+        return Damage(storage.location, path, str(error))
+    except entries.UnusableError as error:
+        raise OSError(f"{path}: {error}") from error
+    return item
+
+
+def map_over(storage: Storage, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Map over `items`, concurrently for a remote storage to overlap its round trips."""
+    if not storage.remote:
+        return list(map(function, items))
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(function, items))
 
 
 @dataclass(frozen=True)
 class CacheItem:
+    """Something that `cache prune` can remove."""
+
     kind: str  # "wheels", "damaged", "leftovers", "refs", or an area of the home
     path: str
     size: int
@@ -29,7 +93,7 @@ class CacheItem:
 
 
 class Inventory:
-    """The files of one cache, as they were when this was made."""
+    """A snapshot of one cache's files."""
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
@@ -42,50 +106,50 @@ class Inventory:
             elif folder.startswith(f"{REFS}/"):
                 self._refs.append(file)
 
-    def holdings(self, *, read_wheels: bool) -> list[CacheItem]:
+    def items(self, *, read_wheels: bool) -> list[CacheItem]:
         buckets = map_over(
             self._storage, lambda b: list(self._in_bucket(b, read_wheels)), self._buckets
         )
-        refs = [self._holding("refs", self._refs, in_use=False)] if self._refs else []
-        return [*(holding for bucket in buckets for holding in bucket), *refs]
+        refs = [self._item("refs", self._refs, in_use=False)] if self._refs else []
+        return [*(item for bucket in buckets for item in bucket), *refs]
 
     def is_this_user_building(self) -> bool:
-        builders = (holder for folder in self._buckets for holder in self._builders(folder))
-        return any(holder and holder.user == current_user() for holder in builders)
+        owners = (owner for folder in self._buckets for owner in self._lease_owners(folder))
+        return any(owner and owner.user == current_user() for owner in owners)
 
-    def relist(self) -> None:
-        """Bring the listings up to date, also those that a killed builder left behind."""
+    def update_listings(self) -> None:
+        """Rewrite outdated listings, including those that a killed builder left."""
         map_over(self._storage, self._storage.write_listing, self._buckets)
         if self._buckets:
             self._storage.write_listing(ROOT)
 
     def _in_bucket(self, folder: str, read_wheels: bool) -> Iterator[CacheItem]:
-        """Whatever this version does not understand is passed over, and so left alone."""
-        files, busy = self._buckets[folder], bool(self._builders(folder))
+        """Yield a bucket's items. Unknown files are skipped, so they are never pruned."""
+        files, busy = self._buckets[folder], bool(self._lease_owners(folder))
         for name, file in files.items():
             if entries.ENTRY_NAME.fullmatch(name):
                 item = entries.read_entry(self._storage, file.path)
-                if item := examine(self._storage, item) if read_wheels else item:
+                if item := _check_wheel(self._storage, item) if read_wheels else item:
                     wheel = files.get(name.removesuffix(".json") + ".whl")
-                    kind = "damaged" if isinstance(item, entries.Damage) else "wheels"
-                    yield self._holding(kind, [file, wheel] if wheel else [file], busy)
+                    kind = "damaged" if isinstance(item, Damage) else "wheels"
+                    yield self._item(kind, [file, wheel] if wheel else [file], busy)
             elif name.endswith((".partial", ".lease")) or (
                 name.endswith(".whl") and name.removesuffix(".whl") + ".json" not in files
             ):
-                yield self._holding("leftovers", [file], busy)
+                yield self._item("leftovers", [file], busy)
 
-    def _builders(self, folder: str) -> list[LeaseOwner | None]:
-        """None stands for one whose lease cannot be read at this moment."""
+    def _lease_owners(self, folder: str) -> list[LeaseOwner | None]:
+        """List the owners of live leases, with None for a lease that is unreadable just now."""
         leases = [file for name, file in self._buckets[folder].items() if name.endswith(".lease")]
-        holders = [
+        owners = [
             LeaseOwner.read(self._storage, lease.path)
             for lease in leases
-            if not is_long_silent(lease.modified_at)
+            if not is_stale(lease.modified_at)
         ]
-        return [holder for holder in holders if not (holder and holder.is_known_dead())]
+        return [owner for owner in owners if not (owner and owner.is_known_dead())]
 
-    def _holding(self, kind: str, files: Sequence[File], in_use: bool) -> CacheItem:
-        """The files go in their order: an entry before its wheel, so that no reader is misled."""
+    def _item(self, kind: str, files: Sequence[File], in_use: bool) -> CacheItem:
+        """Group files into one item. They are removed in order: an entry before its wheel."""
 
         def remove() -> bool:
             for file in files:
@@ -99,12 +163,10 @@ class Inventory:
 
 def home_items(*, in_use: bool) -> list[CacheItem]:
     return [
-        CacheItem(
-            item.area, str(item.path), item.size, item.used_at, in_use, partial(home.remove, item)
-        )
-        for item in home.items()
+        CacheItem(i.area, str(i.path), i.size, i.used_at, in_use, partial(home.remove, i))
+        for i in home.items()
     ]
 
 
-def is_long_silent(modified_at: float) -> bool:
-    return time.time() - modified_at > _SILENT_FOR_GOOD
+def is_stale(modified_at: float) -> bool:
+    return time.time() - modified_at > _STALE_AFTER

@@ -1,12 +1,12 @@
-"""Lets one of many processes build a wheel while the others wait. It only ever saves work.
+"""A build lease: one process builds a wheel while the others wait. Correctness never needs it.
 
-A lease is the file `<key>.<generation>.lease`, and the highest generation counts. It is taken by
-creating the next one exclusively, so that of all who see a builder die, one takes over. The holder
-keeps rewriting it. It has expired when a waiter has seen no change for long enough by the waiter's
-own clock: no two clocks are ever compared.
+A lease is the file `<key>.<generation>.lease`; the highest generation is the current one. A process
+takes it by creating the next generation exclusively, so only one waiter replaces a dead builder.
+The owner rewrites the file as a heartbeat. It expires when a waiter has seen no change for long
+enough by the waiter's own clock, so clocks need not agree.
 
-It lies in the bucket because an NFS client forgets what it knew of a folder when it writes there.
-So whoever takes a lease also sees the wheel that the last holder stored.
+The file is in the wheel's bucket because writing to a folder refreshes an NFS client's view of it:
+whoever takes the lease also sees the wheel that the previous owner stored.
 """
 
 import getpass
@@ -36,32 +36,24 @@ class LeaseOwner:
     user: str
     host: str
     pid: int
-    pid_space: str | None  # equal for processes whose pids mean the same
+    pid_space: str | None  # equal for processes that can see each other's pids
     expires_after: float  # seconds without a heartbeat
     beat: str  # differs with each heartbeat
 
     @classmethod
-    def this_process(cls, expires_after: float) -> "LeaseOwner":
-        beat = uuid.uuid4().hex
-        return cls(current_user(), platform.node(), os.getpid(), _pid_space(), expires_after, beat)
-
-    @classmethod
     def read(cls, storage: Storage, lease: str) -> "LeaseOwner | None":
-        """None for a lease that is being written, was released just now, or is damaged."""
+        """Read a lease. Return None if it is being written, was just released, or is damaged."""
         try:
             data = json.loads(storage.read(lease))
             return load(cls, data, pid=int(data["pid"]), expires_after=float(data["expires_after"]))
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             return None
 
-    def to_bytes(self) -> bytes:
-        return json.dumps(asdict(self)).encode()
-
     def __str__(self) -> str:
         return f"{self.user} on {self.host} (process {self.pid})"
 
     def is_known_dead(self) -> bool:
-        """Only a process on this machine can be looked at. The others have to expire."""
+        """Tell whether the owner ran on this machine and has exited."""
         if not self.pid_space or self.pid_space != _pid_space():
             return False
         try:
@@ -81,7 +73,7 @@ def current_user() -> str:
 
 
 def _pid_space() -> str | None:
-    """A host name is not enough: containers share their host's, and have pids of their own."""
+    """Identify this boot and pid namespace. Containers can share a host name but not pids."""
     if sys.platform == "linux":
         with suppress(OSError):
             boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
@@ -96,7 +88,7 @@ def _is_zombie(pid: int) -> bool:
         return False
 
 
-# Longer than the minute for which NFS may show a client what is no longer true.
+# Longer than the minute for which an NFS client may cache a file's attributes.
 EXPIRES_AFTER = 90.0
 _BEATS_PER_EXPIRY = 9
 
@@ -127,15 +119,15 @@ class Lease:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Keep an acquired lease alive, and give it up at the end."""
+        """Send heartbeats for an acquired lease, and release it at the end."""
         done = threading.Event()
-        heart = threading.Thread(target=self._beat, args=(done,), daemon=True)
-        heart.start()
+        heartbeats = threading.Thread(target=self._beat, args=(done,), daemon=True)
+        heartbeats.start()
         try:
             yield
         finally:
             done.set()
-            heart.join()
+            heartbeats.join()
             with suppress(OSError):
                 for generation in range(1, self._generation + 1):
                     self._storage.delete(self._path(generation))
@@ -146,17 +138,17 @@ class Lease:
                 self._storage.write(self._path(self._generation), _heartbeat())
 
     def _is_abandoned(self, generation: int) -> bool:
-        holder = LeaseOwner.read(self._storage, self._path(generation))
-        if (generation, holder) != self._last_seen:
-            self._last_seen, self._last_change = (generation, holder), time.monotonic()
+        owner = LeaseOwner.read(self._storage, self._path(generation))
+        if (generation, owner) != self._last_seen:
+            self._last_seen, self._last_change = (generation, owner), time.monotonic()
         silence = time.monotonic() - self._last_change
-        if holder is None:
+        if owner is None:
             if silence > EXPIRES_AFTER / _BEATS_PER_EXPIRY:  # so it is not just being written
                 self._announce(f"Waiting up to {EXPIRES_AFTER:.0f} s for a lease to expire.")
             return silence > EXPIRES_AFTER
-        if holder.is_known_dead() or silence > holder.expires_after:
+        if owner.is_known_dead() or silence > owner.expires_after:
             return True
-        self._announce(f"Waiting for {holder}, who is building this wheel.")
+        self._announce(f"Waiting for {owner}, who is building this wheel.")
         return False
 
     def _announce(self, text: str) -> None:
@@ -174,11 +166,12 @@ class Lease:
 
 
 def _heartbeat() -> bytes:
-    return LeaseOwner.this_process(EXPIRES_AFTER).to_bytes()
+    process = current_user(), platform.node(), os.getpid(), _pid_space()
+    return json.dumps(asdict(LeaseOwner(*process, EXPIRES_AFTER, uuid.uuid4().hex))).encode()
 
 
 def _key(spec: Spec) -> str:
-    """What the bucket leaves open: builds for other GPUs or extensions need not wait."""
+    """Hash what the bucket's name omits, so that builds for other GPUs or extensions never wait."""
     archs = None if spec.archs is None else [str(arch) for arch in spec.archs]
-    wish = [archs, spec.extensions, spec.engine, spec.nvcc, spec.cxx]
-    return hashlib.sha256(json.dumps(wish).encode()).hexdigest()[:16]
+    variant = [archs, spec.extensions, spec.engine, spec.nvcc, spec.cxx]
+    return hashlib.sha256(json.dumps(variant).encode()).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""Does what was built serve what is wanted, and how well? Pure functions."""
+"""Decides whether a cached wheel serves a request, and ranks those that do."""
 
 import hashlib
 import json
@@ -15,10 +15,10 @@ _PART_LENGTH = 6
 
 def differences(record: Record, spec: Spec, *, any_release: bool = False) -> list[str]:
     """List why `record` does not serve `spec`, one phrase each. An empty list is a hit."""
-    is_foreign = not (any_release or is_same_release(record, spec))
+    is_other = not (any_release or is_same_release(record, spec))
     return [
         *_unequal(record, spec),
-        *(["is made by the rules and engine of another apex-build release"] if is_foreign else []),
+        *(["is made by the rules and engine of another apex-build release"] if is_other else []),
         *_missing_archs(record, spec),
         *_missing_extensions(record, spec),
         *spec.runtime.shortfalls(record.needs),
@@ -27,12 +27,12 @@ def differences(record: Record, spec: Spec, *, any_release: bool = False) -> lis
 
 
 def is_same_release(record: Record, spec: Spec) -> bool:
-    """Did the same rules, engine and wheel writer make it as would today?"""
+    """Tell whether today's rules, engine and wheel writer made the wheel."""
     return record.rules == spec.rules and record.builder in spec.builders
 
 
 def distance(record: Record, spec: Spec) -> tuple[int, ...]:
-    """Orders the records that serve `spec`, closest first: by speed on the GPU, then by surplus."""
+    """Return a sort key for records that serve `spec`: fastest on the GPU, then smallest."""
     gaps = [_gap(record.archs, wanted) for wanted in spec.archs or ()]
     surplus_extensions = 0 if spec.extensions == ("all",) else len(record.extensions)
     surplus_code = 0 if spec.archs is None else sum(1 + arch.ptx for arch in record.archs)
@@ -40,10 +40,10 @@ def distance(record: Record, spec: Spec) -> tuple[int, ...]:
 
 
 def bucket_of(build: Record | Spec) -> str:
-    """A name for all that must be equal. It is part of the stored format.
+    """Name the cache folder for all that must match exactly. This is part of the stored format.
 
-    Each part is hashed alone, so that the names of two buckets tell how near they are. A collision
-    is harmless: it only puts records into one folder, and `differences` still tells them apart.
+    Each part is hashed alone, so two names show how many parts differ. A collision is harmless:
+    it puts records into one folder, and `differences` still tells them apart.
     """
     target = build.target
     parts = (
@@ -59,7 +59,7 @@ def bucket_of(build: Record | Spec) -> str:
 
 
 def differ_only_in_rules(one: str, other: str) -> bool:
-    """Compare two bucket names, but for their second part."""
+    """Tell whether two bucket names are equal outside their second part, the rules' hash."""
     return one[:_PART_LENGTH] == other[:_PART_LENGTH] and one.endswith(other[2 * _PART_LENGTH :])
 
 
@@ -108,7 +108,7 @@ def _torch_build(target: Target) -> str:
 
 
 def _missing_archs(record: Record, spec: Spec) -> Iterator[str]:
-    built = f"code for {_spell(record.archs)}" if record.archs else "no device code"
+    built = f"code for {_listed(record.archs)}" if record.archs else "no device code"
     if spec.archs is None:
         if not record.all_archs:
             yield f"has {built}, and every architecture is wanted"
@@ -116,10 +116,10 @@ def _missing_archs(record: Record, spec: Spec) -> Iterator[str]:
     serves = Arch.runs_on if spec.archs_detected else Arch.covers
     missing = [gpu for gpu in spec.archs if not any(serves(arch, gpu) for arch in record.archs)]
     if missing:
-        yield f"has {built}, and {_spell(missing)} is wanted"
+        yield f"has {built}, and {_listed(missing)} is wanted"
 
 
-def _spell(archs: Sequence[Arch]) -> str:
+def _listed(archs: Sequence[Arch]) -> str:
     return ", ".join(map(str, archs))
 
 
@@ -152,5 +152,5 @@ def _unwanted_tools(record: Record, spec: Spec) -> Iterator[str]:
 
 
 def _gap(built: Sequence[Arch], gpu: Arch) -> int | None:
-    """Minor versions between a GPU and the best machine code for it. None: there is only PTX."""
+    """Count minor versions from a GPU to its best machine code; None if there is only PTX."""
     return min((gpu.minor - a.minor for a in built if a.machine_code_runs_on(gpu)), default=None)

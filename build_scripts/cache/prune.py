@@ -1,10 +1,10 @@
-"""Frees space, beside readers and builders."""
+"""Cache eviction; safe during concurrent reads and builds."""
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from apex_build.cache.inventory import CacheItem, Inventory, home_items, is_long_silent
+from apex_build.cache.inventory import CacheItem, Inventory, home_items, is_stale
 from apex_build.cache.storages.base import Storage, reason
 
 
@@ -15,32 +15,32 @@ class Policy:
     damaged: bool = False
     everything: bool = False
 
-    def choose(self, holdings: Sequence[CacheItem]) -> list[CacheItem]:
-        """What must go for its own sake, then the least recently used until the rest fits."""
-        chosen = [holding for holding in holdings if self._condemns(holding)]
-        rest = [holding for holding in holdings if not self._condemns(holding)]
+    def choose(self, items: Sequence[CacheItem]) -> list[CacheItem]:
+        """Select what the options name, then the least recently used until the rest fits."""
+        chosen = [item for item in items if self._selects(item)]
+        rest = [item for item in items if not self._selects(item)]
         if self.max_size is None:
             return chosen
-        excess = sum(h.size for h in [*rest, *(h for h in chosen if h.in_use)]) - self.max_size
-        for holding in sorted(rest, key=lambda h: h.used_at):
-            if excess > 0 and holding.kind != "refs":
-                chosen.append(holding)
-                excess -= 0 if holding.in_use else holding.size
+        excess = sum(i.size for i in [*rest, *(i for i in chosen if i.in_use)]) - self.max_size
+        for item in sorted(rest, key=lambda i: i.used_at):
+            if excess > 0 and item.kind != "refs":
+                chosen.append(item)
+                excess -= 0 if item.in_use else item.size
         return chosen
 
-    def _condemns(self, holding: CacheItem) -> bool:
+    def _selects(self, item: CacheItem) -> bool:
         # Refs are tiny, and without them a node that has no network finds none of the wheels.
-        if self.everything or holding.kind == "refs":
+        if self.everything or item.kind == "refs":
             return self.everything
         return (
-            (self.older_than is not None and time.time() - holding.used_at > self.older_than)
-            or (holding.kind == "damaged" and self.damaged)
-            or (holding.kind == "leftovers" and is_long_silent(holding.used_at))
+            (self.older_than is not None and time.time() - item.used_at > self.older_than)
+            or (item.kind == "damaged" and self.damaged)
+            or (item.kind == "leftovers" and is_stale(item.used_at))
         )
 
 
 @dataclass
-class Pruning:
+class PruneResult:
     removed: list[CacheItem] = field(default_factory=list)
     in_use: list[CacheItem] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
@@ -49,33 +49,33 @@ class Pruning:
 
 def prune(
     storages: Sequence[Storage], policy: Policy, *, with_home: bool, dry_run: bool
-) -> Pruning:
-    result = Pruning()
-    stocks, holdings = [], []
+) -> PruneResult:
+    result = PruneResult()
+    inventories, items = [], []
     for storage in storages:
         try:
             storage.require_present()
-            stock = Inventory(storage)
-            holdings += stock.holdings(read_wheels=policy.damaged)
-            stocks.append(stock)
+            inventory = Inventory(storage)
+            items += inventory.items(read_wheels=policy.damaged)
+            inventories.append(inventory)
         except OSError as error:
             result.failures.append(f"Cannot prune the cache {storage.location}: {reason(error)}.")
     if with_home:
         # A running build does not lock the compilers and sources that it reads.
-        holdings += home_items(in_use=any(stock.is_this_user_building() for stock in stocks))
-    for holding in policy.choose(holdings):
-        _remove(holding, result, dry_run)
+        items += home_items(in_use=any(map(Inventory.is_this_user_building, inventories)))
+    for item in policy.choose(items):
+        _remove(item, result, dry_run)
     if not dry_run:
-        for stock in stocks:
-            stock.relist()
-    result.size_left = sum(h.size for h in holdings) - sum(h.size for h in result.removed)
+        for inventory in inventories:
+            inventory.update_listings()
+    result.size_left = sum(i.size for i in items) - sum(i.size for i in result.removed)
     return result
 
 
-def _remove(holding: CacheItem, result: Pruning, dry_run: bool) -> None:
+def _remove(item: CacheItem, result: PruneResult, dry_run: bool) -> None:
     try:
-        gone = not holding.in_use and (dry_run or holding.remove())
+        gone = not item.in_use and (dry_run or item.remove())
     except OSError as error:
-        result.failures.append(f"Cannot remove {holding.path}: {reason(error)}.")
+        result.failures.append(f"Cannot remove {item.path}: {reason(error)}.")
     else:
-        (result.removed if gone else result.in_use).append(holding)
+        (result.removed if gone else result.in_use).append(item)

@@ -1,4 +1,4 @@
-"""Which commit a URL and ref meant, for machines that have no git or network to ask."""
+"""Records the commit that a URL and ref pointed to, for machines without git or network."""
 
 import hashlib
 import re
@@ -23,7 +23,7 @@ class SavedRef:
 
 
 def write(storage: Storage, url: str, ref: str, revision: Revision, after: float) -> None:
-    """Record a sighting that counts as later than `after`, whatever this machine's clock says."""
+    """Save a ref with a time later than `after`, even if this machine's clock is behind."""
     folder = _folder(url)
     content = dumps({"revision": asdict(revision), "seen_at": max(time.time(), after + 0.001)})
     if revision.commit and _COMMIT.fullmatch(revision.commit):
@@ -33,7 +33,7 @@ def write(storage: Storage, url: str, ref: str, revision: Revision, after: float
 
 
 def read(storage: Storage, url: str, ref: str) -> SavedRef | None:
-    """As in git, a name comes before a commit that is spelt the same."""
+    """Read a saved ref. As in git, a branch or tag wins over a commit that is spelt the same."""
     folder = _folder(url)
     return _read(storage, f"{folder}/ref-{_hash(ref)}.json") or _read_commit(storage, folder, ref)
 

@@ -8,12 +8,11 @@ from dataclasses import asdict
 from typing import Any
 
 from apex_build.cache.entries import Entry
-from apex_build.cache.inventory import CacheItem, home_items
+from apex_build.cache.inventory import CacheItem, Scan, home_items, scan
 from apex_build.cache.prune import Policy, prune
-from apex_build.cache.scan import Scan, scan
 from apex_build.cache.storages.base import Storage
 from apex_build.cache.storages.locations import open_storages
-from apex_build.cli.outcome import Outcome, table
+from apex_build.cli.outcome import Commands, Outcome, table
 from apex_build.core import home
 from apex_build.core.arch import arch_list
 from apex_build.core.errors import InputError
@@ -21,12 +20,10 @@ from apex_build.core.events import Caution, Note, Notify
 
 _NUMBER = r"([0-9]{1,15}(?:\.[0-9]+)?) ?"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_NUMEROUS = ("objects", "logs")
+_LISTED_AS_ONE = ("objects", "logs")
 
 
-def add_parser(
-    commands: "argparse._SubParsersAction[argparse.ArgumentParser]", common: argparse.ArgumentParser
-) -> None:
+def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     summary = "list, verify or prune cached wheels and downloads"
     parser = commands.add_parser("cache", parents=[common], help=summary, description=summary)
     parser.add_argument("action", choices=["list", "verify", "prune", "path"])
@@ -72,8 +69,8 @@ def _list(found: Scan, kept: Sequence[CacheItem], notify: Notify) -> Outcome:
         parts.append(f"Wheels in {location}\n{table(headers, rows)}")
     parts = parts or ["No wheel is cached."]
     if kept:
-        parts.append(f"Also kept in {home.root()}\n{_holdings_table(kept)}")
-    data = {"entries": [*map(_entry_json, newest_first)], "kept": [*map(_holding_json, kept)]}
+        parts.append(f"Also kept in {home.root()}\n{_items_table(kept)}")
+    data = {"entries": [*map(Entry.to_json, newest_first)], "kept": [*map(_item_json, kept)]}
     return Outcome(data, "\n\n".join(parts))
 
 
@@ -98,16 +95,16 @@ def _prune(
     result = prune(chosen, policy, with_home=not named, dry_run=dry_run)
     for failure in result.failures:
         notify(Caution(failure))
-    freed = sum(holding.size for holding in result.removed)
+    freed = sum(item.size for item in result.removed)
     verb = "Would free" if dry_run else "Freed"
-    lines = [_holdings_table(result.removed)] if result.removed else []
-    lines.append(f"{verb} {_spell_size(freed)}, leaving {_spell_size(result.size_left)}.")
+    lines = [_items_table(result.removed)] if result.removed else []
+    lines.append(f"{verb} {_format_size(freed)}, leaving {_format_size(result.size_left)}.")
     if result.in_use:
         lines.append(f"Kept {len(result.in_use)} that a running build may need.")
     data = {
         "dry_run": dry_run,
-        "removed": [*map(_holding_json, result.removed)],
-        "in_use": [*map(_holding_json, result.in_use)],
+        "removed": [*map(_item_json, result.removed)],
+        "in_use": [*map(_item_json, result.in_use)],
         "freed": freed,
         "left": result.size_left,
         "failures": result.failures,
@@ -123,29 +120,25 @@ def _entry_row(entry: Entry) -> list[str]:
         record.target.torch,
         arch_list(record.archs) or "none",
         "all" if record.all_extensions else ",".join(record.extensions) or "none",
-        _spell_size(entry.size),
-        _spell_time(entry.built_at),
+        _format_size(entry.size),
+        _format_time(entry.built_at),
     ]
 
 
-def _entry_json(entry: Entry) -> dict[str, Any]:
-    return {**asdict(entry), "record": entry.record.to_json()}
+def _item_json(item: CacheItem) -> dict[str, Any]:
+    return {name: getattr(item, name) for name in ("kind", "path", "size", "used_at")}
 
 
-def _holding_json(holding: CacheItem) -> dict[str, Any]:
-    return {name: getattr(holding, name) for name in ("kind", "path", "size", "used_at")}
-
-
-def _holdings_table(holdings: Sequence[CacheItem]) -> str:
+def _items_table(items: Sequence[CacheItem]) -> str:
     groups: dict[tuple[str, str], list[CacheItem]] = {}
-    for holding in holdings:
-        name = "" if holding.kind in _NUMEROUS else re.split(r"[/\\]", holding.path)[-1]
-        groups.setdefault((holding.kind, name), []).append(holding)
+    for item in items:
+        name = "" if item.kind in _LISTED_AS_ONE else re.split(r"[/\\]", item.path)[-1]
+        groups.setdefault((item.kind, name), []).append(item)
     rows = [
         [
             kind,
-            _spell_size(sum(holding.size for holding in group)),
-            _spell_time(max(holding.used_at for holding in group)),
+            _format_size(sum(item.size for item in group)),
+            _format_time(max(item.used_at for item in group)),
             name or f"{len(group)} in all",
         ]
         for (kind, name), group in groups.items()
@@ -153,29 +146,28 @@ def _holdings_table(holdings: Sequence[CacheItem]) -> str:
     return table(("KIND", "SIZE", "LAST USED", "NAME"), rows)
 
 
-def _spell_size(size: int) -> str:
+def _format_size(size: int) -> str:
     power = min(max(size.bit_length() - 1, 0) // 10, 4)
     return f"{size / 1024**power:.1f} {' KMGT'[power]}iB" if power else f"{size} B"
 
 
-def _spell_time(moment: float) -> str:
+def _format_time(moment: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
 
 
 def _age(text: str) -> float:
     if text == "0":
         return 0
-    # Not in any case: 6M is more likely to mean months than minutes.
+    # Lower case only: 6M is more likely to mean months than minutes.
     if not (match := re.fullmatch(f"{_NUMBER}([smhdw])", text)):
         raise argparse.ArgumentTypeError(f"{text!r} is no age such as 30d; units are s, m, h, d, w")
     return float(match[1]) * _SECONDS[match[2]]
 
 
 def _size(text: str) -> int:
-    # A unit is needed: whoever types 20 does not mean to keep twenty bytes.
+    # The unit is required: a bare 20 is unlikely to mean twenty bytes.
     match = re.fullmatch(f"{_NUMBER}(?:B|([KMGT])(?:I?B)?)", "0B" if text == "0" else text.upper())
     if not match:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is no size such as 20G; units are B, K, M, G, T"
-        )
+        problem = f"{text!r} is no size such as 20G; units are B, K, M, G, T"
+        raise argparse.ArgumentTypeError(problem)
     return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))

@@ -1,4 +1,4 @@
-"""`apex-build index DIR`: cached wheels as static package indexes."""
+"""`apex-build index DIR`: publishes cached wheels as static package indexes."""
 
 import argparse
 import re
@@ -6,14 +6,12 @@ from pathlib import Path
 from urllib.parse import quote
 
 from apex_build.cli.cache import add_cache_option
-from apex_build.cli.outcome import Outcome
+from apex_build.cli.outcome import Commands, Outcome
 from apex_build.core.events import Note, Notify
 from apex_build.core.text import counted, redact
 
 
-def add_parser(
-    commands: "argparse._SubParsersAction[argparse.ArgumentParser]", common: argparse.ArgumentParser
-) -> None:
+def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     summary = "write a static package index of the cached wheels"
     parser = commands.add_parser("index", parents=[common], help=summary, description=summary)
     parser.add_argument("folder", type=Path, metavar="DIR", help="new, or from an earlier run")
@@ -23,30 +21,30 @@ def add_parser(
 
 
 def run(args: argparse.Namespace, notify: Notify) -> Outcome:
-    from apex_build.cache.index import file_url, publish
+    from apex_build.cache.index.publish import publish
     from apex_build.cache.storages.locations import open_storages
 
     folder = args.folder.absolute()
-    offers = publish(open_storages(args.cache), folder, args.url, notify)
-    url = args.url or file_url(folder)
+    published = publish(open_storages(args.cache), folder, args.url, notify)
+    url = args.url or folder.resolve().as_uri()
     wheels = [
         {
-            "filename": offer.entry.filename,
-            "sha256": offer.entry.sha256,
-            "version": offer.entry.version,
-            "index": offer.index,
-            "install": offer.install_line(url),
+            "filename": wheel.entry.filename,
+            "sha256": wheel.entry.sha256,
+            "version": wheel.entry.version,
+            "index": wheel.index,
+            "install": wheel.install_line(url),
         }
-        for offer in offers
+        for wheel in published
     ]
-    count = counted(len(offers), "wheel")
+    count = counted(len(published), "wheel")
     notify(Note(f"Indexed {count}. The front page has the install line of each."))
     page = str(folder / "index.html")
     return Outcome({"page": page, "wheels": wheels}, page)
 
 
 def _url(text: str) -> str:
-    """Without credentials, since the page is for others to read."""
+    """Parse --url, dropping credentials because the page is public."""
     if not re.match(r"https?://[^/]|file:///", text):
         raise argparse.ArgumentTypeError("it must start with https://, http:// or file:///")
     return quote(redact(text).rstrip("/"), safe=":/%[]")

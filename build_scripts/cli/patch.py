@@ -1,4 +1,4 @@
-"""`apex-build patch TREE`"""
+"""`apex-build patch TREE`: applies the rules in place, or shows what they would change."""
 
 import argparse
 from dataclasses import asdict

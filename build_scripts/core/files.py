@@ -1,21 +1,25 @@
-"""Writing a file so that no reader ever sees a part of it."""
+"""Atomic file writes: a reader never sees a partly written file."""
 
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[Path]:
-    """Give a temporary name to write to, which becomes `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def atomic_write(
+    path: Path, *, parents: bool = True, commit: Callable[[Path, Path], object] = Path.replace
+) -> Iterator[Path]:
+    """Yield a temporary path. If the block succeeds, fsync that file and `commit` it to `path`."""
+    if parents:
+        path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
-        partial.replace(path)
+        commit(partial, path)
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()

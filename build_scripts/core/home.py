@@ -1,4 +1,4 @@
-"""The folders that apex-build keeps, and how they are written without being left half-done."""
+"""apex-build's own folder: its areas, and how their items are created, locked and removed."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ Area = Literal["mirrors", "sources", "overlays", "toolchains", "environments", "
 AREAS: tuple[Area, ...] = get_args(Area)
 
 _COMPLETE = ".apex-build-complete"
-# Not filled in place, so they need no lock. There are thousands, and a lock's file stays.
+# These are not filled in place, and locking them would leave thousands of lock files.
 _UNLOCKED: tuple[Area, ...] = ("objects", "logs")
 
 
@@ -29,7 +29,7 @@ def root() -> Path:
 
 
 def area(name: Area) -> Path:
-    """Each item directly inside an area can be deleted alone; it is made again when needed."""
+    """Return an area's folder. Any item in it may be deleted: it is made again when needed."""
     return root() / name
 
 
@@ -42,10 +42,10 @@ def is_filled(folder: Path) -> bool:
 
 
 def fill_once(folder: Path, fill: Callable[[Path], None]) -> Path:
-    """Have `fill` write `folder` unless that has been done, by this or any other process.
+    """Call `fill` to write `folder`, unless some process has already done so.
 
-    The folder is filled in place, since environments and compilers record their own path. Only
-    the marker written last makes it count, so what a killed process left is started afresh.
+    It is filled in place, because environments and compilers record their own path. A marker is
+    written last, so a folder that a killed process left half-filled is started again.
     """
     if not is_filled(folder):
         with locked(folder):
@@ -78,7 +78,7 @@ def locked(item: Path, timeout: float = -1) -> Iterator[None]:
 
 
 def mark_used(item: Path) -> None:
-    """`cache prune` goes by modification time, because access times are often switched off."""
+    """Touch an item for `cache prune`, which cannot rely on access times."""
     with suppress(OSError):
         os.utime(item)
 
@@ -111,14 +111,14 @@ class Item:
 
 
 def items(areas: Iterable[Area] = AREAS) -> Iterator[Item]:
-    """All that is kept besides wheels."""
+    """List the items of these areas. Wheels are in no area."""
     for name in areas:
         for path in sorted(area(name).glob("[!.]*")):
             with suppress(FileNotFoundError):
-                yield Item(name, path, size_of(path), path.stat().st_mtime)
+                yield Item(name, path, _size_of(path), path.stat().st_mtime)
 
 
-def size_of(path: Path) -> int:
+def _size_of(path: Path) -> int:
     files = [Path(top, name) for top, _, names in os.walk(path) for name in names] or [path]
     return sum(file.lstat().st_size for file in files)
 

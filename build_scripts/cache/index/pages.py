@@ -1,22 +1,74 @@
-"""The HTML of the indexes. Every value from a record passes through `escape`."""
+"""The names, install lines and HTML of the indexes. Every value from a record is escaped."""
 
+import hashlib
+import json
+import re
+import shlex
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from html import escape
 from importlib.resources import files
-from pathlib import Path
 from string import Template
 from urllib.parse import quote
 
+from packaging.utils import canonicalize_name
+
 from apex_build.cache import Entry
-from apex_build.cache.index.offer import Offer
-from apex_build.core.record import Record
 
 SIGNATURE = '<meta name="generator" content="apex-build">'
+INDEX_NAME = re.compile(r"[a-z0-9._-]+-[0-9a-f]{12}")
+_MOST_ARCHS_NAMED = 3
 
 
-def file_url(folder: Path) -> str:
-    return folder.resolve().as_uri()
+@dataclass(frozen=True)
+class IndexedWheel:
+    entry: Entry
+
+    @property
+    def index(self) -> str:
+        """Name the wheel's index, which it shares only with wheels that serve the same purpose.
+
+        They may differ in Python, platform and build tools. Users' scripts contain this name, so
+        the way it is made must never change.
+        """
+        record, target = self.entry.record, self.entry.record.target
+        codes = ".".join(arch.code for arch in record.archs)
+        gpus = (
+            f"sm{codes}" if len(record.archs) <= _MOST_ARCHS_NAMED else f"{len(record.archs)}archs"
+        )
+        words = [
+            (record.revision.commit or record.revision.digest)[:8],
+            f"torch{target.torch.partition('+')[0][:24]}",
+            f"cu{target.cuda[:8].replace('.', '')}" if target.cuda else "cpu",
+            *([gpus] if record.archs else []),
+            self._fingerprint(),
+        ]
+        return "-".join(re.sub(r"[^a-z0-9.]", "_", word.lower()) for word in words)
+
+    @property
+    def project(self) -> str:
+        return canonicalize_name(self.entry.filename.partition("-")[0])
+
+    @property
+    def path(self) -> str:
+        return f"{self.index}/{self.project}/{self.entry.filename}"
+
+    def install_line(self, base_url: str) -> str:
+        """Return a pip command that cannot fall back on a PyPI project of the same name."""
+        index_url, pin = f"{base_url}/{self.index}/", f"{self.project}=={self.entry.version}"
+        return shlex.join(["pip", "install", "--no-deps", "--index-url", index_url, pin])
+
+    def _fingerprint(self) -> str:
+        record, target = self.entry.record, self.entry.record.target
+        identity = [
+            record.revision.digest,
+            [target.torch, target.cuda, target.hip, target.cxx11_abi, target.torch_commit],
+            sorted(map(str, record.archs)),
+            sorted(record.extensions),
+            [record.rules, record.user_patches, record.cuda_check_relaxed],
+        ]
+        return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
 
 
 def project_page(project: str, entries: Iterable[Entry]) -> str:
@@ -28,13 +80,14 @@ def index_page(index: str, projects: Iterable[str]) -> str:
     return _simple_page(index, [_link(f"{project}/", project) for project in projects])
 
 
-def front_page(offers: Sequence[Offer], url: str, *, guessed: bool) -> str:
-    """A browser replaces a guessed `url` with the address at which it found the page."""
+def front_page(wheels: Sequence[IndexedWheel], url: str, *, guessed: bool) -> str:
+    """Render the table of wheels. A browser replaces a guessed `url` with the page's own."""
     template = files("apex_build.cache.index").joinpath("front.html").read_text(encoding="utf-8")
     return Template(template).substitute(
         signature=SIGNATURE,
+        projects=escape(", ".join(sorted({wheel.project for wheel in wheels}))),
         guessed="true" if guessed else "false",
-        rows="\n".join(_rows(offer, url) for offer in offers),
+        rows="\n".join(_rows(wheel, url) for wheel in wheels),
     )
 
 
@@ -53,25 +106,24 @@ def _link(address: str, text: str) -> str:
     return f'<a href="{escape(address)}">{escape(text)}</a>'
 
 
-def _rows(offer: Offer, url: str) -> str:
-    entry = offer.entry
-    cells = "".join(_cell(*pair) for pair in _facts(entry))
-    download = _link(quote(offer.path), f"{entry.size / 2**20:.1f} MiB")
-    line = f'<code data-index="{escape(offer.index)}">{escape(offer.install_line(url))}</code>'
+def _rows(wheel: IndexedWheel, url: str) -> str:
+    entry = wheel.entry
+    cells = "".join(
+        f"<td>{escape(a)} <small>{escape(b)}</small></td>\n" for a, b in _columns(entry)
+    )
+    download = _link(quote(wheel.path), f"{entry.size / 2**20:.1f} MiB")
+    line = f'<code data-index="{escape(wheel.index)}">{escape(wheel.install_line(url))}</code>'
     return (
         f"<tbody><tr>{cells}<td>{download}</td></tr>\n"
         f'<tr><td colspan="8"><div>{line}<button hidden>Copy</button></div></td></tr></tbody>'
     )
 
 
-def _cell(text: str, detail: str) -> str:
-    return f"<td>{escape(text)} <small>{escape(detail)}</small></td>\n"
-
-
-def _facts(entry: Entry) -> list[tuple[str, str]]:
-    """Each column's text, and the small print below it."""
+def _columns(entry: Entry) -> list[tuple[str, str]]:
+    """Return each column's text and its small print."""
     record, revision, target = entry.record, entry.record.revision, entry.record.target
     glibc = f", glibc {record.needs.glibc}+" if record.needs.glibc else ""
+    rules = [rule.rule for rule in record.patches if rule.status == "applied"]
     skipped = [check.name for check in entry.checks if check.status == "skipped"]
     return [
         (revision.ref or revision.origin, (revision.commit or revision.digest)[:8]),
@@ -79,15 +131,9 @@ def _facts(entry: Entry) -> list[tuple[str, str]]:
         (target.python, target.platform + glibc),
         (", ".join(map(str, record.archs)) or "none", ""),
         (", ".join(record.extensions) or "none", ""),
-        _patches(record),
+        (", ".join(rules) or "none", ", ".join(f"--patch {d[:8]}" for d in record.user_patches)),
         (
             time.strftime("%Y-%m-%d", time.gmtime(entry.built_at)),
             f"not checked: {', '.join(skipped)}" if skipped else "",
         ),
     ]
-
-
-def _patches(record: Record) -> tuple[str, str]:
-    rules = [rule.rule for rule in record.patches if rule.status == "applied"]
-    own = ", ".join(f"--patch {digest[:8]}" for digest in record.user_patches)
-    return ", ".join(rules) or "none", own

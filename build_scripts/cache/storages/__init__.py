@@ -1,1 +1,1 @@
-"""The places where a cache can live. `base.Storage` is their interface."""
+"""Cache backends: a folder, S3 and a web server. Each implements `base.Storage`."""

@@ -1,4 +1,4 @@
-"""What a cache needs of the place where it lives: a folder, an S3 bucket or a web server."""
+"""The interface of a cache backend."""
 
 import re
 from abc import ABC, abstractmethod
@@ -19,7 +19,7 @@ MAX_DOCUMENT_SIZE = 8 << 20
 
 
 class UnreachableError(OSError):
-    """The server does not answer, so that asking it more would only cost more timeouts."""
+    """The server does not answer. It is not asked again, to avoid more timeouts."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class File:
 
 
 class Storage(ABC):
-    """Paths are relative and use `/`. Failures are OSErrors; FileNotFoundError if it is absent."""
+    """A store of files, by relative paths with `/`. Raises OSError, such as FileNotFoundError."""
 
     location: str  # without credentials
     read_only = False
@@ -38,42 +38,42 @@ class Storage(ABC):
 
     @abstractmethod
     def names(self, folder: str) -> list[str]:
-        """The files and folders directly inside; none if the folder does not exist."""
+        """List the files and folders directly in a folder; none if it does not exist."""
 
     @abstractmethod
     def chunks(self, path: str) -> Generator[bytes, None, None]:
-        """The content of a file."""
+        """Yield a file's content."""
 
     @abstractmethod
     def files(self, folder: str) -> list[File]:
-        """Every file below a folder, at any depth."""
+        """List every file below a folder, at any depth."""
 
     @abstractmethod
     def write(self, path: str, content: bytes | Path) -> None:
-        """Make or replace a file, so that nobody ever sees a part of it."""
+        """Create or replace a file atomically."""
 
     @abstractmethod
     def create(self, path: str, content: bytes) -> None:
-        """Make a file, or raise FileExistsError: of many who try at once, one succeeds."""
+        """Create a file, or raise FileExistsError. Of concurrent callers, exactly one succeeds."""
 
     @abstractmethod
     def delete(self, path: str) -> None:
         """Delete a file, if it exists."""
 
     def require_present(self) -> None:
-        """For those who only read: a folder that a build would make is to them a wrong path."""
+        """Raise if the cache does not exist. Called by commands that would not create it."""
         return
 
     def mark_used(self, path: str) -> None:
-        """Move a file's modification time to now, where that is possible."""
+        """Set a file's modification time to now, if the backend can."""
         return
 
-    def exposure(self, path: str) -> str | None:
-        """Why strangers could have replaced this file, if they could."""
+    def tampering_risk(self, path: str) -> str | None:
+        """Say how a stranger could have replaced this file, or return None."""
         return None
 
     def read(self, path: str) -> bytes:
-        """The content of a document; ValueError if it is too large to be one."""
+        """Read a small file whole. Raise ValueError if it is too large."""
         content = b""
         with closing(self.chunks(path)) as chunks:
             for chunk in chunks:
@@ -83,10 +83,10 @@ class Storage(ABC):
         return content
 
     def write_listing(self, folder: str) -> None:
-        """Name a folder's content for web servers, which cannot. A failure only hides it there."""
+        """Update a folder's listing.json, which web caches need. Failures are ignored."""
         with suppress(OSError, NewerFormatError):
             written = self._listed(folder)
-            # Of two writers, the one who lands last may have looked first: so look again.
+            # List again after writing: a concurrent writer may have added a file meanwhile.
             while (names := sorted(filter(_is_listed, self.names(folder)))) != written:
                 if names:
                     self.write(f"{folder}/{LISTING}", dumps({"names": names}))
@@ -108,5 +108,5 @@ def _is_listed(name: str) -> bool:
 
 
 def reason(error: Exception) -> str:
-    """An error's own words, fit for a message."""
+    """Return an error's text without credentials, for use in a message."""
     return redact(getattr(error, "strerror", None) or str(error)).rstrip(".")

@@ -4,17 +4,18 @@ import os
 import shutil
 import stat
 import sys
-import uuid
 from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from apex_build.cache.storages.base import BUCKET_NAME, CHUNK_SIZE, LISTING, ROOT, File, Storage
 from apex_build.core import home
+from apex_build.core.files import atomic_write
 
 
 def is_cache_folder(folder: Path) -> bool:
-    """Does it have a `v1/` that holds buckets and refs, and nothing else?"""
+    """Tell whether a folder has a `v1/` with only buckets and refs in it."""
     names = [path.name for path in folder.glob(f"{ROOT}/[!.]*")]
     return bool(names) and all(n in (LISTING, "refs") or BUCKET_NAME.fullmatch(n) for n in names)
 
@@ -50,17 +51,23 @@ class Folder(Storage):
         return found
 
     def write(self, path: str, content: bytes | Path) -> None:
-        destination = self.root / path
-        partial = destination.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            self._create(partial, content)
-            partial.replace(destination)
-        finally:
-            with suppress(OSError):
-                partial.unlink()
+        with atomic_write(self.root / path, parents=False) as partial, self._open(partial) as file:
+            if isinstance(content, Path):
+                with content.open("rb") as source:
+                    shutil.copyfileobj(source, file, CHUNK_SIZE)
+            else:
+                file.write(content)
 
     def create(self, path: str, content: bytes) -> None:
-        self._create(self.root / path, content)
+        file = self._open(self.root / path)
+        try:
+            with file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        except BaseException:
+            (self.root / path).unlink(missing_ok=True)
+            raise
 
     def delete(self, path: str) -> None:
         (self.root / path).unlink(missing_ok=True)
@@ -75,7 +82,7 @@ class Folder(Storage):
         with suppress(OSError):
             os.utime(self.root / path)
 
-    def exposure(self, path: str) -> str | None:
+    def tampering_risk(self, path: str) -> str | None:
         if sys.platform == "win32":  # its mode bits say nothing about who may write
             return None
         for part in reversed((Path(path), *Path(path).parents)):
@@ -84,32 +91,20 @@ class Folder(Storage):
                     return f"everyone can write to {self.root / part} (chmod o-w closes it)"
         return None
 
-    def _create(self, path: Path, content: bytes | Path) -> None:
-        descriptor = self._open_new(path)
-        try:
-            with open(descriptor, "wb") as file:
-                self._share(path)
-                if isinstance(content, Path):
-                    with content.open("rb") as source:
-                        shutil.copyfileobj(source, file, CHUNK_SIZE)
-                else:
-                    file.write(content)
-                file.flush()
-                os.fsync(descriptor)
-        except BaseException:
-            path.unlink(missing_ok=True)
-            raise
-
-    def _open_new(self, path: Path) -> int:
-        """O_EXCL is atomic on NFS from version 3, where flock may be missing or local to a node."""
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-        # Whoever deletes a folder's last file deletes the folder, perhaps just after it was made.
+    def _open(self, path: Path) -> BinaryIO:
+        """Create a shared file with O_EXCL, which unlike flock is reliable on NFS 3 and later."""
+        # Deleting a folder's last file deletes the folder, perhaps just after we made it: retry.
         for _ in range(10):
             with suppress(FileNotFoundError):
-                return os.open(path, flags, 0o644)
+                return open(path, "xb", opener=self._open_shared)
             with suppress(FileNotFoundError):
                 self._make_folder(path.parent)
-        return os.open(path, flags, 0o644)
+        return open(path, "xb", opener=self._open_shared)
+
+    def _open_shared(self, path: str, flags: int) -> int:
+        descriptor = os.open(path, flags, 0o644)
+        self._share(Path(path))
+        return descriptor
 
     def _make_folder(self, folder: Path) -> None:
         if folder != self.root and not folder.parent.is_dir():
@@ -119,7 +114,7 @@ class Folder(Storage):
             self._share(folder)
 
     def _share(self, path: Path) -> None:
-        """Give what we make the group and permissions of the cache's folder, whatever the umask."""
+        """Give a new path the group and permissions of the cache's folder, whatever the umask."""
         if sys.platform == "win32":
             return
         root = self.root.stat()
@@ -127,7 +122,7 @@ class Folder(Storage):
         if path == self.root:
             mode |= stat.S_IRGRP | stat.S_IXGRP
         elif not path.is_dir():
-            mode &= 0o644 if mode & stat.S_ISVTX else 0o664
+            mode = stat.S_IWUSR | mode & (0o644 if mode & stat.S_ISVTX else 0o664)
         with suppress(OSError):  # we are not in that group
             os.chown(path, -1, root.st_gid)
         with suppress(OSError):  # the filesystem has no permissions

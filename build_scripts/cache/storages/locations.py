@@ -1,4 +1,4 @@
-"""From what the user typed after --cache to the storage behind it."""
+"""Turns each --cache value into a storage."""
 
 import os
 import re
@@ -17,14 +17,10 @@ _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 
 
 def open_storages(locations: Sequence[str], *, offline: bool = False) -> list[Storage]:
-    """Touches neither disk nor network."""
-    chosen = dict.fromkeys(locations or _from_environment() or [str(home.default_cache())])
+    """Choose a backend for each location, without touching the disk or the network."""
+    configured = filter(None, map(str.strip, os.environ.get("APEX_BUILD_CACHE", "").split(",")))
+    chosen = dict.fromkeys(locations or list(configured) or [str(home.default_cache())])
     return [_open(name) for name in chosen if not offline or _scheme(name) in (None, "file")]
-
-
-def _from_environment() -> list[str]:
-    names = os.environ.get("APEX_BUILD_CACHE", "").split(",")
-    return [name.strip() for name in names if name.strip()]
 
 
 def _scheme(location: str) -> str | None:
@@ -58,7 +54,7 @@ def _open_web(url: str) -> Storage:
     except ValueError:
         valid = False
     if not valid:
-        # Not quoted: where a password ends cannot be told in a malformed address.
+        # The address is not shown: a password in a malformed one cannot be redacted.
         raise _invalid("A cache's web address is malformed; a password must be percent-encoded.")
     return Web(url)
 

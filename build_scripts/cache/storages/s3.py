@@ -36,7 +36,7 @@ class S3(Storage):
 
     def chunks(self, path: str) -> Generator[bytes, None, None]:
         for start in itertools.count(0, _RANGE_SIZE):
-            chunk = self._read_range(path, start)
+            chunk = self._read_range(f"{self._root}/{path}", start)
             yield chunk
             if len(chunk) != _RANGE_SIZE:
                 return
@@ -61,19 +61,17 @@ class S3(Storage):
         with self._filesystem() as s3:
             s3.rm_file(f"{self._root}/{path}")
 
-    def _read_range(self, path: str, start: int) -> bytes:
+    def _read_range(self, name: str, start: int) -> bytes:
         try:
             with self._filesystem() as s3:
-                return bytes(
-                    s3.cat_file(f"{self._root}/{path}", start=start, end=start + _RANGE_SIZE)
-                )
+                return bytes(s3.cat_file(name, start=start, end=start + _RANGE_SIZE))
         except OSError as error:
             if _code(error) == "InvalidRange":  # the object ends exactly there
                 return b""
             raise
 
     def _pages(self, folder: str, **options: str) -> Iterator[Any]:
-        """Not s3fs's `ls`: for a missing folder it lists the parent, which is the whole cache."""
+        """Yield a listing's pages. s3fs's `ls` would list the whole cache for a missing folder."""
         options |= {"Bucket": self._root.partition("/")[0], "Prefix": self._key(f"{folder}/")}
         while True:
             with self._filesystem() as s3:
@@ -88,7 +86,7 @@ class S3(Storage):
 
     @contextmanager
     def _filesystem(self) -> Iterator[Any]:
-        """Connects late, so that a hit in an earlier cache does not pay for importing the SDK."""
+        """Yield the client, connecting on first use: importing the SDK is slow."""
         try:
             self._connection = self._connection or _connect()
             yield self._connection
@@ -102,14 +100,14 @@ def _connect() -> Any:
     from s3fs import S3FileSystem
 
     # With the SDK's own retries and timeouts, a node without network would wait for minutes.
-    patience = {"connect_timeout": 5, "read_timeout": 30, "retries": {"total_max_attempts": 2}}
-    s3 = S3FileSystem(use_listings_cache=False, skip_instance_cache=True, config_kwargs=patience)
+    limits = {"connect_timeout": 5, "read_timeout": 30, "retries": {"total_max_attempts": 2}}
+    s3 = S3FileSystem(use_listings_cache=False, skip_instance_cache=True, config_kwargs=limits)
     s3.retries = 2
     return s3
 
 
 def _code(error: OSError) -> str | None:
-    """S3's own name for an error, which s3fs keeps as the cause."""
+    """Return S3's error code, which s3fs keeps in the exception's cause."""
     response = getattr(error.__cause__, "response", None) or {}
     code: str | None = response.get("Error", {}).get("Code")
     return code

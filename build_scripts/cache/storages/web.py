@@ -4,21 +4,14 @@ import base64
 from collections.abc import Generator
 from contextlib import closing
 from http.client import HTTPException
-from pathlib import Path
 from string import punctuation
+from typing import NoReturn
 from urllib.error import HTTPError, URLError
 from urllib.parse import quote, unquote, urlsplit
 from urllib.request import Request, urlopen
 
 from apex_build.cache.checked_json import loads
-from apex_build.cache.storages.base import (
-    CHUNK_SIZE,
-    LISTING,
-    ROOT,
-    File,
-    Storage,
-    UnreachableError,
-)
+from apex_build.cache.storages.base import CHUNK_SIZE, LISTING, ROOT, Storage, UnreachableError
 
 _TIMEOUT = 10
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -57,25 +50,18 @@ class Web(Storage):
         except (OSError, HTTPException) as error:
             raise UnreachableError(str(getattr(error, "reason", error))) from None
 
-    def exposure(self, path: str) -> str | None:
+    def tampering_risk(self, path: str) -> str | None:
         if self._url.scheme == "https" or self._url.hostname in _LOOPBACK:
             return None
         return f"anyone on the network can alter what {self.location} sends (use https://)"
 
-    def files(self, folder: str) -> list[File]:
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise PermissionError("it is read-only")
 
-    def write(self, path: str, content: bytes | Path) -> None:
-        raise PermissionError("it is read-only")
-
-    def create(self, path: str, content: bytes) -> None:
-        raise PermissionError("it is read-only")
-
-    def delete(self, path: str) -> None:
-        raise PermissionError("it is read-only")
+    files = write = create = delete = _refuse
 
     def _require_cache(self) -> None:
-        """Without this, a mistyped address would be a cache that silently never hits."""
+        """Raise unless the address is a cache, so that a mistyped one is not a silent miss."""
         try:
             with closing(self.chunks(f"{ROOT}/{LISTING}")) as chunks:
                 next(chunks, None)
