@@ -1,14 +1,18 @@
+"""Fixtures for the cache tests of every tier."""
+
+import hashlib
+import json
 import os
 import socket
 import subprocess
 import sys
 import uuid
-from pathlib import Path
 
 import pytest
 
+from apex_build.cli import main
 from support import s3
-from support.records import Events
+from support.records import Events, make_record, make_wheel
 
 
 @pytest.fixture(autouse=True)
@@ -66,13 +70,12 @@ def dead_address():
 
 @pytest.fixture
 def start_rank(tmp_path, request):
-    """Starts rank.py, and ends whichever are left after the test."""
+    """Return a function that starts rank.py. Processes left after the test are killed."""
 
     def start(cache, *options):
-        script = Path(__file__).with_name("rank.py")
         rank = subprocess.Popen(
-            [sys.executable, script, cache, tmp_path, *options],
-            env={**os.environ, "PYTHONPATH": str(script.parents[1])},
+            [sys.executable, "-m", "support.rank", cache, tmp_path, *options],
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -81,3 +84,33 @@ def start_rank(tmp_path, request):
         return rank
 
     return start
+
+
+@pytest.fixture
+def command(capsys):
+    def run(*words, status=0):
+        assert main(["cache", *map(str, words)]) == status
+        printed = capsys.readouterr()
+        return json.loads(printed.out) if "--json" in words else printed.out + printed.err
+
+    return run
+
+
+@pytest.fixture
+def site(tmp_path):
+    return tmp_path / "site"
+
+
+@pytest.fixture
+def index(cache, site, capsys):
+    def run(*words, status=0):
+        assert main(["index", str(site), "--cache", str(cache), "--json", *words]) == status
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def right_hash(tmp_path_factory):
+    wheel = make_wheel(tmp_path_factory.mktemp("right"), make_record(), 3 << 20)
+    return hashlib.sha256(wheel.read_bytes()).hexdigest()

@@ -1,8 +1,9 @@
-"""A static web server on loopback."""
+"""A static web server on loopback, and a reader for the pages of an index."""
 
 import threading
 from contextlib import contextmanager
 from functools import partial
+from html.parser import HTMLParser
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -31,3 +32,20 @@ def running(handler, tls=None):
 
 def serving(folder, handler=Files, tls=None):
     return running(partial(handler, directory=folder), tls)
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, *dict(attrs)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+    def install_line(self, entry):
+        [line] = [text for text in self.texts if text.endswith(f"=={entry.version}")]
+        return line

@@ -1,62 +1,26 @@
 """`apex-build cache`, through the command line's own entry point."""
 
-import json
 import os
-import threading
-import time
 
 import pytest
 
 from apex_build.cache.entries import entry_path, wheel_path
-from apex_build.cli import main
 from apex_build.core import home
+from support.cache_items import age, cached_archs, files, keep
 from support.records import (
-    CHECKS,
     REVISION,
     make_record,
     make_spec,
-    make_wheel,
     open_caches,
     stock,
 )
 from support.web import serving
 
 
-@pytest.fixture
-def command(capsys):
-    def run(*words, status=0):
-        assert main(["cache", *map(str, words)]) == status
-        printed = capsys.readouterr()
-        return json.loads(printed.out) if "--json" in words else printed.out + printed.err
-
-    return run
-
-
-def files(folder):
-    return {path for path in folder.rglob("*") if path.is_file() and ".locks" not in path.parts}
-
-
-def age(days, *paths):
-    for path in paths:
-        os.utime(path, (time.time() - days * 86400,) * 2)
-
-
 def stock_aged(cache, scratch, arch, days):
     entry = stock(cache, scratch, make_record(arch), size=100_000)
     age(days, cache / entry_path(entry), cache / wheel_path(entry))
     return entry
-
-
-def keep(area, name, days=0):
-    path = home.area(area) / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(b"x" * 1024)
-    age(days, path)
-    return path
-
-
-def cached_archs(cache):
-    return [arch for arch in ("7.5", "8.0", "9.0") if open_caches(cache).find(make_spec(arch))]
 
 
 def test_an_empty_cache_is_no_error_and_is_not_created(command):
@@ -146,20 +110,6 @@ def test_all_clears_everything_but_what_is_not_understood(command, tmp_path):
     assert left == {*foreign, cache / entry_path(newer), cache / wheel_path(newer)}
 
 
-def test_a_named_cache_is_pruned_alone_and_a_remote_one_only_when_named(
-    command, s3_cache, tmp_path, monkeypatch
-):
-    stock(s3_cache, tmp_path, make_record())
-    monkeypatch.setenv("APEX_BUILD_CACHE", s3_cache)
-    assert "only when it is named" in command("prune", "--all")
-    assert command("verify") == "1 intact, 0 damaged.\n"
-    toolchain = keep("toolchains", "nvcc")
-    command("prune", "--older-than", "1d", "--cache", s3_cache)
-    assert cached_archs(s3_cache) == ["9.0"]
-    command("prune", "--all", "--cache", s3_cache)
-    assert cached_archs(s3_cache) == [] and toolchain.exists()
-
-
 def test_leftovers_go_once_they_are_old(command, cache, tmp_path):
     entry = stock_aged(cache, tmp_path, "9.0", days=9)
     bucket = (cache / wheel_path(entry)).parent
@@ -169,45 +119,6 @@ def test_leftovers_go_once_they_are_old(command, cache, tmp_path):
     age(1, *old)
     removed = command("prune", "--cache", cache, "--json")["removed"]
     assert {item["path"] for item in removed} == set(map(str, old))
-
-
-def test_a_running_build_keeps_its_bucket_and_tools_until_it_is_killed(
-    command, start_rank, tmp_path
-):
-    cache, toolchain = home.default_cache(), keep("toolchains", "nvcc")
-    stock(cache, tmp_path, make_record("8.0"))
-    stock(cache, tmp_path, make_record(rules="other"))
-    builder = start_rank(cache, "--slow")
-    assert builder.stdout.readline() == "compiling\n"
-    assert "a running build may need" in command("prune", "--all")
-    assert toolchain.exists() and cached_archs(cache) == ["8.0"]
-    assert not open_caches().find(make_spec(rules="other"))
-    builder.kill()
-    builder.wait()
-    command("prune", "--all")
-    assert files(home.root()) == set()
-
-
-def test_prune_beside_readers_and_builders_never_fails_them(command, cache, out, tmp_path):
-    wheel, hits, errors = make_wheel(tmp_path, make_record()), [], []
-
-    def work():
-        try:
-            for _ in range(40):
-                caches = open_caches(cache)
-                with caches.lease(make_spec()):
-                    caches.store(wheel, make_record(), CHECKS)
-                if hit := caches.fetch(make_spec(), out):
-                    hits.append(hit[1].read_bytes())
-        except Exception as error:
-            errors.append(error)
-
-    workers = [threading.Thread(target=work) for _ in range(2)]
-    for worker in workers:
-        worker.start()
-    while any(worker.is_alive() for worker in workers):
-        command("prune", "--all", "--cache", cache)
-    assert errors == [] and set(hits) == {wheel.read_bytes()}
 
 
 def test_prune_keeps_the_listings_true_and_cannot_prune_a_web_cache(command, cache, tmp_path):

@@ -4,13 +4,13 @@ import errno
 import os
 import shutil
 import subprocess
-import tempfile
+from pathlib import Path
 
 import pytest
 
 from apex_build.apex.patching import patch
 from apex_build.core.errors import InputError
-from apex_build.patcher.files import MAX_FILE_BYTES
+from apex_build.patcher.apply import MAX_FILE_BYTES
 from support.rules import read_tree, write_tree
 
 SIX = "from torch._six import inf\n"
@@ -121,7 +121,9 @@ def test_a_huge_file_is_refused(tree):
 
 
 # root may write anywhere, so the refusals come from the system calls themselves.
-@pytest.mark.parametrize(("module", "name"), [(tempfile, "mkstemp"), (os, "replace")])
+@pytest.mark.parametrize(
+    ("module", "name"), [(Path, "write_bytes"), (os, "fsync"), (os, "replace")]
+)
 def test_a_failure_halfway_changes_nothing(tree, monkeypatch, module, name):
     real, calls = getattr(module, name), []
 

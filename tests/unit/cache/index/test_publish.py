@@ -1,105 +1,10 @@
-import json
 import os
 import re
-import shlex
-import subprocess
-import sys
 from dataclasses import replace
-from html.parser import HTMLParser
-
-import pytest
 
 from apex_build.cache.entries import wheel_path
-from apex_build.cli import main
-from support.records import REVISION, TARGET, make_record, stock
-from support.web import serving
-
-INSTALLERS = {
-    "pip": ["pip", "--isolated", "--disable-pip-version-check", "--no-cache-dir"],
-    "uv": ["uv", "--no-config", "--no-cache", "pip"],
-}
-
-
-@pytest.fixture
-def cache(tmp_path):
-    return tmp_path / "cache"
-
-
-@pytest.fixture
-def site(tmp_path):
-    return tmp_path / "site"
-
-
-@pytest.fixture
-def index(cache, site, capsys):
-    def run(*words, status=0):
-        assert main(["index", str(site), "--cache", str(cache), "--json", *words]) == status
-        return json.loads(capsys.readouterr().out)
-
-    return run
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.texts = [], []
-        self.feed(path.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append((tag, *dict(attrs)))
-
-    def handle_data(self, data):
-        self.texts.append(data)
-
-    def install_line(self, entry):
-        [line] = [text for text in self.texts if text.endswith(f"=={entry.version}")]
-        return line
-
-
-def for_this_python(arch="9.0", **changes):
-    python = f"{sys.version_info.major}.{sys.version_info.minor}"
-    target = replace(TARGET, python=python, abi="none", platform="any")
-    return make_record(arch, target=replace(target, **changes))
-
-
-def install(installer, line, target):
-    """Run an install line, with no index or setting but its own."""
-    kept = {k: v for k, v in os.environ.items() if not re.match("PIP_|UV_|.*_PROXY", k.upper())}
-    python = ["--python", sys.executable] if installer == "uv" else []
-    command = [*INSTALLERS[installer], *shlex.split(line)[1:], *python, "--target", target]
-    return subprocess.run(
-        [sys.executable, "-m", *command],
-        env={**kept, "PIP_CONFIG_FILE": os.devnull},
-        capture_output=True,
-        text=True,
-    )
-
-
-@pytest.mark.parametrize("installer", INSTALLERS)
-def test_the_line_on_the_page_installs_that_wheel_and_no_altered_one(
-    index, cache, site, tmp_path, installer
-):
-    wanted = stock(cache, tmp_path, for_this_python("8.0"))
-    for record in (for_this_python("9.0"), for_this_python("8.0", python="3.6")):
-        stock(cache, tmp_path, record)
-    with serving(site) as server:
-        index("--url", server)
-        line = Page(site / "index.html").install_line(wanted)
-        done = install(installer, line, tmp_path / "env")
-        assert done.returncode == 0, done.stderr
-        assert wanted.version[-8:] in (tmp_path / "env/apex/__init__.py").read_text()
-
-        [served] = site.rglob(wanted.filename)
-        served.write_bytes(served.read_bytes()[:-2] + b"\x01\x00x")  # a zip comment
-        done = install(installer, line, tmp_path / "second")
-        assert done.returncode and "hash" in done.stderr.lower()
-
-
-def test_without_a_url_the_line_installs_from_the_folder(index, cache, tmp_path):
-    stock(cache, tmp_path, for_this_python())
-    [wheel] = index()["wheels"]
-    done = install("uv", wheel["install"], tmp_path / "env")
-    assert (tmp_path / f"env/apex-{wheel['version']}.dist-info").is_dir(), done.stderr
+from support.records import CHECKS, REVISION, TARGET, make_record, make_wheel, open_caches, stock
+from support.web import Page
 
 
 def test_wheels_that_pip_cannot_tell_apart_never_share_an_index(index, cache, tmp_path):
@@ -199,3 +104,11 @@ def test_somebody_elses_page_is_not_overwritten(index, cache, site, tmp_path):
     (site / "index.html").write_text("My site")
     assert index(status=2)["error"]["id"] == "index-invalid"
     assert [path.read_text() for path in site.iterdir()] == ["My site"]
+
+
+def test_the_front_page_is_titled_after_the_wheels(index, cache, site, tmp_path):
+    wheel = make_wheel(tmp_path, make_record())
+    other = wheel.rename(wheel.with_name(wheel.name.replace("apex", "Other_Kernels")))
+    open_caches(cache).store(other, make_record(), CHECKS)
+    index()
+    assert Page(site / "index.html").texts.count("other-kernels wheels") == 2

@@ -1,0 +1,67 @@
+"""`cache prune` on S3, and beside running builds."""
+
+import threading
+
+from apex_build.core import home
+from support.cache_items import cached_archs, files, keep
+from support.records import (
+    CHECKS,
+    make_record,
+    make_spec,
+    make_wheel,
+    open_caches,
+    stock,
+)
+
+
+def test_a_named_cache_is_pruned_alone_and_a_remote_one_only_when_named(
+    command, s3_cache, tmp_path, monkeypatch
+):
+    stock(s3_cache, tmp_path, make_record())
+    monkeypatch.setenv("APEX_BUILD_CACHE", s3_cache)
+    assert "only when it is named" in command("prune", "--all")
+    assert command("verify") == "1 intact, 0 damaged.\n"
+    toolchain = keep("toolchains", "nvcc")
+    command("prune", "--older-than", "1d", "--cache", s3_cache)
+    assert cached_archs(s3_cache) == ["9.0"]
+    command("prune", "--all", "--cache", s3_cache)
+    assert cached_archs(s3_cache) == [] and toolchain.exists()
+
+
+def test_a_running_build_keeps_its_bucket_and_tools_until_it_is_killed(
+    command, start_rank, tmp_path
+):
+    cache, toolchain = home.default_cache(), keep("toolchains", "nvcc")
+    stock(cache, tmp_path, make_record("8.0"))
+    stock(cache, tmp_path, make_record(rules="other"))
+    builder = start_rank(cache, "--slow")
+    assert builder.stdout.readline() == "compiling\n"
+    assert "a running build may need" in command("prune", "--all")
+    assert toolchain.exists() and cached_archs(cache) == ["8.0"]
+    assert not open_caches().find(make_spec(rules="other"))
+    builder.kill()
+    builder.wait()
+    command("prune", "--all")
+    assert files(home.root()) == set()
+
+
+def test_prune_beside_readers_and_builders_never_fails_them(command, cache, out, tmp_path):
+    wheel, hits, errors = make_wheel(tmp_path, make_record()), [], []
+
+    def work():
+        try:
+            for _ in range(40):
+                caches = open_caches(cache)
+                with caches.lease(make_spec()):
+                    caches.store(wheel, make_record(), CHECKS)
+                if hit := caches.fetch(make_spec(), out):
+                    hits.append(hit[1].read_bytes())
+        except Exception as error:
+            errors.append(error)
+
+    workers = [threading.Thread(target=work) for _ in range(2)]
+    for worker in workers:
+        worker.start()
+    while any(worker.is_alive() for worker in workers):
+        command("prune", "--all", "--cache", cache)
+    assert errors == [] and set(hits) == {wheel.read_bytes()}

@@ -1,0 +1,1 @@
+from support.cache_fixtures import *  # noqa: F403
