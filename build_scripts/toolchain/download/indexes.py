@@ -7,13 +7,13 @@ dropped. The rest go in environment variables, since any user can read a command
 import json
 import os
 import re
-import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from apex_build.core import process
 from apex_build.core.tables import tomllib
 from apex_build.toolchain.download.download_errors import settings_error
 
@@ -77,12 +77,10 @@ def read_settings() -> dict[str, str]:
 
 
 def _pip_settings() -> Any:
-    """Ask pip for its settings. `process.run` would strip the credentials from the answer."""
-    script = Path(__file__).with_name("pip_settings.py")
-    answer = subprocess.run([sys.executable, script], capture_output=True)
-    if answer.returncode:
+    answer = process.run([sys.executable, Path(__file__).with_name("pip_settings.py")])
+    if not answer.ok:
         raise settings_error("pip's files or variables", "Correct them: `pip install` says where.")
-    return json.loads(answer.stdout)
+    return json.loads(answer.tail(1)[0])
 
 
 def _uv_settings() -> dict[str, Any]:

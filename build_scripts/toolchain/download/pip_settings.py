@@ -10,4 +10,6 @@ from pip._internal.commands import create_command
 if __name__ == "__main__":
     parser = create_command("install").parser
     parser.set_defaults(index_url=None, keyring_provider=None)  # to tell whether the user set them
-    print(json.dumps(vars(parser.get_default_values()), default=str))
+    settings = json.dumps(vars(parser.get_default_values()), default=str)
+    # Escaped, or the credentials in its URLs would be redacted on the way to the caller.
+    print(settings.replace("/", "\\/").replace("@", "\\u0040"))

@@ -83,7 +83,7 @@ def _unknown(words: list[str], origin: str) -> InputError:
         return _invalid(f"{origin} has {words[0]!r} in a list.", "Give it alone, or leave it out.")
     if _AMD.fullmatch(words[0]):
         cause = f"{origin} has {words[0]!r}, which is AMD's, and this builds for NVIDIA's GPUs."
-        return _invalid(cause, "On AMD GPUs, use the package's ROCm fork instead.")
+        return _invalid(cause, table("gpus")["amd_advice"])
     if number := _number(words[0]):
         return _invalid(
             f"{origin} has {words[0]!r}, which is the compute capability of no known GPU.",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from apex_build.cache.document import dumps, loads
+from apex_build.cache.checked_json import dumps, loads
 from apex_build.cache.match import bucket_of
 from apex_build.core.record import Record
 from support.runs import User
