@@ -4,9 +4,9 @@ from itertools import groupby
 from pathlib import Path
 
 from apex_build.apex.diagnose.case import Case
-from apex_build.apex.diagnose.entries import SECTIONS
-from apex_build.apex.diagnose.plain import plain
-from apex_build.apex.diagnose.report import SIGNS
+from apex_build.apex.diagnose.catalog import SECTIONS
+from apex_build.apex.diagnose.cleanup import plain
+from apex_build.apex.diagnose.ranking import SIGNS
 from apex_build.apex.diagnose.scanner import Scanner
 
 PAGE = Path(__file__).parents[2] / "docs" / "troubleshooting.md"

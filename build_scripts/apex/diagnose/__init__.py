@@ -6,9 +6,9 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
-from apex_build.apex.diagnose.plain import plain
-from apex_build.apex.diagnose.reader import blocks
-from apex_build.apex.diagnose.report import SIGNS, Report, weigh
+from apex_build.apex.diagnose.cleanup import plain
+from apex_build.apex.diagnose.log_file import blocks
+from apex_build.apex.diagnose.ranking import SIGNS, Report, weigh
 from apex_build.apex.diagnose.scanner import Scanner
 from apex_build.core.errors import Finding, InputError
 from apex_build.core.target import Interpreter

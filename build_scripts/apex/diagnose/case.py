@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from apex_build.apex import fixes
 from apex_build.apex.diagnose import context
-from apex_build.apex.diagnose.signs import Sighting, Sign
+from apex_build.apex.diagnose.patterns import Sighting, Sign
 
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]")
 _SHARED_PREFIX = re.compile(r"/usr(/local)?|.*/\.local")

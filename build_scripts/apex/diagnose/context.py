@@ -1,6 +1,6 @@
 """Lines that are no fault, but say which Python, torch and compiler a log is from."""
 
-from apex_build.apex.diagnose.signs import Sign
+from apex_build.apex.diagnose.patterns import Sign
 
 NVCC = Sign("Cuda compilation tools, release", then=r"(?P<nvcc>\d+\.\d)")
 TORCH = Sign(("torch.__version__ =", "PyTorch version:"), then=r"(?P<torch>\d\.\d+)\.\d")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from apex_build.apex.diagnose.case import Case
-from apex_build.apex.diagnose.signs import Sign
+from apex_build.apex.diagnose.patterns import Sign
 from apex_build.apex.revisions.history import UPSTREAM
 
 Facts = Mapping[str, str | None]

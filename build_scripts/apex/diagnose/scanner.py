@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from apex_build.apex.diagnose.lookout import Lookout
-from apex_build.apex.diagnose.signs import ADJACENT, IGNORED, NEARBY, Sighting, Sign, flatten
+from apex_build.apex.diagnose.matcher import Lookout
+from apex_build.apex.diagnose.patterns import ADJACENT, IGNORED, NEARBY, Sighting, Sign, flatten
 from apex_build.core.text import redact
 
 _BEHIND = 3 * NEARBY  # in bytes of text, with room for the whitespace that flat text lacks

@@ -3,25 +3,25 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from apex_build.apex.doctor import hardware, loading, placement
+from apex_build.apex.doctor import gpu_checks, import_checks, install_checks
+from apex_build.apex.doctor.environment_info import Survey, take_survey
 from apex_build.apex.doctor.summary import summarise
-from apex_build.apex.doctor.survey import Survey, take_survey
 from apex_build.core.errors import Finding
 from apex_build.core.events import Notify, ignore
 
 # Root causes first. Of several findings with one id, the first speaks and the rest add evidence.
 CHECKS = (
-    placement.wrong_package,
-    placement.shadows,
-    loading.broken_torch,
-    hardware.torch_without_cuda,
-    loading.other_torch,
-    loading.failed_imports,
-    placement.duplicates,
-    loading.missing_extensions,
-    hardware.other_gpus,
-    hardware.old_driver,
-    loading.no_distributed,
+    install_checks.wrong_package,
+    install_checks.shadows,
+    import_checks.broken_torch,
+    gpu_checks.torch_without_cuda,
+    import_checks.other_torch,
+    import_checks.failed_imports,
+    install_checks.duplicates,
+    import_checks.missing_extensions,
+    gpu_checks.other_gpus,
+    gpu_checks.old_driver,
+    import_checks.no_distributed,
 )
 _MOST_EVIDENCE = 6
 
@@ -48,7 +48,7 @@ def examine(python: str | None, seconds: float, notify: Notify = ignore) -> Repo
     survey = take_survey(python, seconds, notify)
     findings = [finding for check in CHECKS for finding in check(survey)]
     if findings or not survey.layout.has_apex:  # an apex that works needs no compiler
-        findings += hardware.obstacles_to_building(survey)
+        findings += gpu_checks.obstacles_to_building(survey)
     merged = _merged(findings)
     return Report(summarise(survey), merged, _verdict(survey, merged))
 

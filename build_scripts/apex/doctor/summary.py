@@ -5,7 +5,7 @@ import platform
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from apex_build.apex.doctor.survey import Survey
+from apex_build.apex.doctor.environment_info import Survey
 from apex_build.core.arch import arch_list
 from apex_build.core.errors import Finding
 from apex_build.core.toolchain import HostCompiler

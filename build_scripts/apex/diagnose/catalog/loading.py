@@ -1,10 +1,10 @@
 """An extension that was built, but does not load or run here."""
 
 from apex_build.apex import fixes
+from apex_build.apex.diagnose.attribution import APEX
 from apex_build.apex.diagnose.case import Case
 from apex_build.apex.diagnose.diagnosis import Diagnosis, Facts
-from apex_build.apex.diagnose.signs import Sign
-from apex_build.apex.diagnose.subject import APEX
+from apex_build.apex.diagnose.patterns import Sign
 
 # Other packages report their own optional libraries in the same words, and go on.
 _OPTIONAL = (

@@ -2,7 +2,7 @@
 
 from apex_build.apex.diagnose.case import Case
 from apex_build.apex.diagnose.diagnosis import Diagnosis, Facts
-from apex_build.apex.diagnose.signs import Sign, missing_header
+from apex_build.apex.diagnose.patterns import Sign, missing_header
 
 _VERSIONS_DIFFER = (
     Sign(

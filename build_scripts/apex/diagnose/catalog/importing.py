@@ -1,11 +1,11 @@
 """`import apex` finds the wrong thing, or an apex without the part that is wanted."""
 
 from apex_build.apex import fixes
+from apex_build.apex.diagnose.attribution import APEX, COMMON_MODULES, names_apex
 from apex_build.apex.diagnose.case import Case
+from apex_build.apex.diagnose.catalog.tracebacks import ELSEWHERE, EXCEPTION
 from apex_build.apex.diagnose.diagnosis import Diagnosis, Facts
-from apex_build.apex.diagnose.entries.tracebacks import ELSEWHERE, EXCEPTION
-from apex_build.apex.diagnose.signs import Sign
-from apex_build.apex.diagnose.subject import APEX, COMMON_MODULES, names_apex
+from apex_build.apex.diagnose.patterns import Sign
 from apex_build.apex.fixes import OWN_FOLDER, install_commands
 from apex_build.apex.revisions.history import UPSTREAM
 

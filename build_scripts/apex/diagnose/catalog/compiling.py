@@ -4,7 +4,7 @@ import re
 
 from apex_build.apex.diagnose.case import Case
 from apex_build.apex.diagnose.diagnosis import Diagnosis, Facts
-from apex_build.apex.diagnose.signs import Sign, missing_header
+from apex_build.apex.diagnose.patterns import Sign, missing_header
 
 _PATCHED = "In apex, apex-build repairs this before it compiles:\n  {build} --install"
 _COMPILING = (

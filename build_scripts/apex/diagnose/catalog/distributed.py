@@ -1,9 +1,9 @@
 """Faults of torch.distributed and of launchers, which people take for apex's."""
 
 from apex_build.apex.diagnose.case import Case
+from apex_build.apex.diagnose.catalog.tracebacks import ELSEWHERE, EXCEPTION
 from apex_build.apex.diagnose.diagnosis import Diagnosis, Facts
-from apex_build.apex.diagnose.entries.tracebacks import ELSEWHERE, EXCEPTION
-from apex_build.apex.diagnose.signs import Sign
+from apex_build.apex.diagnose.patterns import Sign
 
 _WORKER_LOGS = {
     "paddle/distributed/": "Paddle writes each worker's output to workerlog.N in its --log_dir "

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from apex_build.apex import fixes
-from apex_build.apex.doctor.imports import Attempt, try_imports
-from apex_build.apex.doctor.layout import Layout, find_layout
+from apex_build.apex.doctor.apex_files import Layout, find_layout
+from apex_build.apex.doctor.import_attempts import Attempt, try_imports
 from apex_build.builder.verification.fatbin import DeviceCode, device_code
 from apex_build.core.errors import ApexBuildError, Finding, UnsupportedError
 from apex_build.core.events import Notify, Step

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-from apex_build.apex.diagnose.signs import ADJACENT, NEARBY, Sign, flatten, followed_by_any
+from apex_build.apex.diagnose.patterns import ADJACENT, NEARBY, Sign, flatten, followed_by_any
 
 # A phrase seen this often is no longer looked for: a job of 1,000 ranks repeats each 1,000 times.
 ENOUGH = 16

@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from apex_build.apex.diagnose import explain_text
-from apex_build.apex.diagnose.entries import DIAGNOSES
+from apex_build.apex.diagnose.catalog import DIAGNOSES
 from apex_build.apex.revisions.history import UPSTREAM
 from support import logs, troubleshooting
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from apex_build.apex import fixes
-from apex_build.apex.diagnose.signs import Sighting, Sign, compiled
+from apex_build.apex.diagnose.patterns import Sighting, Sign, compiled
 
 # Other projects have extension modules of these names too.
 COMMON_MODULES = ("syncbn", "bnp", "mlp_cuda", "focal_loss_cuda", "group_norm_cuda")

@@ -1,9 +1,9 @@
 """apex, torch, Python and the calling code, of which two were written years apart."""
 
 from apex_build.apex.diagnose.case import Case, quoted
+from apex_build.apex.diagnose.catalog.tracebacks import ELSEWHERE, IN_APEX
 from apex_build.apex.diagnose.diagnosis import Diagnosis, Facts
-from apex_build.apex.diagnose.entries.tracebacks import ELSEWHERE, IN_APEX
-from apex_build.apex.diagnose.signs import Sign, missing_header
+from apex_build.apex.diagnose.patterns import Sign, missing_header
 from apex_build.apex.revisions.history import UPSTREAM
 
 _REBUILD_OLDER = (

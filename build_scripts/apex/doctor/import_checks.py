@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from apex_build.apex.diagnose import explain_text
-from apex_build.apex.doctor.imports import Attempt
-from apex_build.apex.doctor.survey import Survey
+from apex_build.apex.doctor.environment_info import Survey
+from apex_build.apex.doctor.import_attempts import Attempt
 from apex_build.core.errors import Finding
 
 # Every revision's cuda_ext has these two.

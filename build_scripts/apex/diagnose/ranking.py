@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from apex_build.apex.diagnose import context, subject
+from apex_build.apex.diagnose import attribution, context
 from apex_build.apex.diagnose.case import Case
+from apex_build.apex.diagnose.catalog import DIAGNOSES
 from apex_build.apex.diagnose.diagnosis import Diagnosis
-from apex_build.apex.diagnose.entries import DIAGNOSES
-from apex_build.apex.diagnose.signs import Sighting, Sign
+from apex_build.apex.diagnose.patterns import Sighting, Sign
 from apex_build.core.errors import Finding
 
 _OF_DIAGNOSES = (sign for entry in DIAGNOSES for sign in (*entry.signs, *entry.consults))
-SIGNS: tuple[Sign, ...] = tuple(dict.fromkeys((*context.SIGNS, *subject.SIGNS, *_OF_DIAGNOSES)))
+SIGNS: tuple[Sign, ...] = tuple(dict.fromkeys((*context.SIGNS, *attribution.SIGNS, *_OF_DIAGNOSES)))
 
 _MOST_EVIDENCE = 3
 _ONLY_A_WARNING = "The log shows this only as a warning, so it may not be what stopped the run."
@@ -78,7 +78,7 @@ def _by_subject(
     """The sightings that may be about apex, and those that are about another package."""
     own, foreign = [], []
     for sighting in (each for each in everything if each.sign in diagnosis.signs):
-        about = "apex" if is_apex else subject.subject_of(sighting, everything)
+        about = "apex" if is_apex else attribution.subject_of(sighting, everything)
         if sighting.sign.vague and about != "apex":
             continue
         if about == "other" and not (diagnosis.anywhere or diagnosis.aside):

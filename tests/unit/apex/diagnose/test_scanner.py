@@ -8,9 +8,9 @@ from functools import partial
 
 import pytest
 
-from apex_build.apex.diagnose import explain, explain_text, lookout
-from apex_build.apex.diagnose.entries import DIAGNOSES
-from apex_build.apex.diagnose.reader import BLOCK
+from apex_build.apex.diagnose import explain, explain_text, matcher
+from apex_build.apex.diagnose.catalog import DIAGNOSES
+from apex_build.apex.diagnose.log_file import BLOCK
 from apex_build.core.errors import InputError
 from support import logs
 
@@ -140,7 +140,7 @@ def test_a_flood_of_near_misses_hides_nothing(header):
 def test_every_example_reads_the_same_once_all_phrases_are_noisy(monkeypatch):
     texts = [entry.example for entry in DIAGNOSES if not entry.aside]
     expected = [explain_text(text) for text in texts]
-    monkeypatch.setattr(lookout, "Watch", partial(noisy_watch, lookout.Watch))
+    monkeypatch.setattr(matcher, "Watch", partial(noisy_watch, matcher.Watch))
     assert [explain_text(text) for text in texts] == expected
     assert all(expected)
 

@@ -1,6 +1,6 @@
 """Every diagnosis. To add one, add an entry to the file for the stage at which it shows."""
 
-from apex_build.apex.diagnose.entries import (
+from apex_build.apex.diagnose.catalog import (
     compiling,
     cuda,
     distributed,

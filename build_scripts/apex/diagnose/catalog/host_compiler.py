@@ -1,7 +1,7 @@
 """A C++ compiler that nvcc or torch cannot work with."""
 
 from apex_build.apex.diagnose.diagnosis import Diagnosis
-from apex_build.apex.diagnose.signs import Sign
+from apex_build.apex.diagnose.patterns import Sign
 
 _ERROR_AT = r"[:(]\d+[:\d)]*:? (?:error|错误):"
 _CHOOSE = (

@@ -92,7 +92,7 @@ def _is_editable(install: Install, package: Path) -> bool:
 
 def find_layout(python: Path, seconds: float) -> Layout:
     request = {"modules": list(modules()), "cwd": Path.cwd()}
-    facts = run_script(python, "inspect_layout", request, timeout=seconds + 10)
+    facts = run_script(python, "inspect_files", request, timeout=seconds + 10)
     return Layout(
         python_version=facts["version"],
         installs=find_installs(map(Path, facts["path"])),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from apex_build.apex.doctor.survey import Survey
+from apex_build.apex.doctor.environment_info import Survey
 from apex_build.core.errors import Finding
 from apex_build.toolchain.compilers.discovery import Unusable
 from apex_build.toolchain.gpus import Gpu, newer_driver_needed, torch_archs

@@ -1,6 +1,6 @@
 """Patterns and signs for what a traceback says, which entries of several stages share."""
 
-from apex_build.apex.diagnose.signs import Sign
+from apex_build.apex.diagnose.patterns import Sign
 
 # The last frame of the traceback is apex's. Pastes drop frames, and ranks interleave theirs.
 IN_APEX = r"apex/[\w/]+\.py(?:(?!File).){0,350}"

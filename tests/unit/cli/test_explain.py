@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from apex_build.apex.diagnose import explain_text
-from apex_build.apex.diagnose.entries import DIAGNOSES
+from apex_build.apex.diagnose.catalog import DIAGNOSES
 from apex_build.cli import _parse, main
 from support import logs
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from apex_build.apex.doctor.layout import Location
-from apex_build.apex.doctor.survey import Survey, quoted
+from apex_build.apex.doctor.apex_files import Location
+from apex_build.apex.doctor.environment_info import Survey, quoted
 from apex_build.apex.fixes import install_elsewhere
 from apex_build.core.errors import Finding
 

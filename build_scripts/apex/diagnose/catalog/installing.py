@@ -1,7 +1,7 @@
 """Faults between pip and apex's setup.py."""
 
 from apex_build.apex.diagnose.diagnosis import Diagnosis
-from apex_build.apex.diagnose.signs import Sign, missing_header
+from apex_build.apex.diagnose.patterns import Sign, missing_header
 
 _ISOLATED = (
     r"(?:pip-build-env-|Getting requirements to build|get_requires_for_build_|"
