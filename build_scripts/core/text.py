@@ -1,9 +1,39 @@
-"""Text for users: redacting credentials, and plurals."""
+"""Decoding users' files, redacting credentials, and plurals."""
 
+import codecs
 import re
+from collections.abc import Iterable, Iterator
 
 _USERINFO = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY = re.compile(r"(https?://[^\s?'\"]+)\?[^\s'\"]*")
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """Decode a file that is in any form of Unicode, without its BOM."""
+    return data.decode(_encoding(data) or "ascii", errors)
+
+
+def decode_stream(blocks: Iterable[bytes]) -> Iterator[str]:
+    """Decode a log, which may also be in a Windows code page. Invalid bytes become U+FFFD."""
+    decoder = None
+    for block in blocks:
+        if not decoder and (encoding := _encoding(block, "gb18030", "cp1252")):
+            decoder = codecs.getincrementaldecoder(encoding)("replace")
+        yield decoder.decode(block) if decoder else block.decode("ascii")
+
+
+def _encoding(data: bytes, *code_pages: str) -> str | None:
+    """Ask chardet for the encoding. Return None for plain ASCII, which spares the import."""
+    if data.isascii() and b"\0" not in data:
+        return None
+    import chardet
+
+    # Without long runs of ASCII, which would outweigh a few Chinese words.
+    sample = data if b"\0" in data else re.sub(rb"([\t-~]{8})[\t-~]+", rb"\1", data)
+    allowed = (*_UNICODE, *code_pages)
+    found = chardet.detect(sample, include_encodings=allowed, no_match_encoding="utf-8")
+    return found["encoding"] or "utf-8"
 
 
 def redact(text: str) -> str:

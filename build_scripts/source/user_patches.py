@@ -1,6 +1,5 @@
 """`--patch FILE`: the user's own diffs, applied after the rules."""
 
-import codecs
 import hashlib
 import os
 import re
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from apex_build.core import process
 from apex_build.core.errors import InputError, UnsupportedError
+from apex_build.core.text import decode
 
 MAX_BYTES = 20 * 10**6
 _IS_DIFF = re.compile(rb"^(diff --git |--- .*\n\+\+\+ )", re.MULTILINE)
@@ -41,20 +41,14 @@ def read(path: Path) -> UserPatch:
         raise _unusable(path, f"cannot be read: {error.strerror}") from error
     if len(data) > MAX_BYTES:
         raise _unusable(path, f"is larger than {MAX_BYTES // 10**6} MB")
-    diff = _plain(data)
+    try:  # surrogateescape keeps the bytes of a diff that is not Unicode
+        diff = decode(data, "surrogateescape").encode(errors="surrogateescape")
+    except UnicodeError as error:
+        raise _unusable(path, f"is damaged: {error}") from error
+    diff = re.sub(rb"\r{1,2}\n", b"\n", diff) if b"\n" in diff else diff.replace(b"\r", b"\n")
     if not _IS_DIFF.search(diff):
         raise _unusable(path, "is not a unified diff")
     return UserPatch(path, diff if diff.endswith(b"\n") else diff + b"\n")
-
-
-def _plain(data: bytes) -> bytes:
-    """PowerShell saves `git diff > FILE` as UTF-16, and editors add a BOM or change line ends."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16", "replace").encode()
-    elif b"\0" in data[:2]:
-        data = data.decode("utf-16-le" if data[0] else "utf-16-be", "replace").encode()
-    data = data.removeprefix(codecs.BOM_UTF8)
-    return re.sub(rb"\r{1,2}\n", b"\n", data) if b"\n" in data else data.replace(b"\r", b"\n")
 
 
 def apply(patch: UserPatch, tree: Path, uncopied: Sequence[str] = ()) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from apex_build.apex.diagnose.case import Case
 from apex_build.apex.diagnose.catalog import SECTIONS
-from apex_build.apex.diagnose.cleanup import plain
+from apex_build.apex.diagnose.cleanup import clean
 from apex_build.apex.diagnose.ranking import SIGNS
 from apex_build.apex.diagnose.scanner import Scanner
 
@@ -30,7 +30,7 @@ def _first_of(entries):
 
 def _entry(entry):
     scanner = Scanner(SIGNS)
-    scanner.scan(plain([entry.example.encode()]), 0)
+    scanner.scan(clean([entry.example]), 0)
     own = tuple(sighting for sighting in scanner.sightings if sighting.sign in entry.signs)
     cause, fix = entry.words(Case(own, tuple(scanner.sightings), {}))
     lines = [f"\n    {line.strip()}\n" if line[0] == " " else line for line in fix.split("\n")]

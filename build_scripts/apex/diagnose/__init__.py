@@ -6,8 +6,8 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
-from apex_build.apex.diagnose.cleanup import plain
-from apex_build.apex.diagnose.log_file import blocks
+from apex_build.apex.diagnose.cleanup import clean
+from apex_build.apex.diagnose.log_file import read_blocks
 from apex_build.apex.diagnose.ranking import SIGNS, Report, weigh
 from apex_build.apex.diagnose.scanner import Scanner
 from apex_build.core.errors import Finding, InputError
@@ -32,7 +32,7 @@ def explain_text(text: str, interpreter: Interpreter | None = None) -> tuple[Fin
     With `interpreter`, it is from a build or import of apex there, whichever packages it names.
     """
     scanner = Scanner(SIGNS)
-    scanner.scan(plain([text.encode(errors="replace")]), 0)
+    scanner.scan(clean([text]), 0)
     return weigh(scanner.sightings, ["the log"], _facts_of(interpreter)).findings
 
 
@@ -52,7 +52,7 @@ def examine(logs: Sequence[Log]) -> Report:
     has_text = False
     for number, log in enumerate(logs):
         with _opened(log) as stream:
-            has_text |= scanner.scan(plain(blocks(stream, names[number])), number)
+            has_text |= scanner.scan(clean(read_blocks(stream, names[number])), number)
     if not has_text:
         raise InputError(
             "log-empty",

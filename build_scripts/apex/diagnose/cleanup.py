@@ -42,20 +42,20 @@ _TYPOGRAPHY = {
 }
 
 
-def plain(blocks: Iterable[bytes]) -> Iterator[bytes]:
+def clean(blocks: Iterable[str]) -> Iterator[bytes]:
     """UTF-8 without colours, bars and prefixes, after one newline that is not in the log.
 
     Every later newline is one of the log's, so counting them gives line numbers. A lone carriage
     return redraws a progress bar and ends no line, unless the log has nothing else.
     """
     rest, old_mac = b"\n", True
-    for block in blocks:
+    for block in map(_without_typography, blocks):
         old_mac = old_mac and b"\n" not in block
         text = rest + (block.replace(b"\r", b"\n") if old_mac else block)
         cut = _safe_cut(text)
         rest = text[cut:]
-        yield _cleaned(text[:cut])
-    yield _cleaned(rest)
+        yield _clean_block(text[:cut])
+    yield _clean_block(rest)
 
 
 def _safe_cut(text: bytes) -> int:
@@ -67,9 +67,7 @@ def _safe_cut(text: bytes) -> int:
     return len(text)
 
 
-def _cleaned(text: bytes) -> bytes:
-    if not text.isascii():
-        text = _as_utf8(text)
+def _clean_block(text: bytes) -> bytes:
     if b"\0" in text:
         text = text.replace(b"\0", b"")
     for stand_in in _STAND_INS:
@@ -92,25 +90,8 @@ def _without_bars(text: bytes) -> bytes:
     return _LATER_BAR.sub(b"", _FIRST_BAR.sub(b"\n", text)).replace(b"\n\r", b"\n")
 
 
-def _as_utf8(raw: bytes) -> bytes:
-    text = _decoded(raw)
+def _without_typography(text: str) -> bytes:
     for fancy, plain in _TYPOGRAPHY.items():
         if fancy in text:
             text = text.replace(fancy, plain)
-    return text.encode()
-
-
-def _decoded(raw: bytes) -> str:
-    """Tools print ASCII, so a wrong guess here costs only the look of the evidence."""
-    text = raw.decode("utf-8", "replace")
-    damaged = text.count("\ufffd") - raw.count("\ufffd".encode())
-    if damaged * 4 <= len(raw) - len(text):  # mostly sound UTF-8
-        return text
-    try:
-        chinese = raw.decode("gb18030")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", "replace")
-    # Western text can pass for GBK, whose second byte may be an ASCII letter that is then lost.
-    ascii_bytes = len(raw.decode("ascii", "ignore"))
-    swallowed = ascii_bytes - len(chinese.encode("ascii", "ignore"))
-    return chinese if swallowed * 4 <= len(raw) - ascii_bytes else raw.decode("cp1252", "replace")
+    return text.encode(errors="replace")

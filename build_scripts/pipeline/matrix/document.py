@@ -1,6 +1,5 @@
 """From the bytes of a matrix file to TOML's tables, however the file was saved."""
 
-import codecs
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from apex_build.core.errors import InputError
 from apex_build.core.tables import tomllib
-from apex_build.core.text import redact
+from apex_build.core.text import decode, redact
 
 MAX_BYTES = 2**20
 
@@ -24,7 +23,7 @@ class Decimal:
 
 
 def load(file: Path) -> dict[str, Any]:
-    text = re.sub(r"\r\n?", "\n", _decode(_bytes_of(file), file))
+    text = re.sub(r"\r\n?", "\n", _read(file))
     try:
         return tomllib.loads(text, parse_float=Decimal)
     except (ValueError, RecursionError) as error:
@@ -37,7 +36,7 @@ def invalid(cause: str, fix: str, evidence: tuple[str, ...] = ()) -> InputError:
     return InputError("matrix-invalid", redact(cause), redact(fix), tuple(map(redact, evidence)))
 
 
-def _bytes_of(file: Path) -> bytes:
+def _read(file: Path) -> str:
     try:
         with file.open("rb") as stream:
             content = stream.read(MAX_BYTES + 1)
@@ -45,13 +44,8 @@ def _bytes_of(file: Path) -> bytes:
         raise invalid(f"{file} cannot be read: {error.strerror}.", "Name a TOML file.") from None
     if len(content) > MAX_BYTES:
         raise invalid(f"{file} is larger than 1 MiB.", "Check that it is the matrix file.")
-    return content
-
-
-def _decode(content: bytes, file: Path) -> str:
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's `>`
     try:
-        return content.decode("utf-16" if is_wide else "utf-8-sig")
+        return decode(content)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise invalid(f"Line {line} of {file} is not UTF-8.", "Save the file as UTF-8.") from None
