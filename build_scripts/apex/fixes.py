@@ -13,33 +13,31 @@ MODULES = tuple(modules())
 # Packages that only some revisions have.
 TRANSIENT = tuple(name for name, part in packages().items() if part.since or part.until)
 
-# For a log that does not say: torch 2 never ran on these, and an old revision asks least of torch.
+# The torch to assume for each if a log does not say: torch 2 never ran on them.
 OLD_PYTHONS = {"3.6": "1.4", "3.7": "1.6"}
 
 
 def extensions_with(*names: str, also: Iterable[str] = ()) -> str:
-    """The --ext for these modules. It keeps the core, since an install replaces all of apex."""
+    """Return the --ext for these modules and the core, since an install replaces all of apex."""
     wanted = (*APEX.default_extensions, *filter(None, map(revisions.extension_for, names)), *also)
     return ",".join(dict.fromkeys(wanted))
 
 
 def ref_with(names: Sequence[str], python: str | None, torch: str | None) -> str | None:
-    """The newest revision that has these and suits the versions. None: the default will do."""
+    """Return the newest revision that has `names` and suits the versions; None for the default."""
     newest = newest_with_all(names)
     if newest == candidates()[0].name:
         return None
     torch = torch or OLD_PYTHONS.get(python or "")
-    return (torch and _suiting(names, python, torch)) or newest
-
-
-def _suiting(names: Sequence[str], python: str | None, torch: str) -> str | None:
-    recent = "99.0"  # what the log does not say sets no bound
+    if not torch:
+        return newest
+    recent = "99.0"  # an unknown version sets no bound
     target = Target(python or recent, "", "", torch, cuda=recent, cxx11_abi=False)
     needs = revisions.Needs(tuple(revisions.Import(name, "the log", 0) for name in names))
     try:
         return revisions.choose(target, APEX.default_extensions, needs).name
     except ApexBuildError:
-        return None
+        return newest
 
 
 def install_elsewhere(python: str, wheel: str) -> str:
@@ -48,10 +46,10 @@ def install_elsewhere(python: str, wheel: str) -> str:
 
 
 def install_commands(python: str, wheel: str, folder: str) -> str:
-    """For an environment that is not the user's to change. The arguments are shell words.
+    """Return commands that install `wheel` outside the environment. Arguments are shell words.
 
-    `pip --user` fails in a venv, a venv on top sees no other venv's torch, and both lose to a site
-    module's PYTHONPATH.
+    `pip --user` fails in a venv, a second venv cannot see the first one's torch, and a site
+    module's PYTHONPATH takes precedence over both.
     """
     return (
         f"  {python} -m pip install --no-deps --upgrade --target {folder} {wheel}\n"

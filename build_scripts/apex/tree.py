@@ -1,4 +1,4 @@
-"""Is this folder NVIDIA's apex, as a source tree or as an installed package?"""
+"""Recognise NVIDIA's apex, as a source tree or an installed package, and PyPI's namesake."""
 
 import os
 import re
@@ -12,19 +12,26 @@ _EXTENSION_FLAG = re.compile(rb"cpp_ext|cuda_ext")
 
 
 def is_apex_package(folder: Path) -> bool:
-    """Is this the folder that `import apex` loads?"""
+    """Return whether this is NVIDIA's `apex` package folder."""
     return os.path.isfile(folder / "__init__.py") and any(
         os.path.isdir(folder / name) for name in _LANDMARKS
     )
 
 
 def is_apex_tree(folder: Path) -> bool:
-    """Is this a source tree that can be built?"""
+    """Return whether this is a source tree that can be built."""
     return (
         is_apex_package(folder / "apex")
         and os.path.isdir(folder / "csrc")
-        and _holds(folder / "setup.py", _EXTENSION_FLAG)
+        and _contains(folder / "setup.py", _EXTENSION_FLAG)
     )
+
+
+def is_pypi_apex(package: Path | None, version: str | None = None) -> bool:
+    """Return whether this is PyPI's unrelated `apex`: by its version if known, else its code."""
+    if version:
+        return version.startswith("0.9.")
+    return package is not None and _contains(package / "__init__.py", _PYRAMID_IMPORT)
 
 
 def require_apex(folder: Path, label: str | None = None, *, installed_ok: bool = False) -> Path:
@@ -39,7 +46,7 @@ def require_apex(folder: Path, label: str | None = None, *, installed_ok: bool =
     packages = (folder, folder / "apex")
     if is_apex_tree(folder) or (installed_ok and any(map(is_apex_package, packages))):
         return folder.resolve()
-    if any(_holds(package / "__init__.py", _PYRAMID_IMPORT) for package in packages):
+    if any(map(is_pypi_apex, packages)):
         raise InputError(
             "wrong-pypi-apex",
             f"{name} holds PyPI's `apex`, a Pyramid toolkit that is unrelated to NVIDIA's.",
@@ -63,7 +70,7 @@ def _not_apex(cause: str, installed_ok: bool) -> InputError:
     return InputError("not-apex", cause, f"Name the top folder of an NVIDIA/apex checkout{also}.")
 
 
-def _holds(file: Path, pattern: re.Pattern[bytes]) -> bool:
+def _contains(file: Path, pattern: re.Pattern[bytes]) -> bool:
     try:
         return file.is_file() and bool(pattern.search(file.read_bytes()))
     except OSError:

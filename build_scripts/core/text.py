@@ -11,7 +11,7 @@ _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 def decode(data: bytes, errors: str = "strict") -> str:
     """Decode a file that is in any form of Unicode, without its BOM."""
-    return data.decode(_encoding(data) or "ascii", errors)
+    return data.decode(_encoding(data) or "utf-8", errors)
 
 
 def decode_stream(blocks: Iterable[bytes]) -> Iterator[str]:
@@ -20,7 +20,7 @@ def decode_stream(blocks: Iterable[bytes]) -> Iterator[str]:
     for block in blocks:
         if not decoder and (encoding := _encoding(block, "gb18030", "cp1252")):
             decoder = codecs.getincrementaldecoder(encoding)("replace")
-        yield decoder.decode(block) if decoder else block.decode("ascii")
+        yield decoder.decode(block) if decoder else block.decode(errors="replace")
 
 
 def _encoding(data: bytes, *code_pages: str) -> str | None:
@@ -29,11 +29,12 @@ def _encoding(data: bytes, *code_pages: str) -> str | None:
         return None
     import chardet
 
-    # Without long runs of ASCII, which would outweigh a few Chinese words.
-    sample = data if b"\0" in data else re.sub(rb"([\t-~]{8})[\t-~]+", rb"\1", data)
-    allowed = (*_UNICODE, *code_pages)
-    found = chardet.detect(sample, include_encodings=allowed, no_match_encoding="utf-8")
-    return found["encoding"] or "utf-8"
+    # Leave out what misleads it: holes of NULs, and long ASCII runs around a few Chinese words.
+    sample = re.sub(rb"\0{8,}", b"", data)
+    sample = sample if b"\0" in sample else re.sub(rb"([\t-~]{8})[\t-~]+", rb"\1", sample)
+    allowed = ("ascii", *_UNICODE, *code_pages)
+    found = chardet.detect(sample, include_encodings=allowed, no_match_encoding="utf-8")["encoding"]
+    return None if found == "ascii" else found or "utf-8"
 
 
 def redact(text: str) -> str:

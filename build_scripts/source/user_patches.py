@@ -27,13 +27,14 @@ class UserPatch:
         return hashlib.sha256(self.diff).hexdigest()
 
     def files_in(self, tree: Path) -> set[str]:
-        """Those that it names, whether or not it puts a folder before them."""
+        """Return the files of `tree` that the diff names, with or without a leading folder."""
         names = _names(self.diff)
         names |= {name.partition("/")[2] for name in names}
         return {name for name in names if os.path.isfile(tree / name)}
 
 
 def read(path: Path) -> UserPatch:
+    """Read a diff, with line feeds for its line ends. Raise InputError if it is none."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -52,7 +53,7 @@ def read(path: Path) -> UserPatch:
 
 
 def apply(patch: UserPatch, tree: Path, uncopied: Sequence[str] = ()) -> None:
-    """Changes to hidden or `uncopied` entries at the top, which no build reads, are skipped."""
+    """Apply a diff with git, skipping top-level entries that are hidden or `uncopied`."""
     literal = [re.sub(r"[][*?\\]", r"\\\g<0>", name) for name in uncopied]
     skipped = [".[!./]*", *literal, *(f"{name}/*" for name in literal)]
     copy = tree.parent / "user.patch"
@@ -78,7 +79,7 @@ def _names(diff: bytes) -> set[str]:
 
 
 def _names_start_in(tree: Path, diff: bytes) -> bool:
-    """Or is there a folder before them, as `git diff` and `diff -ru old new` write it?"""
+    """Return whether the diff's paths start at `tree`, with no folder such as `a/` before them."""
     folders = {name.partition("/")[0] for name in _names(diff) if "/" in name}
     return not _PREFIXED.search(diff) and all((tree / name).is_dir() for name in folders)
 

@@ -1,12 +1,12 @@
-"""Makes the messages of docs/troubleshooting.md from the diagnoses. Run this file to update it."""
+"""Generates docs/troubleshooting.md from the catalog. Run this file to update the page."""
 
 from itertools import groupby
 from pathlib import Path
 
-from apex_build.apex.diagnose.case import Case
 from apex_build.apex.diagnose.catalog import SECTIONS
 from apex_build.apex.diagnose.cleanup import clean
-from apex_build.apex.diagnose.ranking import SIGNS
+from apex_build.apex.diagnose.context import MatchContext
+from apex_build.apex.diagnose.ranking import PATTERNS
 from apex_build.apex.diagnose.scanner import Scanner
 
 PAGE = Path(__file__).parents[2] / "docs" / "troubleshooting.md"
@@ -29,10 +29,10 @@ def _first_of(entries):
 
 
 def _entry(entry):
-    scanner = Scanner(SIGNS)
+    scanner = Scanner(PATTERNS)
     scanner.scan(clean([entry.example]), 0)
-    own = tuple(sighting for sighting in scanner.sightings if sighting.sign in entry.signs)
-    cause, fix = entry.words(Case(own, tuple(scanner.sightings), {}))
+    own = tuple(match for match in scanner.matches if match.pattern in entry.patterns)
+    cause, fix = entry.render(MatchContext(own, tuple(scanner.matches), {}))
     lines = [f"\n    {line.strip()}\n" if line[0] == " " else line for line in fix.split("\n")]
     advice = "\n".join(lines).replace("\n\n\n", "\n").strip("\n")
     parts = [f"```text\n{entry.example}\n```", _other_messages(entry), f"{cause} {advice}"]
@@ -46,9 +46,9 @@ def _is_fragment(phrase):
 def _other_messages(entry):
     phrases = dict.fromkeys(
         phrase
-        for sign in entry.signs
-        if len(sign.phrases) <= _LONGEST_LIST and not sign.near
-        for phrase in sign.phrases
+        for pattern in entry.patterns
+        if len(pattern.phrases) <= _LONGEST_LIST and not pattern.near
+        for phrase in pattern.phrases
         if len(phrase) >= _SHORTEST_MESSAGE
         and phrase not in entry.example
         and not _is_fragment(phrase)

@@ -1,14 +1,17 @@
-"""The root cause of a failure, from its log. Needs no torch, GPU or network."""
+"""Find the root cause of a failure in its log, without torch, GPU or network.
+
+A log goes through log_file, cleanup, scanner and ranking. The known faults are in catalog/.
+"""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
 from apex_build.apex.diagnose.cleanup import clean
 from apex_build.apex.diagnose.log_file import read_blocks
-from apex_build.apex.diagnose.ranking import SIGNS, Report, weigh
+from apex_build.apex.diagnose.ranking import PATTERNS, Report, rank_matches
 from apex_build.apex.diagnose.scanner import Scanner
 from apex_build.core.errors import Finding, InputError
 from apex_build.core.target import Interpreter
@@ -19,7 +22,7 @@ Log = str | Path | BinaryIO
 
 
 def explain(*logs: Log) -> tuple[Finding, ...]:
-    """What went wrong in these logs of one failure, root cause first; () if nothing is known.
+    """Return the findings in the logs of one failure, root cause first; () if none is known.
 
     A log is a path or a binary stream. Raises InputError if one is unreadable or all are empty.
     """
@@ -27,53 +30,35 @@ def explain(*logs: Log) -> tuple[Finding, ...]:
 
 
 def explain_text(text: str, interpreter: Interpreter | None = None) -> tuple[Finding, ...]:
-    """The same for output that is in memory.
-
-    With `interpreter`, it is from a build or import of apex there, whichever packages it names.
-    """
-    scanner = Scanner(SIGNS)
+    """Explain a log in memory. With `interpreter`, every error counts as one of apex there."""
+    scanner = Scanner(PATTERNS)
     scanner.scan(clean([text]), 0)
-    return weigh(scanner.sightings, ["the log"], _facts_of(interpreter)).findings
-
-
-def _facts_of(interpreter: Interpreter | None) -> dict[str, str]:
-    if not interpreter:
-        return {}
-    return {
-        "python_path": str(interpreter.executable),
-        "python": interpreter.target.python,
-        "torch": interpreter.target.torch_series,
-    }
+    given = {}
+    if interpreter:
+        target, path = interpreter.target, str(interpreter.executable)
+        given = {"python_path": path, "python": target.python, "torch": target.torch_series}
+    return rank_matches(scanner.matches, ["the log"], given).findings
 
 
 def examine(logs: Sequence[Log]) -> Report:
-    scanner = Scanner(SIGNS)
-    names = [_name(log) for log in logs]
+    """Like `explain`, but return the notes too."""
+    scanner = Scanner(PATTERNS)
+    names = [os.fspath(log) if isinstance(log, str | Path) else "the input" for log in logs]
     has_text = False
     for number, log in enumerate(logs):
-        with _opened(log) as stream:
-            has_text |= scanner.scan(clean(read_blocks(stream, names[number])), number)
+        try:
+            with open(log, "rb") if isinstance(log, str | Path) else nullcontext(log) as stream:
+                has_text |= scanner.scan(clean(read_blocks(stream, names[number])), number)
+        except OSError as error:
+            raise InputError(
+                "log-unreadable",
+                f"Cannot read {names[number]}: {error.strerror or error}.",
+                "Name the file that holds the output, or pipe it to `apex-build explain -`.",
+            ) from error
     if not has_text:
         raise InputError(
             "log-empty",
             f"There is nothing in {' or '.join(names) or 'the log'}.",
             "Errors go to stderr, so save both streams: COMMAND > build.log 2>&1",
         )
-    return weigh(scanner.sightings, names, {})
-
-
-def _name(log: Log) -> str:
-    return os.fspath(log) if isinstance(log, str | Path) else "the input"
-
-
-@contextmanager
-def _opened(log: Log) -> Iterator[BinaryIO]:
-    try:
-        with open(log, "rb") if isinstance(log, str | Path) else nullcontext(log) as stream:
-            yield stream
-    except OSError as error:
-        raise InputError(
-            "log-unreadable",
-            f"Cannot read {_name(log)}: {error.strerror or error}.",
-            "Name the file that holds the output, or pipe it to `apex-build explain -`.",
-        ) from error
+    return rank_matches(scanner.matches, names, {})

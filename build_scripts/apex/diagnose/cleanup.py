@@ -1,4 +1,4 @@
-"""Takes off what terminals, launchers, CI systems and forums add to the lines of a log."""
+"""Remove what terminals, launchers, CI systems and forums add to the lines of a log."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -25,7 +25,7 @@ _PREFIX = rb"""(?:
 _PREFIXES = re.compile(rb"\n[ ]?%s(?:[ ]?%s){0,4}" % (_PREFIX, _PREFIX), re.VERBOSE)
 # `gh run view --log` puts the names of the job and the step before the time.
 _JOB_AND_STEP = re.compile(rb"\n[^\t\n]+\t[^\t\n]+\t(?=\d{4}-\d\d-\d\dT)")
-# A worker's last words may follow tqdm's bar at once. Other bars go only where they are redrawn.
+# A worker's error may follow tqdm's bar at once. Other bars go only where they are redrawn.
 _BAR = rb"""(?:
     [^\r\n%]{0,120}%\|[^|\r\n]{0,900}\|
     (?:[ ]*[\d.]+[kMG]?/[\d.]+[kMG]?)? (?:[ ]\[\d[^]\r\n]{0,300}\])?
@@ -43,10 +43,10 @@ _TYPOGRAPHY = {
 
 
 def clean(blocks: Iterable[str]) -> Iterator[bytes]:
-    """UTF-8 without colours, bars and prefixes, after one newline that is not in the log.
+    """Yield the log as UTF-8 without colours, progress bars and line prefixes.
 
-    Every later newline is one of the log's, so counting them gives line numbers. A lone carriage
-    return redraws a progress bar and ends no line, unless the log has nothing else.
+    It starts with one added newline. Every other is the log's own, so counting them gives line
+    numbers. A lone carriage return ends a line only in a log that has no line feed.
     """
     rest, old_mac = b"\n", True
     for block in map(_without_typography, blocks):
@@ -59,7 +59,7 @@ def clean(blocks: Iterable[str]) -> Iterator[bytes]:
 
 
 def _safe_cut(text: bytes) -> int:
-    """Where to end a block so that no prefix, colour code or character is split."""
+    """Return where to end a block so that no prefix, colour code or character is split."""
     floor = max(0, len(text) - 4096)
     for mark in (b"\n", b"\r", b"\x1b", b" "):
         if (cut := text.rfind(mark, floor)) >= 0:
@@ -68,8 +68,7 @@ def _safe_cut(text: bytes) -> int:
 
 
 def _clean_block(text: bytes) -> bytes:
-    if b"\0" in text:
-        text = text.replace(b"\0", b"")
+    text = text.replace(b"\0", b"")
     for stand_in in _STAND_INS:
         if stand_in[:1] in text:
             text = text.replace(stand_in, b"\x1b[")
@@ -78,20 +77,15 @@ def _clean_block(text: bytes) -> bytes:
     if b"\\" in text:  # a message inside a repr() or JSON
         text = text.replace(b"\\'", b"'").replace(b'\\"', b'"')
     if b"\r" in text:
-        text = _without_bars(text.replace(b"\r\n", b"\n").removesuffix(b"\r"))
+        text = text.replace(b"\r\n", b"\n").removesuffix(b"\r")
+    if b"\r" in text:
+        text = _LATER_BAR.sub(b"", _FIRST_BAR.sub(b"\n", text)).replace(b"\n\r", b"\n")
     if b"\t" in text:
         text = _JOB_AND_STEP.sub(b"\n", text)
     return _PREFIXES.sub(b"\n", text)
 
 
-def _without_bars(text: bytes) -> bytes:
-    if b"\r" not in text:
-        return text
-    return _LATER_BAR.sub(b"", _FIRST_BAR.sub(b"\n", text)).replace(b"\n\r", b"\n")
-
-
 def _without_typography(text: str) -> bytes:
     for fancy, plain in _TYPOGRAPHY.items():
-        if fancy in text:
-            text = text.replace(fancy, plain)
+        text = text.replace(fancy, plain)
     return text.encode(errors="replace")

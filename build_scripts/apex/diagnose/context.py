@@ -1,12 +1,19 @@
-"""Lines that are no fault, but say which Python, torch and compiler a log is from."""
+"""What a diagnosis can look up in a log: its own matches, and facts about the environment."""
 
-from apex_build.apex.diagnose.patterns import Sign
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-NVCC = Sign("Cuda compilation tools, release", then=r"(?P<nvcc>\d+\.\d)")
-TORCH = Sign(("torch.__version__ =", "PyTorch version:"), then=r"(?P<torch>\d\.\d+)\.\d")
-PIP = Sign("Using pip", then=r"[\d.]+ from [^(]+\(python (?P<python>3\.\d+)\)")
+from apex_build.apex import fixes
+from apex_build.apex.diagnose.patterns import Match, Pattern
 
-ENVIRONMENT = Sign(
+# Lines that are no fault, but tell which Python, torch and compiler a log is from.
+NVCC = Pattern("Cuda compilation tools, release", then=r"(?P<nvcc>\d+\.\d)")
+TORCH = Pattern(("torch.__version__ =", "PyTorch version:"), then=r"(?P<torch>\d\.\d+)\.\d")
+PIP = Pattern("Using pip", then=r"[\d.]+ from [^(]+\(python (?P<python>3\.\d+)\)")
+
+ENVIRONMENT = Pattern(
     tuple(
         f"-packages/{name}" for name in ("apex", "pip", "torch/utils/", "torch/nn/", "torch/dist")
     ),
@@ -15,25 +22,93 @@ ENVIRONMENT = Sign(
     not_after=r"pip-build-env-[^']*",
     hint=True,
 )
-LAUNCHED = Sign(
+LAUNCHED = Pattern(
     "Command '['", then=r"(?P<python_path>(?:[A-Za-z]:)?/[^']*/python[\d.]*(?:\.exe)?)',", hint=True
 )
 
-USES = {
-    "apex.amp": Sign(
+_USES = {
+    "apex.amp": Pattern(
         (
             *("from apex import amp", "from apex.parallel import", "from apex.fp16_utils import"),
             *("apex/amp/", "apex/parallel/", "fused unscale kernel"),
         )
     ),
-    "apex.transformer": Sign(("from apex.transformer", "apex/transformer/")),
+    "apex.transformer": Pattern(("from apex.transformer", "apex/transformer/")),
 }
 
 # The prompt tells a command that was typed from one that a message recommends.
-ATTEMPT = Sign(
+ATTEMPT = Pattern(
     ("pip install", "pip3 install", "setup.py install", "setup.py develop"),
     after=r"[$#%>!] (?:[A-Z_]+=[\d.]+){0,9} (?:sudo)? (?:uv|python[\d.]* (?:-m)?)?",
     hint=True,
 )
 
-SIGNS = (NVCC, TORCH, PIP, ENVIRONMENT, LAUNCHED, ATTEMPT, *USES.values())
+PATTERNS = (NVCC, TORCH, PIP, ENVIRONMENT, LAUNCHED, ATTEMPT, *_USES.values())
+
+_WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]")
+_SHARED_PREFIX = re.compile(r"/usr(/local)?|.*/\.local")
+_PLAIN_PATH = re.compile(r"[\w .:+@~/\\-]+")
+
+
+@dataclass(frozen=True)
+class MatchContext:
+    own: tuple[Match, ...]  # of this diagnosis: errors before warnings, each in the log's order
+    matches: tuple[Match, ...]  # of every pattern
+    given: Mapping[str, str]  # facts that the caller knows better than the log
+
+    @property
+    def first(self) -> Match:
+        return self.own[0]
+
+    def has(self, *patterns: Pattern) -> bool:
+        return any(match.pattern in patterns for match in self.matches)
+
+    def source_of(self, name: str) -> Match | None:
+        """Return the match that gives a fact: the error, else the closest above, else below.
+
+        A log may hold several attempts, and the lines above an error belong to the same one.
+        """
+        around = [m for m in self.matches if m.pattern in PATTERNS]
+        above = [m for m in around if m.position <= self.first.position]
+        return next((m for m in (*self.own, *reversed(above), *around) if name in m.facts), None)
+
+    def fact(self, name: str) -> str | None:
+        source = self.source_of(name)
+        return self.given.get(name) or (source.facts[name] if source else None)
+
+    def interpreter(self) -> str | None:
+        """Return the Python that wrote the log, quoted for its shell."""
+        if given := self.given.get("python_path"):
+            return _for_shell(given)
+        return (path := self._python_path()) and quoted(path)
+
+    def _python_path(self) -> str | None:
+        if launched := self.fact("python_path"):
+            return launched
+        prefix, version = self.fact("prefix_path"), self.fact("python")
+        if prefix and _WINDOWS_PATH.match(prefix):
+            # Only the name tells these from a venv, which keeps its python.exe in Scripts.
+            is_base = re.search(r"(?i)conda|forge|Program.*Python3", prefix)
+            return prefix + r"\python.exe" if is_base else None
+        if prefix and version and not _SHARED_PREFIX.fullmatch(prefix):
+            return f"{prefix}/bin/python"
+        return version and f"python{version}"
+
+    def ref_with(self, *names: str) -> str | None:
+        """Return a --ref that has `names`, and the packages that the log shows in use."""
+        in_use = [name for name, pattern in _USES.items() if self.has(pattern)]
+        python = self.fact("python")
+        if python in fixes.OLD_PYTHONS:  # the default for these has both
+            in_use = []
+        return fixes.ref_with([*names, *in_use], python, self.fact("torch"))
+
+
+def quoted(path: str) -> str | None:
+    """Quote a path from a log. Return None if a shell might read it as more than a path."""
+    return _for_shell(path) if _PLAIN_PATH.fullmatch(path) else None
+
+
+def _for_shell(path: str) -> str:
+    if _WINDOWS_PATH.match(path):
+        return '"{}"'.format(re.sub(r"[\\/]+", r"\\", path))
+    return shlex.quote(path)

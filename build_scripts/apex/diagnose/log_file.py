@@ -1,4 +1,4 @@
-"""Reads a log as people save it, block by block, in constant memory."""
+"""Read a log file block by block, in constant memory."""
 
 import re
 import zlib
@@ -46,7 +46,7 @@ def _peek(blocks: Iterator[AnyStr], empty: AnyStr) -> tuple[AnyStr, Iterator[Any
 
 
 def _read(stream: BinaryIO) -> Iterator[bytes]:
-    """Full blocks, although a pipe may hand over a few bytes at a time."""
+    """Yield full blocks, although a pipe may hand over a few bytes at a time."""
     block = b""
     while piece := stream.read(BLOCK - len(block)):
         block += piece
@@ -58,7 +58,7 @@ def _read(stream: BinaryIO) -> Iterator[bytes]:
 
 
 def _gunzip(source: Iterator[bytes], name: str) -> Iterator[bytes]:
-    """Unlike the gzip module, this reads a file that a killed job left unfinished."""
+    """Decompress a stream. Unlike the gzip module, accept one that a killed job left unfinished."""
     inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
     try:
         for packed in source:

@@ -1,97 +1,108 @@
-"""Finds signs in flat text, and stays quick when a log has their phrases on every line."""
+"""Find patterns in flat text, quickly even if a log has their phrases on every line."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-from apex_build.apex.diagnose.patterns import ADJACENT, NEARBY, Sign, flatten, followed_by_any
+from apex_build.apex.diagnose.patterns import ADJACENT, NEARBY, Pattern, flatten, followed_by_any
 
 # A phrase seen this often is no longer looked for: a job of 1,000 ranks repeats each 1,000 times.
-ENOUGH = 16
-PATIENCE = 500  # with a phrase that is there, but not its surroundings
+_MAX_MATCHES = 16
+_MAX_MISSES = 500  # how often a phrase may occur without its surroundings before it is noisy
 
-_WORTH_COMPILING = 50  # finds on one page that the search should no longer bring up
-_WINDOW = 4096  # bounds how far a pattern can run from each phrase
+_REBUILD_AFTER = 50  # hits on one page that make it worth dropping phrases from the automaton
+_WINDOW = 4096  # bounds how far a regex can run from each phrase
 
 
 @dataclass
-class Watch:
-    """The search for one phrase of a sign."""
+class PhraseSearch:
+    """The state of the search for one phrase of a pattern."""
 
-    sign: Sign
+    pattern: Pattern
     phrase: str
     is_done: bool = False
-    is_noisy: bool = False  # the phrase is common, and mostly goes on in another way
+    is_noisy: bool = False  # the phrase is common, and what follows it mostly does not fit
     _tried: int = 0
     _seen: int = 0
     # Hashes of text before it that did not fit. A large log is mostly the same lines again.
     _rejected: set[int] = field(default_factory=set)
 
     def confirm(self, flat: bytes, start: int, end: int) -> list[re.Match[bytes]] | None:
-        matches = None
-        if self.sign.may_precede(flat, end):
-            matches = self._look_around(flat, start, end)
-        elif self._tried >= PATIENCE:
+        found = None
+        if self.pattern.may_precede(flat, end):
+            found = self._look_around(flat, start, end)
+        elif self._tried >= _MAX_MISSES:
             self.is_noisy = True
-        self._seen += matches is not None
+        self._seen += found is not None
         self._tried += 1
-        self.is_done = self._seen >= ENOUGH or (self.sign.hint and self._tried >= PATIENCE)
-        return matches
+        self.is_done = self._seen >= _MAX_MATCHES or (
+            self.pattern.hint and self._tried >= _MAX_MISSES
+        )
+        return found
 
     def _look_around(self, flat: bytes, start: int, end: int) -> list[re.Match[bytes]] | None:
-        reach = NEARBY if self.sign.near else ADJACENT
+        reach = NEARBY if self.pattern.near else ADJACENT
         surroundings = hash(flat[max(0, start - reach) : start])
         if surroundings in self._rejected:
             return None
-        matches = self.sign.confirm(flat, start, end)
-        if matches is None and len(self._rejected) < PATIENCE:
+        found = self.pattern.confirm(flat, start, end)
+        if found is None and len(self._rejected) < _MAX_MISSES:
             self._rejected.add(surroundings)
-        return matches
+        return found
 
 
-class Lookout:
-    """One automaton finds all phrases, except noisy ones: a pattern sifts those outside Python."""
+class Matcher:
+    """Finds phrases with one Aho-Corasick automaton, and noisy ones with a regex each."""
 
-    def __init__(self, signs: Iterable[Sign]) -> None:
-        self._watches = [Watch(sign, phrase) for sign in signs for phrase in sign.phrases]
+    def __init__(self, patterns: Iterable[Pattern]) -> None:
+        self._searches = [
+            PhraseSearch(pattern, phrase) for pattern in patterns for phrase in pattern.phrases
+        ]
         self._compile()
 
     def find(
         self, flat: bytes, starts: range
-    ) -> Iterator[tuple[Watch, int, int, list[re.Match[bytes]]]]:
-        """Each sign whose phrase begins within `starts`, with that phrase's place."""
-        found = self._automaton.find_matches_as_indexes(flat, overlapping=True)
-        candidates = [(self._quiet[index], start, end) for index, start, end in found]
-        for watches in self._noisy.values():
-            candidates += _sifted(watches, flat)
-        for watch, start, end in candidates:
-            wanted = start in starts and not watch.is_done
-            if wanted and (matches := watch.confirm(flat, start, end)) is not None:
-                yield watch, start, end, matches
-        if len(candidates) > _WORTH_COMPILING and self._is_outdated():
+    ) -> Iterator[tuple[PhraseSearch, int, int, list[re.Match[bytes]]]]:
+        """Yield each confirmed phrase that begins within `starts`, with its span."""
+        hits = self._automaton.find_matches_as_indexes(flat, overlapping=True)
+        candidates = [(self._quiet[index], start, end) for index, start, end in hits]
+        for searches in self._noisy.values():
+            candidates += _noisy_hits(searches, flat)
+        for search, start, end in candidates:
+            wanted = start in starts and not search.is_done
+            if wanted and (found := search.confirm(flat, start, end)) is not None:
+                yield search, start, end, found
+        if len(candidates) > _REBUILD_AFTER and (
+            any(s.is_done for s in self._searches) or any(s.is_noisy for s in self._quiet)
+        ):
             self._compile()
 
-    def _is_outdated(self) -> bool:
-        return any(w.is_done for w in self._watches) or any(w.is_noisy for w in self._quiet)
-
     def _compile(self) -> None:
-        self._watches = [watch for watch in self._watches if not watch.is_done]
-        self._quiet = [watch for watch in self._watches if not watch.is_noisy]
-        phrases = [flatten(watch.phrase.encode()) for watch in self._quiet]
-        self._automaton = BytesAhoCorasick(phrases, implementation=Implementation.DFA)
-        self._noisy: dict[str, list[Watch]] = defaultdict(list)
-        for watch in self._watches:
-            if watch.is_noisy:
-                self._noisy[watch.phrase].append(watch)
+        self._searches = [search for search in self._searches if not search.is_done]
+        self._quiet = [search for search in self._searches if not search.is_noisy]
+        self._automaton = _automaton(tuple(search.phrase for search in self._quiet))
+        self._noisy: dict[str, list[PhraseSearch]] = defaultdict(list)
+        for search in self._searches:
+            if search.is_noisy:
+                self._noisy[search.phrase].append(search)
 
 
-def _sifted(watches: Sequence[Watch], flat: bytes) -> Iterator[tuple[Watch, int, int]]:
-    """Where the phrase that these share goes on as one of their signs expects."""
-    pattern = followed_by_any(watches[0].phrase, tuple(watch.sign for watch in watches))
+@lru_cache(maxsize=2)
+def _automaton(phrases: tuple[str, ...]) -> BytesAhoCorasick:
+    flat = [flatten(phrase.encode()) for phrase in phrases]
+    return BytesAhoCorasick(flat, implementation=Implementation.DFA)
+
+
+def _noisy_hits(
+    searches: Sequence[PhraseSearch], flat: bytes
+) -> Iterator[tuple[PhraseSearch, int, int]]:
+    """Yield the places where the shared phrase is followed by what one of the patterns expects."""
+    regex = followed_by_any(searches[0].phrase, tuple(search.pattern for search in searches))
     for first in range(0, len(flat), _WINDOW):
-        for match in pattern.finditer(flat, first, first + _WINDOW + 2 * ADJACENT):
+        for match in regex.finditer(flat, first, first + _WINDOW + 2 * ADJACENT):
             if match.start() < first + _WINDOW:
-                yield from ((watch, *match.span()) for watch in watches)
+                yield from ((search, *match.span()) for search in searches)

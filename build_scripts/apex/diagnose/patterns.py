@@ -1,11 +1,11 @@
-"""A sign is something that a tool prints; a sighting is where a log has it.
+"""A Pattern describes a message that a tool prints; a Match is where a log has it.
 
-Signs are matched against *flat* text: all whitespace is gone, every kind of quote is `'` and every
-backslash is `/`. That makes a line wrapped at any column equal to the whole one. Write phrases and
-patterns with their spaces, which are dropped likewise.
+Patterns are matched against *flat* text: all whitespace is gone, every kind of quote is `'` and
+every backslash is `/`. That makes a line wrapped at any column equal to the whole one. Write
+phrases and regexes with their spaces, which are dropped likewise.
 
-Phrases are found at the speed of the disk, and patterns are tried wherever one is found. So choose
-a phrase that a healthy build or run does not print on every line.
+Finding a phrase is cheap, but the regexes run wherever it is found. So choose a phrase that a
+healthy build or run does not print on every line.
 """
 
 import re
@@ -15,7 +15,7 @@ from functools import cache
 IGNORED = bytes(range(0x21)) + b"\x7f*"
 _ALIKE = bytes.maketrans(b'"`\\', b"''/")
 
-# How far a pattern can see from its phrase, in flat characters.
+# How far a regex can see from its phrase, in flat characters.
 ADJACENT = 400
 NEARBY = 3000
 
@@ -25,6 +25,12 @@ _NO_HEADER = (
     *("open include file:", "open source file", "包括文件:"),
 )
 _SOURCE_CODE = r"(?:raise [\w.]+|print|warn|warning|\.error|\.info)\( f?'[^']*"
+# The last frame of the traceback is apex's. Pastes drop frames, and ranks interleave theirs.
+IN_APEX = r"apex/[\w/]+\.py(?:(?!File).){0,350}"
+OUTSIDE_APEX = (
+    r"(?:File '(?!<stdin>)(?:(?!apex/)[^'])*', line|-packages/(?!/?apex)[\w/]+\.py)"
+    r"(?:(?!File|apex).)*"
+)
 
 
 def flatten(text: bytes) -> bytes:
@@ -32,8 +38,8 @@ def flatten(text: bytes) -> bytes:
 
 
 @dataclass(frozen=True, eq=False)
-class Sign:
-    """A phrase, and patterns for its surroundings. Their named groups become facts."""
+class Pattern:
+    """A literal phrase, and regexes for the text around it. Their named groups become facts."""
 
     says: str | tuple[str, ...]  # any one of these, literally
     then: str = ""  # follows at once
@@ -41,7 +47,7 @@ class Sign:
     not_after: str = ""
     near: str = ""  # is in the lines above, such as a frame of the traceback
     warning: bool = False  # the program goes on after printing this
-    hint: bool = False  # only adds detail, so it is given up if its phrase keeps meaning nothing
+    hint: bool = False  # only adds detail, so the search for it stops after many misses
     vague: bool = False  # too common to count unless the log is about apex
 
     @property
@@ -49,57 +55,65 @@ class Sign:
         return (self.says,) if isinstance(self.says, str) else self.says
 
     def may_precede(self, flat: bytes, end: int) -> bool:
-        """The quick half of `confirm`: what follows the phrase."""
+        """Check only what follows the phrase, which is the quick half of `confirm`."""
         return not self.then or bool(compiled(self.then).match(flat, end, end + ADJACENT))
 
     def confirm(self, flat: bytes, start: int, end: int) -> list[re.Match[bytes]] | None:
-        """The matches of the patterns around the phrase at flat[start:end]; None if one fails."""
-        matches = []
+        """Match the regexes around the phrase at flat[start:end]. Return None if one fails."""
+        found = []
         behind = max(0, start - ADJACENT)
         if self.then:
             if not (match := compiled(self.then).match(flat, end, end + ADJACENT)):
                 return None
-            matches.append(match)
+            found.append(match)
         if self.after:
             if not (match := _ending(self.after).search(flat, behind, start)):
                 return None
-            matches.append(match)
+            found.append(match)
         if self.not_after and _ending(self.not_after).search(flat, behind, start):
             return None
         if self.near:
             if not (match := compiled(self.near).search(flat, max(0, start - NEARBY), end)):
                 return None
-            matches.append(match)
+            found.append(match)
         # People quote the line of apex that prints a message, which is no proof that it ran.
-        return None if _ending(_SOURCE_CODE).search(flat, behind, start) else matches
+        return None if _ending(_SOURCE_CODE).search(flat, behind, start) else found
 
 
-def missing_header(*headers: str) -> Sign:
-    """A compiler cannot find one of these headers, or one in a folder that ends with `/`."""
+EXCEPTION = Pattern(
+    ("Error:", "Exception:"),
+    after="[A-Za-z]",
+    not_after="CalledProcess|ChildFailed",
+    then=r"(?!Traceback|'''|subprocess\.)",
+)
+
+
+def missing_header(*headers: str) -> Pattern:
+    """Match a compiler's failure to find one of these headers; `name/` stands for a folder."""
     names = "|".join(re.escape(name) + (r"[\w/.]*" if name[-1] == "/" else "") for name in headers)
-    return Sign(_NO_HEADER, then=f"'?(?P<header>{names})[:']")
+    return Pattern(_NO_HEADER, then=f"'?(?P<header>{names})[:']")
 
 
 @cache
-def followed_by_any(phrase: str, signs: tuple[Sign, ...]) -> re.Pattern[bytes]:
-    """Matches the phrase where the `then` of one of these signs follows."""
-    endings = re.sub(r"\(\?P<\w+>", "(?:", "|".join(sign.then for sign in signs))
+def followed_by_any(phrase: str, patterns: tuple[Pattern, ...]) -> re.Pattern[bytes]:
+    """Return a regex for the phrase followed by the `then` of any of these patterns."""
+    endings = re.sub(r"\(\?P<\w+>", "(?:", "|".join(pattern.then for pattern in patterns))
     return re.compile(re.escape(flatten(phrase.encode())) + compiled(f"(?={endings})").pattern)
 
 
 @cache
-def compiled(pattern: str) -> re.Pattern[bytes]:
-    return re.compile(pattern.replace(" ", "").encode())
+def compiled(regex: str) -> re.Pattern[bytes]:
+    return re.compile(regex.replace(" ", "").encode())
 
 
 @cache
-def _ending(pattern: str) -> re.Pattern[bytes]:
-    return compiled(rf"(?:{pattern})\Z")
+def _ending(regex: str) -> re.Pattern[bytes]:
+    return compiled(rf"(?:{regex})\Z")
 
 
 @dataclass(frozen=True)
-class Sighting:
-    sign: Sign
+class Match:
+    pattern: Pattern
     phrase: str
     facts: dict[str, str]
     log: int  # which of the logs given

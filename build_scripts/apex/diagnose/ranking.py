@@ -1,19 +1,19 @@
-"""Weighs what was seen in the logs: which diagnoses hold, and which is the root cause."""
+"""Decide which diagnoses hold for the matches in a log, and put the root cause first."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from apex_build.apex.diagnose import attribution, context
-from apex_build.apex.diagnose.case import Case
 from apex_build.apex.diagnose.catalog import DIAGNOSES
+from apex_build.apex.diagnose.context import MatchContext
 from apex_build.apex.diagnose.diagnosis import Diagnosis
-from apex_build.apex.diagnose.patterns import Sighting, Sign
+from apex_build.apex.diagnose.patterns import Match
 from apex_build.core.errors import Finding
 
-_OF_DIAGNOSES = (sign for entry in DIAGNOSES for sign in (*entry.signs, *entry.consults))
-SIGNS: tuple[Sign, ...] = tuple(dict.fromkeys((*context.SIGNS, *attribution.SIGNS, *_OF_DIAGNOSES)))
+_OF_DIAGNOSES = (pattern for entry in DIAGNOSES for pattern in (*entry.patterns, *entry.consults))
+PATTERNS = tuple(dict.fromkeys((*context.PATTERNS, *attribution.PATTERNS, *_OF_DIAGNOSES)))
 
-_MOST_EVIDENCE = 3
+_MAX_EVIDENCE = 3
 _ONLY_A_WARNING = "The log shows this only as a warning, so it may not be what stopped the run."
 
 
@@ -24,88 +24,93 @@ class Report:
 
 
 @dataclass(frozen=True)
-class _Match:
+class _Candidate:
+    """A diagnosis whose patterns and condition match."""
+
     diagnosis: Diagnosis
-    case: Case
+    ctx: MatchContext
     is_foreign: bool  # the error is another package's
 
     @property
     def is_warning(self) -> bool:
-        return self.case.first.sign.warning
+        return self.ctx.first.pattern.warning
 
     @property
     def rank(self) -> tuple[bool, bool, int, tuple[int, int]]:
-        """What stopped the last attempt comes before what stopped an earlier one."""
-        last = max(sighting.position for sighting in self.case.own)
-        retries = sum(s.sign is context.ATTEMPT and s.position > last for s in self.case.everything)
-        return self.is_warning, self.diagnosis.symptom, retries, self.case.first.position
+        """Sort errors before warnings, causes before symptoms, and the last attempt first."""
+        last = max(match.position for match in self.ctx.own)
+        retries = sum(m.pattern is context.ATTEMPT and m.position > last for m in self.ctx.matches)
+        return self.is_warning, self.diagnosis.symptom, retries, self.ctx.first.position
 
-    def hides(self, other: "_Match") -> bool:
+    def hides(self, other: "_Candidate") -> bool:
         if other.diagnosis.id == "launcher-only":
             return other is not self and not self.is_warning
         return other.diagnosis.id in self.diagnosis.hides
 
 
-def weigh(sightings: Sequence[Sighting], names: Sequence[str], given: Mapping[str, str]) -> Report:
-    matches = list(_matches(tuple(sorted(sightings, key=lambda s: s.position)), given))
+def rank_matches(
+    matches: Sequence[Match], names: Sequence[str], given: Mapping[str, str]
+) -> Report:
+    candidates = list(_candidates(tuple(sorted(matches, key=lambda m: m.position)), given))
     faults = _one_per_id(
-        match for match in matches if not (match.diagnosis.aside or match.is_foreign)
+        each for each in candidates if not (each.diagnosis.note_only or each.is_foreign)
     )
-    shown = [match for match in faults if not any(other.hides(match) for other in faults)]
-    findings = [_finding(match, names) for match in sorted(shown, key=lambda match: match.rank)]
-    remarks = [match for match in matches if not any(other.hides(match) for other in shown)]
+    shown = [each for each in faults if not any(other.hides(each) for other in faults)]
+    findings = [_finding(each, names) for each in sorted(shown, key=lambda each: each.rank)]
+    remarks = [each for each in candidates if not any(other.hides(each) for other in shown)]
     foreign = _one_per_id(m for m in remarks if m.is_foreign and not m.is_warning)
     notes = (
-        *(" ".join(m.diagnosis.words(m.case)) for m in remarks if m.diagnosis.aside),
-        *(_disclaimer(m, names) for m in foreign),
+        *(" ".join(m.diagnosis.render(m.ctx)) for m in remarks if m.diagnosis.note_only),
+        *(_foreign_note(m, names) for m in foreign),
     )
-    if findings:  # whoever reads only the root cause must learn what not to chase
+    if findings:  # repeat the notes for those who read only the root cause
         findings[0] = replace(findings[0], cause=" ".join((findings[0].cause, *notes)))
     return Report(tuple(findings), notes)
 
 
-def _matches(everything: tuple[Sighting, ...], given: Mapping[str, str]) -> Iterator[_Match]:
+def _candidates(matches: tuple[Match, ...], given: Mapping[str, str]) -> Iterator[_Candidate]:
     for diagnosis in DIAGNOSES:
-        own, foreign = _by_subject(diagnosis, everything, is_apex=bool(given))
-        case = Case(tuple(sorted(own or foreign, key=lambda s: s.sign.warning)), everything, given)
-        if case.own and diagnosis.when(case):
-            yield _Match(diagnosis, case, is_foreign=not own)
+        own, foreign = _by_owner(diagnosis, matches, is_apex=bool(given))
+        errors_first = sorted(own or foreign, key=lambda m: m.pattern.warning)
+        ctx = MatchContext(tuple(errors_first), matches, given)
+        if ctx.own and diagnosis.when(ctx):
+            yield _Candidate(diagnosis, ctx, is_foreign=not own)
 
 
-def _by_subject(
-    diagnosis: Diagnosis, everything: Sequence[Sighting], is_apex: bool
-) -> tuple[list[Sighting], list[Sighting]]:
-    """The sightings that may be about apex, and those that are about another package."""
+def _by_owner(
+    diagnosis: Diagnosis, matches: Sequence[Match], is_apex: bool
+) -> tuple[list[Match], list[Match]]:
+    """Split a diagnosis's matches into those that may be apex's and those of other packages."""
     own, foreign = [], []
-    for sighting in (each for each in everything if each.sign in diagnosis.signs):
-        about = "apex" if is_apex else attribution.subject_of(sighting, everything)
-        if sighting.sign.vague and about != "apex":
+    for match in (m for m in matches if m.pattern in diagnosis.patterns):
+        owner = "apex" if is_apex else attribution.owner_of(match, matches)
+        if match.pattern.vague and owner != "apex":
             continue
-        if about == "other" and not (diagnosis.anywhere or diagnosis.aside):
-            foreign.append(sighting)
+        if owner == "other" and not (diagnosis.anywhere or diagnosis.note_only):
+            foreign.append(match)
         else:
-            own.append(sighting)
+            own.append(match)
     return own, foreign
 
 
-def _one_per_id(matches: Iterator[_Match]) -> list[_Match]:
-    chosen: dict[str, _Match] = {}
-    for match in sorted(matches, key=lambda match: match.is_warning):
-        chosen.setdefault(match.diagnosis.id, match)
+def _one_per_id(candidates: Iterator[_Candidate]) -> list[_Candidate]:
+    chosen: dict[str, _Candidate] = {}
+    for candidate in sorted(candidates, key=lambda candidate: candidate.is_warning):
+        chosen.setdefault(candidate.diagnosis.id, candidate)
     return list(chosen.values())
 
 
-def _finding(match: _Match, names: Sequence[str]) -> Finding:
-    cause, fix = match.diagnosis.words(match.case)
-    if match.is_warning:
+def _finding(candidate: _Candidate, names: Sequence[str]) -> Finding:
+    cause, fix = candidate.diagnosis.render(candidate.ctx)
+    if candidate.is_warning:
         cause = f"{cause} {_ONLY_A_WARNING}"
-    return Finding(match.diagnosis.id, cause, fix, _evidence(match, names))
+    return Finding(candidate.diagnosis.id, cause, fix, _evidence(candidate, names))
 
 
-def _disclaimer(match: _Match, names: Sequence[str]) -> str:
-    place = _place(match.case.first.position, names)
+def _foreign_note(candidate: _Candidate, names: Sequence[str]) -> str:
+    place = _place(candidate.ctx.first.position, names)
     return (
-        f"The error at {place} ({match.diagnosis.id}) is another package's, so no build of apex "
+        f"The error at {place} ({candidate.diagnosis.id}) is another package's, so no build of apex "
         "can fix it."
     )
 
@@ -115,10 +120,10 @@ def _place(position: tuple[int, int], names: Sequence[str]) -> str:
     return f"{names[log]}, line {line}" if len(names) > 1 else f"line {line}"
 
 
-def _evidence(match: _Match, names: Sequence[str]) -> tuple[str, ...]:
-    distinct: dict[str, Sighting] = {}  # every rank prints the same
-    for sighting in match.case.own:
-        distinct.setdefault(sighting.phrase, sighting)
-    cited = filter(None, map(match.case.source_of, match.diagnosis.cites))
-    lines = {s.position: s.text for s in (*cited, *[*distinct.values()][:_MOST_EVIDENCE])}
+def _evidence(candidate: _Candidate, names: Sequence[str]) -> tuple[str, ...]:
+    distinct: dict[str, Match] = {}  # every rank prints the same
+    for match in candidate.ctx.own:
+        distinct.setdefault(match.phrase, match)
+    cited = filter(None, map(candidate.ctx.source_of, candidate.diagnosis.cites))
+    lines = {m.position: m.text for m in (*cited, *[*distinct.values()][:_MAX_EVIDENCE])}
     return tuple(f"{_place(position, names)}: {text}" for position, text in sorted(lines.items()))

@@ -1,4 +1,4 @@
-"""Finds every sign in one pass over a log, in time proportional to its length."""
+"""Find every pattern in one pass over a log, in time proportional to its length."""
 
 import re
 from bisect import bisect_right
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from apex_build.apex.diagnose.matcher import Lookout
-from apex_build.apex.diagnose.patterns import ADJACENT, IGNORED, NEARBY, Sighting, Sign, flatten
+from apex_build.apex.diagnose.matcher import Matcher
+from apex_build.apex.diagnose.patterns import ADJACENT, IGNORED, NEARBY, Match, Pattern, flatten
 from apex_build.core.text import redact
 
 _BEHIND = 3 * NEARBY  # in bytes of text, with room for the whitespace that flat text lacks
@@ -33,33 +33,30 @@ class Page:
 
     @cached_property
     def own(self) -> range:
-        """`start` to `stop`, in flat text."""
+        """The range from `start` to `stop`, in flat text."""
         lead, trail = flatten(self.text[: self.start]), flatten(self.text[self.stop :])
         return range(len(lead), len(self.flat) - len(trail))
 
     @cached_property
-    def _milestones(self) -> list[int]:
+    def _flat_offsets(self) -> list[int]:
         strides = (self.text[at : at + _STRIDE] for at in range(0, len(self.text), _STRIDE))
         return [0, *accumulate(len(flatten(stride)) for stride in strides)]
 
     def locate(self, flat_offset: int) -> int:
-        """Where a character of the flat text is in the text."""
-        stride = bisect_right(self._milestones, flat_offset) - 1
+        """Convert an offset in the flat text to one in the text."""
+        stride = bisect_right(self._flat_offsets, flat_offset) - 1
         base = stride * _STRIDE
         piece = self.text[base : base + _STRIDE]
         kept = [at for at, byte in enumerate(piece, base) if byte not in IGNORED]
-        return kept[flat_offset - self._milestones[stride]]
-
-    def line_at(self, flat_offset: int) -> int:
-        return self.newlines_before + self.text.count(b"\n", 0, self.locate(flat_offset))
+        return kept[flat_offset - self._flat_offsets[stride]]
 
     def original(self, start: int, end: int) -> str:
-        """flat[start:end] as the log spells it, without the breaks and margins of wrapping."""
+        """Return flat[start:end] as the log spells it, with wrapped lines joined."""
         lines = self.text[self.locate(start) : self.locate(end - 1) + 1].splitlines()
         return _printable(b"".join(line.strip() for line in lines))
 
     def quote(self, start: int, end: int) -> str:
-        """The line that holds flat[start:end], shortened if it is long."""
+        """Return the line that holds flat[start:end], shortened if it is long."""
         first, last = self.locate(start), self.locate(end - 1) + 1
         lead = self.text[max(0, first - _QUOTED) : first].replace(b"\r", b"\n").rpartition(b"\n")[2]
         trail = self.text[last : last + _QUOTED].replace(b"\r", b"\n").partition(b"\n")[0]
@@ -88,35 +85,34 @@ def pages(blocks: Iterable[bytes]) -> Iterator[Page]:
 
 
 class Scanner:
-    """Collects the sightings of some signs, one log after another."""
+    """Collects the matches of some patterns, one log after another."""
 
-    def __init__(self, signs: Iterable[Sign]) -> None:
-        self.sightings: list[Sighting] = []
-        self._lookout = Lookout(signs)
+    def __init__(self, patterns: Iterable[Pattern]) -> None:
+        self.matches: list[Match] = []
+        self._matcher = Matcher(patterns)
 
     def scan(self, blocks: Iterable[bytes], log: int) -> bool:
         """Read one log, and return whether it held any text."""
         has_text = False
         for page in pages(blocks):
             has_text = has_text or bool(page.flat)
-            self._search(page, log)
+            self.matches += self._matches_on(page, log)
         return has_text
 
-    def _search(self, page: Page, log: int) -> None:
-        for watch, start, end, matches in self._lookout.find(page.flat, page.own):
-            facts, line, text = _facts(page, matches), page.line_at(start), page.quote(start, end)
-            end = max([end, *(match.end() for match in matches)])
+    def _matches_on(self, page: Page, log: int) -> Iterator[Match]:
+        for search, start, end, found in self._matcher.find(page.flat, page.own):
+            line = page.newlines_before + page.text.count(b"\n", 0, page.locate(start))
+            facts, text = _facts(page, found), page.quote(start, end)
+            end = max([end, *(match.end() for match in found)])
             above, below = page.flat[max(0, start - NEARBY) : end], page.flat[end : end + ADJACENT]
-            self.sightings.append(
-                Sighting(watch.sign, watch.phrase, facts, log, line, text, above, below)
-            )
+            yield Match(search.pattern, search.phrase, facts, log, line, text, above, below)
 
 
-def _facts(page: Page, matches: list[re.Match[bytes]]) -> dict[str, str]:
-    """A path keeps its spaces and backslashes; anything else is a single word."""
+def _facts(page: Page, found: list[re.Match[bytes]]) -> dict[str, str]:
+    """Return the named groups. A path gets its spaces and backslashes back."""
     return {
         name: page.original(*match.span(name)) if name.endswith("path") else _printable(value)
-        for match in matches
+        for match in found
         for name, value in match.groupdict().items()
         if value
     }

@@ -1,7 +1,6 @@
-"""Which files are apex in an environment, found without running any of them."""
+"""Locate apex's package, installs and extensions in an environment, without importing them."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 from apex_build.apex.installed import Install, find_installs
 from apex_build.apex.revisions.history import modules
+from apex_build.apex.tree import is_pypi_apex
 from apex_build.core.record import RECORD_NAME, Record
 from apex_build.toolchain.python.interpreter import run_script
 
@@ -22,7 +22,7 @@ class Location:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ApexFiles:
     python_version: str
     installs: tuple[Install, ...]
     apex: Location | None
@@ -31,27 +31,25 @@ class Layout:
 
     @cached_property
     def managed(self) -> tuple[Install, ...]:
-        """Those that an installer made. A development install has a link and metadata: one."""
+        """The installs that an installer made. A development install counts once."""
         made = [install for install in self.installs if install.kind != "folder"]
-        return tuple(each for each in made if not any(_links(other, each) for other in made))
+        return tuple(each for each in made if not any(_links_to(other, each) for other in made))
 
     @property
     def owners(self) -> tuple[Install, ...]:
         """The installs that claim the package which is imported."""
         found = self.apex.path if self.apex else None
-        return tuple(install for install in self.installs if found and _holds(install, found))
+        return tuple(install for install in self.installs if found and _provides(install, found))
 
     @property
-    def is_pyramid(self) -> bool:
-        """One install may have overwritten the other's files, and then __init__.py decides."""
-        claims = {install.pyramid for install in self.owners}
-        if len(claims) < 2 or not self.apex:
-            return True in claims
-        return b"pyramid" in (self.apex.path / "__init__.py").read_bytes()
+    def is_pypi(self) -> bool:
+        """Whether `import apex` gives PyPI's apex. The files decide between two installs."""
+        version = self.owners[0].version if len(self.owners) == 1 else None
+        return bool(self.apex and is_pypi_apex(self.apex.path, version))
 
     @property
     def has_apex(self) -> bool:
-        return bool(self.apex and self.apex.is_package and not self.is_pyramid)
+        return bool(self.apex and self.apex.is_package and not self.is_pypi)
 
     def has(self, package: str) -> bool:
         folder = self.apex.path if self.apex and self.has_apex else None
@@ -59,7 +57,7 @@ class Layout:
 
     @cached_property
     def record(self) -> Record | None:
-        """What apex-build wrote down, if it built this apex."""
+        """The build record, if apex-build built this apex."""
         for install in self.owners:
             try:
                 return Record.from_json(json.loads((install.path / RECORD_NAME).read_bytes()))
@@ -68,21 +66,21 @@ class Layout:
         return None
 
 
-def _links(install: Install, to: Install) -> bool:
+def _links_to(install: Install, to: Install) -> bool:
     if to.kind != "egg-info" or not to.package:
         return False
-    by_link = install.kind == "egg-link" and _holds(install, to.package)
+    by_link = install.kind == "egg-link" and _provides(install, to.package)
     return by_link or _is_editable(install, to.package)
 
 
-def _holds(install: Install, package: Path) -> bool:
+def _provides(install: Install, package: Path) -> bool:
     if install.package:
         return install.package.resolve() == package.resolve()
     return install.path in package.parents or _is_editable(install, package)
 
 
 def _is_editable(install: Install, package: Path) -> bool:
-    """`pip install -e` leaves only the address of the checkout in site-packages."""
+    """Return whether `install` is a `pip install -e` of the checkout that holds `package`."""
     try:
         url = json.loads((install.path / "direct_url.json").read_bytes())["url"]
     except (OSError, ValueError, KeyError, TypeError):
@@ -90,15 +88,15 @@ def _is_editable(install: Install, package: Path) -> bool:
     return url in (package.parent.as_uri(), package.parent.resolve().as_uri())
 
 
-def find_layout(python: Path, seconds: float) -> Layout:
+def find_apex_files(python: Path, seconds: float) -> ApexFiles:
     request = {"modules": list(modules()), "cwd": Path.cwd()}
     facts = run_script(python, "inspect_files", request, timeout=seconds + 10)
-    return Layout(
+    return ApexFiles(
         python_version=facts["version"],
         installs=find_installs(map(Path, facts["path"])),
         apex=_location(facts["apex"]),
         apex_from_cwd=_location(facts["apex_from_cwd"]),
-        modules=dict(_modules(facts["modules"])),
+        modules={name: Path(file) for name, file in facts["modules"].items()},
     )
 
 
@@ -106,10 +104,3 @@ def _location(found: dict[str, Any] | None) -> Location | None:
     if not found or not (found["folder"] or found["file"]):
         return None
     return Location(Path(found["folder"] or found["file"]), bool(found["folder"] and found["file"]))
-
-
-def _modules(found: dict[str, Any]) -> Iterator[tuple[str, Path]]:
-    """A package that shares a name with an extension, such as `bnp`, is somebody else's."""
-    for name, place in found.items():
-        if place and place["file"] and not place["folder"]:
-            yield name, Path(place["file"])

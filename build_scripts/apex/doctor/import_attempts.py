@@ -1,4 +1,4 @@
-"""Imports torch, apex and its extensions in the target, where they can do no harm to us."""
+"""Import torch, apex and its extensions in a child process, which may crash or hang."""
 
 import json
 import re
@@ -17,10 +17,10 @@ _WATCHDOG = re.compile(r"^Timeout \(\d+:\d\d:\d\d", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Attempt:
+class ImportAttempt:
     name: str
     result: Literal["imports", "raises", "crashes", "hangs"]
-    output: str = ""  # the traceback, or all that a dying process said
+    output: str = ""  # the traceback, or the output of a process that crashed or hung
     ending: str = ""  # how a crash ended the process: "SIGSEGV", "status 3"
     distributed: bool | None = None  # torch only
 
@@ -29,9 +29,9 @@ class Attempt:
         return self.result == "imports"
 
 
-def try_imports(python: Path, names: Sequence[str], seconds: float) -> dict[str, Attempt]:
+def try_imports(python: Path, names: Sequence[str], seconds: float) -> dict[str, ImportAttempt]:
     """Import torch, then each of `names`. After a crash or hang, go on in a new process."""
-    attempts: dict[str, Attempt] = {}
+    attempts: dict[str, ImportAttempt] = {}
     pending = list(names)
     while True:
         for attempt in _run(python, ["torch", *pending], seconds):
@@ -42,31 +42,24 @@ def try_imports(python: Path, names: Sequence[str], seconds: float) -> dict[str,
             return attempts
 
 
-def _run(python: Path, names: list[str], seconds: float) -> list[Attempt]:
+def _run(python: Path, names: list[str], seconds: float) -> list[ImportAttempt]:
     request = {"modules": names, "seconds": seconds, "mark": _MARK}
     completed = process.run(
         script_command(python, "inspect_imports", request),
-        timeout=_START_SECONDS + seconds * 3,  # the payload's own watchdog comes first
+        timeout=_START_SECONDS + seconds * 3,  # the script's own watchdog comes first
     )
     _, *reports = completed.output.split(f"\n{_MARK}")
-    attempts = [_reported(report.partition("\n")[0]) for report in reports]
+    attempts = [ImportAttempt(**json.loads(report.partition("\n")[0])) for report in reports]
     unreported = [name for name in names if name not in {attempt.name for attempt in attempts}]
     if unreported:
-        last_words = reports[-1].partition("\n")[2] if reports else completed.output
-        attempts.append(_died(unreported[0], last_words, completed))
+        output = reports[-1].partition("\n")[2] if reports else completed.output
+        attempts.append(_crash_or_hang(unreported[0], output, completed))
     return attempts
 
 
-def _reported(line: str) -> Attempt:
-    fields = json.loads(line)
-    if "error" in fields:
-        return Attempt(fields["name"], "raises", fields["error"])
-    return Attempt(fields["name"], "imports", distributed=fields.get("distributed"))
-
-
-def _died(name: str, output: str, completed: process.Completed) -> Attempt:
+def _crash_or_hang(name: str, output: str, completed: process.Completed) -> ImportAttempt:
     if completed.timed_out or _WATCHDOG.search(output):
-        return Attempt(name, "hangs", output)
+        return ImportAttempt(name, "hangs", output)
     signals = {-number: number.name for number in signal.Signals}
     ending = signals.get(completed.status, f"status {completed.status}")
-    return Attempt(name, "crashes", output, ending)
+    return ImportAttempt(name, "crashes", output, ending)

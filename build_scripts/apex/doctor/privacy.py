@@ -1,4 +1,4 @@
-"""Takes secrets and the user's name out of a report that will be shown to others."""
+"""Remove secrets and the user's name from a report that will be shown to others."""
 
 import getpass
 import os
@@ -25,7 +25,7 @@ def without_secrets(text: str) -> str:
 
 
 def without_user(text: str) -> str:
-    """Clusters also put the name in paths such as /scratch/NAME and /lustre/g/NAME-env."""
+    """Hide the home folder and the user name, also in paths such as /scratch/NAME."""
     home = os.path.expanduser("~").rstrip("/\\")
     if len(home) > 3:
         text = re.sub(rf"(?<![\w./-]){re.escape(home)}(?![\w.-])", "~", text)

@@ -1,4 +1,4 @@
-"""From the bytes of a matrix file to TOML's tables, however the file was saved."""
+"""Read a matrix file as TOML, and say how to repair one that is not."""
 
 import re
 from dataclasses import dataclass
@@ -57,7 +57,7 @@ def _line_of(error: Exception, text: str) -> str:
 
 
 def _repair_for(line: str) -> str:
-    """The first two come with text that was pasted from a web page."""
+    """Suggest a fix for a line that is not TOML, often one pasted from a web page."""
     if "\N{NO-BREAK SPACE}" in line:
         return "That line has a no-break space: type an ordinary one."
     if line.startswith("```"):

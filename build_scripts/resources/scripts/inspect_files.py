@@ -25,11 +25,13 @@ def main() -> None:
     request = json.loads(sys.argv[1])
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [os.path.abspath(path) for path in sys.path if os.path.abspath(path) != here]
+    found = {name: locate(name) for name in request["modules"]}
     facts = {
         "version": sys.version.split()[0],
         "path": list(sys.path),
         "apex": locate("apex"),
-        "modules": {name: locate(name) for name in request["modules"]},
+        # A package that shares a name with an extension, such as `bnp`, is somebody else's.
+        "modules": {n: p["file"] for n, p in found.items() if p and p["file"] and not p["folder"]},
     }  # type: Dict[str, Any]
     sys.path.insert(0, request["cwd"])  # as `python -c`, `python -m` and a script here do
     importlib.invalidate_caches()

@@ -10,8 +10,8 @@ from typing import Any, Dict
 
 
 def report(mark: str, fields: Dict[str, Any]) -> None:
-    """Straight to the descriptor: a module may replace sys.stdout, or leave a line unfinished."""
-    # Whatever looks like a URL is redacted on its way to the reader, which could break the JSON.
+    """Write one result to descriptor 1, since a module may have replaced sys.stdout."""
+    # Escape slashes: the parent redacts URLs in this output, which could break the JSON.
     line = json.dumps(fields).replace("/", "\\/")
     os.write(1, "\n{}{}\n".format(mark, line).encode())
 
@@ -20,25 +20,21 @@ def attempt(name: str) -> Dict[str, Any]:
     try:
         module = importlib.import_module(name)
     except BaseException:  # SystemExit too
-        return {"name": name, "error": traceback.format_exc()[-20000:]}
+        return {"name": name, "result": "raises", "output": traceback.format_exc()[-20000:]}
     if name != "torch":
-        return {"name": name}
+        return {"name": name, "result": "imports"}
     is_available = getattr(getattr(module, "distributed", None), "is_available", bool)
-    return {"name": name, "distributed": bool(is_available())}
-
-
-def forbid_core_dumps() -> None:
-    if sys.platform != "win32":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    return {"name": name, "result": "imports", "distributed": bool(is_available())}
 
 
 def main() -> None:
     request = json.loads(sys.argv[1])
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [path for path in sys.path if os.path.abspath(path) != here]
-    forbid_core_dumps()
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # no core dump of a crash
     faulthandler.enable()
     for name in request["modules"]:
         # Its watchdog needs no GIL, so it also ends a hang in compiled code, and says where.

@@ -1,6 +1,6 @@
 import pytest
 
-from apex_build.apex.tree import is_apex_tree, require_apex
+from apex_build.apex.tree import is_apex_tree, is_pypi_apex, require_apex
 from apex_build.core.errors import InputError
 from support.rules import write_tree
 
@@ -37,3 +37,11 @@ def test_refusals(tmp_path, files, given, id, says):
     with pytest.raises(InputError, match=f"^my.zip .*{says}") as caught:
         require_apex(write_tree(tmp_path, files) / given, label="my.zip")
     assert caught.value.finding.id == id
+
+
+def test_pypis_apex_is_known_by_its_version_or_else_its_code(tmp_path):
+    package = write_tree(tmp_path, PYRAMID) / "apex"
+    assert is_pypi_apex(package)
+    assert is_pypi_apex(None, "0.9.10.dev0")
+    assert not is_pypi_apex(package, "0.1")
+    assert not is_pypi_apex(write_tree(tmp_path / "nvidia", TREE) / "apex")

@@ -2,9 +2,9 @@
 
 import re
 
-from apex_build.apex.diagnose.case import Case
+from apex_build.apex.diagnose.context import MatchContext
 from apex_build.apex.diagnose.diagnosis import Diagnosis, Facts
-from apex_build.apex.diagnose.patterns import Sign, missing_header
+from apex_build.apex.diagnose.patterns import Pattern, missing_header
 
 _PATCHED = "In apex, apex-build repairs this before it compiles:\n  {build} --install"
 _COMPILING = (
@@ -12,9 +12,9 @@ _COMPILING = (
 )
 
 
-def _too_old_or_new(case: Case) -> Facts:
-    number = int(re.sub(r"\D", "", case.fact("arch") or "")[:3] or 0)
-    if 0 < number <= 72 and not (case.fact("nvcc") or "").startswith(("6.", "7.", "8.")):
+def _too_old_or_new(ctx: MatchContext) -> Facts:
+    number = int(re.sub(r"\D", "", ctx.fact("arch") or "")[:3] or 0)
+    if 0 < number <= 72 and not (ctx.fact("nvcc") or "").startswith(("6.", "7.", "8.")):
         return {"why": "The toolkit has dropped it, as CUDA 13 did with all below 7.5."}
     return {"why": "The toolkit is older than that architecture." if number else None}
 
@@ -23,9 +23,11 @@ ENTRIES = (
     Diagnosis(
         "arch-unsupported",
         example="nvcc fatal   : Unsupported gpu architecture 'compute_89'",
-        signs=(
-            Sign("Unsupported gpu architecture", then=r"(?:'(?P<arch>(?:compute|sm)_\d+[af]?)')?"),
-            Sign("is not defined for option 'gpu-", after=r"Value '(?P<arch>\w+)'"),
+        patterns=(
+            Pattern(
+                "Unsupported gpu architecture", then=r"(?:'(?P<arch>(?:compute|sm)_\d+[af]?)')?"
+            ),
+            Pattern("is not defined for option 'gpu-", after=r"Value '(?P<arch>\w+)'"),
         ),
         facts=_too_old_or_new,
         cites=("nvcc",),
@@ -38,7 +40,7 @@ ENTRIES = (
     Diagnosis(
         "arch-list-invalid",
         example="ValueError: Unknown CUDA arch (8.9) or GPU not supported",
-        signs=(Sign("Unknown CUDA arch (", then=r"(?P<arch>[^(){}]{0,80})\)"),),
+        patterns=(Pattern("Unknown CUDA arch (", then=r"(?P<arch>[^(){}]{0,80})\)"),),
         cause="torch does not know the architecture[[ `{arch}`]]: TORCH_CUDA_ARCH_LIST is "
         "misspelt, or the GPU is newer or older than this torch supports.",
         fix="Run `unset TORCH_CUDA_ARCH_LIST`, then:\n  {build} --arch auto --install\n"
@@ -48,8 +50,8 @@ ENTRIES = (
         "arch-list-invalid",
         example='  File "cpp_extension.py", line 1980, in _get_cuda_arch_flags\n'
         "IndexError: list index out of range",
-        signs=(
-            Sign(
+        patterns=(
+            Pattern(
                 "IndexError: list index out of range",
                 after=r"(?:_get_cuda_arch_flags|arch_list\[-1\])[^/]{0,150}",
             ),
@@ -61,20 +63,24 @@ ENTRIES = (
     Diagnosis(
         "out-of-memory",
         example="c++: fatal error: Killed signal terminated program cc1plus",
-        signs=(
-            Sign(("Killed signal terminated program", "Killed (program cc1")),
-            Sign(("已杀死 signal terminated program", "已杀死 (program cc1", "已杀死(程序 cc1")),
-            Sign("died due to signal 9", after=r"'(?:cicc|ptxas|cudafe\+\+|gcc|g\+\+)'"),
-            Sign(
+        patterns=(
+            Pattern(("Killed signal terminated program", "Killed (program cc1")),
+            Pattern(("已杀死 signal terminated program", "已杀死 (program cc1", "已杀死(程序 cc1")),
+            Pattern("died due to signal 9", after=r"'(?:cicc|ptxas|cudafe\+\+|gcc|g\+\+)'"),
+            Pattern(
                 ("virtual memory exhausted", "cc1plus: out of memory", "LLVM ERROR: out of memory")
             ),
-            Sign(("Catastrophic error: out of memory", "catastrophic error: out of memory")),
-            Sign(("compiler is out of heap space", "FAILED: [code=137]")),
-            Sign("Killed", after=r"\.cu\.o|-std=c\+\+\d\d|-D_GLIBCXX_USE_CXX11_ABI=\d|code=sm_\d+"),
-            Sign("Killed", then=r"ninja: build stopped|\[\d+/\d+\] [\w/.+-]{0,200}(?:nvcc|c\+\+)"),
-            Sign(("nvcc' failed with exit code 137", "nvcc' failed with exit status 137")),
+            Pattern(("Catastrophic error: out of memory", "catastrophic error: out of memory")),
+            Pattern(("compiler is out of heap space", "FAILED: [code=137]")),
+            Pattern(
+                "Killed", after=r"\.cu\.o|-std=c\+\+\d\d|-D_GLIBCXX_USE_CXX11_ABI=\d|code=sm_\d+"
+            ),
+            Pattern(
+                "Killed", then=r"ninja: build stopped|\[\d+/\d+\] [\w/.+-]{0,200}(?:nvcc|c\+\+)"
+            ),
+            Pattern(("nvcc' failed with exit code 137", "nvcc' failed with exit status 137")),
             # Slurm, Kubernetes and docker kill the whole job, and the compiler says nothing.
-            Sign(
+            Pattern(
                 ("oom-kill event", "oom_kill event", "OOMKilled", "exit code: 137"),
                 after=rf"(?:{_COMPILING})(?:(?!Successfully|Traceback|done|finished).)*",
             ),
@@ -87,7 +93,7 @@ ENTRIES = (
     Diagnosis(
         "submodule-missing",
         example="fatal error: cudnn_frontend.h: No such file or directory",
-        signs=(missing_header("cutlass/", "cudnn_frontend.h"),),
+        patterns=(missing_header("cutlass/", "cudnn_frontend.h"),),
         cause="A git submodule (cutlass or cudnn-frontend) is missing from the source tree, as "
         "in a zip download, or is at the wrong commit.",
         fix="In a clone, run `git submodule update --init --recursive`. Or have apex-build get "
@@ -96,8 +102,8 @@ ENTRIES = (
     Diagnosis(
         "dispatch-type",
         example="error: cannot convert 'const at::DeprecatedTypeProperties' to 'c10::ScalarType'",
-        signs=(
-            Sign(
+        patterns=(
+            Pattern(
                 "at::DeprecatedTypeProperties' to '",
                 after=r"(?:convert|conversion)[^']{0,40}'(?:const)?",
                 then=r"(?:const)?(?:c10|at|torch::headeronly)::ScalarType'",
@@ -109,9 +115,9 @@ ENTRIES = (
     Diagnosis(
         "thc-removed",
         example="fatal error: THC/THC.h: No such file or directory",
-        signs=(
+        patterns=(
             missing_header("THC/", "THC.h", "TH/"),
-            Sign(
+            Pattern(
                 ("'AT_CHECK'", "'THCudaCheck'", "'THCState'", "'THCCeilDiv'"),
                 then="was not declared|is undefined|does not name a type|: identifier not found",
             ),

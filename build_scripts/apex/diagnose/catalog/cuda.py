@@ -1,20 +1,20 @@
 """A CUDA toolkit that is missing, incomplete or not torch's, and a torch without CUDA."""
 
-from apex_build.apex.diagnose.case import Case
+from apex_build.apex.diagnose.context import MatchContext
 from apex_build.apex.diagnose.diagnosis import Diagnosis, Facts
-from apex_build.apex.diagnose.patterns import Sign, missing_header
+from apex_build.apex.diagnose.patterns import Pattern, missing_header
 
 _VERSIONS_DIFFER = (
-    Sign(
+    Pattern(
         "version of Cuda that does not match the version used to compile",
         then=r"(?!.{0,70} Cuda None)(?:.{0,60} compiled with Cuda (?P<cuda>\d+\.\d))?",
     ),
-    Sign(
+    Pattern(
         "mismatches the version that was used to compile",
         after=r"CUDA version \((?P<nvcc>\d+\.\d)\)",
         then=r".{0,2} PyTorch \((?P<cuda>\d+\.\d)",
     ),
-    Sign(  # newer torch hands the versions to RuntimeError instead of formatting them
+    Pattern(  # newer torch hands the versions to RuntimeError instead of formatting them
         "PyTorch (%s). Please make sure to use the same CUDA versions.",
         then=r"(?:/n)?', '(?P<nvcc>\d+\.\d)', '(?P<cuda>\d+\.\d)",
     ),
@@ -36,16 +36,16 @@ _MATCH = (
 )
 
 
-def _difference(case: Case) -> str | None:
-    nvcc, cuda = case.fact("nvcc"), case.fact("cuda")
+def _cuda_difference(ctx: MatchContext) -> str | None:
+    nvcc, cuda = ctx.fact("nvcc"), ctx.fact("cuda")
     if not nvcc or not cuda or nvcc == cuda:  # equal: the `nvcc -V` is of another toolkit
         return None
     return "minor" if nvcc.split(".")[0] == cuda.split(".")[0] else "major"
 
 
-def _way_to_match(case: Case) -> Facts:
-    """Neither NVIDIA's wheels nor conda-forge have an nvcc for CUDA 11 or older."""
-    cuda = case.fact("cuda") or "0"
+def _toolkit_to_get(ctx: MatchContext) -> Facts:
+    """Say whether torch's CUDA can be fetched: no wheel or conda package has nvcc 11 or older."""
+    cuda = ctx.fact("cuda") or "0"
     return {"fetchable" if int(cuda.partition(".")[0]) >= 12 else "unfetchable": cuda}
 
 
@@ -56,9 +56,9 @@ ENTRIES = (
         "RuntimeError: Cuda extensions are being compiled with a version of Cuda that does not "
         "match the version used to compile Pytorch binaries.  Pytorch binaries were compiled with "
         "Cuda 12.1.",
-        signs=_VERSIONS_DIFFER,
-        when=lambda case: _difference(case) == "minor",
-        facts=_way_to_match,
+        patterns=_VERSIONS_DIFFER,
+        when=lambda ctx: _cuda_difference(ctx) == "minor",
+        facts=_toolkit_to_get,
         cites=("nvcc",),
         cause="nvcc is from CUDA {nvcc}, and torch was built with CUDA {cuda}. The build insists "
         "on equal versions, although a minor difference usually works.",
@@ -69,9 +69,9 @@ ENTRIES = (
         "cuda-major-mismatch",
         example="RuntimeError: The detected CUDA version (11.8) mismatches the version that was "
         "used to compile PyTorch (12.1).",
-        signs=_VERSIONS_DIFFER,
-        when=lambda case: _difference(case) == "major",
-        facts=_way_to_match,
+        patterns=_VERSIONS_DIFFER,
+        when=lambda ctx: _cuda_difference(ctx) == "major",
+        facts=_toolkit_to_get,
         cites=("nvcc",),
         cause="nvcc is from CUDA {nvcc}, and torch was built with CUDA {cuda}. Different major "
         "versions do not work together, so removing the check does not help.",
@@ -81,8 +81,8 @@ ENTRIES = (
         "cuda-mismatch",
         example="RuntimeError: Cuda extensions are being compiled with a version of Cuda that "
         "does not match the version used to compile Pytorch binaries.",
-        signs=_VERSIONS_DIFFER,
-        when=lambda case: _difference(case) is None,
+        patterns=_VERSIONS_DIFFER,
+        when=lambda ctx: _cuda_difference(ctx) is None,
         cause="The nvcc that the build used is not from the CUDA version[[ ({cuda})]] that torch "
         "was built with. The log does not show both versions.",
         fix=f"See both, to tell a minor difference from a major one:\n  {{doctor}}\n{_FETCH}",
@@ -91,14 +91,14 @@ ENTRIES = (
         "cuda-home-wrong",
         example="FileNotFoundError: [Errno 2] No such file or directory: "
         "':/usr/local/cuda/bin/nvcc'",
-        signs=(
-            Sign(
+        patterns=(
+            Pattern(
                 ("/bin/nvcc'", "/bin/nvcc.exe'"),
                 after=_NOT_FOUND
                 + r"(?:[^']*(?:/bin/?|/nvcc|/lib64/?)|(?:[^']*(?::(?<!'\w:)|;)|[$~])[^']*)",
                 then="(?! failed with)",
             ),
-            Sign("/bin/nvcc: not found", after=r"sh: \d+: (?:[^:]*/bin|[\w/.-]*:/[^:]*)"),
+            Pattern("/bin/nvcc: not found", after=r"sh: \d+: (?:[^:]*/bin|[\w/.-]*:/[^:]*)"),
         ),
         hides=("nvcc-missing",),
         cause="CUDA_HOME is not the root folder of one toolkit: it is written like a PATH, or "
@@ -109,16 +109,18 @@ ENTRIES = (
     Diagnosis(
         "nvcc-missing",
         example="RuntimeError: --cuda_ext was requested, but nvcc was not found.",
-        signs=(
-            Sign("was requested, but nvcc was not found", after=r"--\w+"),
-            Sign(
+        patterns=(
+            Pattern("was requested, but nvcc was not found", after=r"--\w+"),
+            Pattern(
                 "unsupported operand type(s) for +: 'NoneType' and 'str'",
                 after=r"(?:bare_metal|/bin/nvcc).{0,300}",
             ),
-            Sign(("CUDA_HOME environment variable is not set", "CUDA was not found on the system")),
-            Sign(("nvcc'", "nvcc.exe'"), after=_NOT_FOUND + r"[^']*", then="(?! failed with|,)"),
-            Sign("/bin/nvcc: not found"),
-            Sign(("nvcc: command not found", "which: no nvcc in"), warning=True),
+            Pattern(
+                ("CUDA_HOME environment variable is not set", "CUDA was not found on the system")
+            ),
+            Pattern(("nvcc'", "nvcc.exe'"), after=_NOT_FOUND + r"[^']*", then="(?! failed with|,)"),
+            Pattern("/bin/nvcc: not found"),
+            Pattern(("nvcc: command not found", "which: no nvcc in"), warning=True),
         ),
         cause="The build found no nvcc. torch's wheels and `runtime` container images hold "
         "CUDA's libraries, but not its compiler.",
@@ -127,7 +129,7 @@ ENTRIES = (
     Diagnosis(
         "cuda-headers-missing",
         example="fatal error: cusparse.h: No such file or directory",
-        signs=(missing_header(*_CUDA_HEADERS),),
+        patterns=(missing_header(*_CUDA_HEADERS),),
         cause="The compiler cannot find CUDA's `{header}`: the toolkit is only partly installed, "
         "or CUDA_HOME is not where its headers are.",
         fix="apex-build takes missing headers from torch's nvidia-* packages, or fetches them:\n"
@@ -136,13 +138,15 @@ ENTRIES = (
     Diagnosis(
         "rocm",
         example="error: command '/opt/rocm/bin/hipcc' failed with exit code 1",
-        signs=(
-            Sign("hipcc' failed"),
-            Sign("generated when compiling for gfx", after="errors?"),
-            Sign(("in check_rocm_torch_binary_vs_bare_metal", "ROCM_HOME environment variable is")),
-            Sign((".hip:", ".hip.o"), then=r"\d+:\d+: (?:fatal )?error"),
-            Sign(("fatal error: hip/", "fatal error: 'hip/")),
-            Sign(
+        patterns=(
+            Pattern("hipcc' failed"),
+            Pattern("generated when compiling for gfx", after="errors?"),
+            Pattern(
+                ("in check_rocm_torch_binary_vs_bare_metal", "ROCM_HOME environment variable is")
+            ),
+            Pattern((".hip:", ".hip.o"), then=r"\d+:\d+: (?:fatal )?error"),
+            Pattern(("fatal error: hip/", "fatal error: 'hip/")),
+            Pattern(
                 (
                     "'NoneType' object has no attribute 'split'",
                     "compiled with Cuda None",
@@ -162,17 +166,17 @@ ENTRIES = (
         "cpu-torch",
         example='  File "setup.py", line 30, in check_cuda_torch_binary_vs_bare_metal\n'
         "AttributeError: 'NoneType' object has no attribute 'split'",
-        signs=(
-            Sign(
+        patterns=(
+            Pattern(
                 ("'NoneType' object has no attribute 'split'", "expected string or bytes-like"),
                 after=r"(?:vs_bare_metal|in get_cuda_version|torch\.version\.cuda).{0,380}",
             ),
-            Sign(("Pytorch binaries were compiled with Cuda None", "Invalid version: None")),
-            Sign(
+            Pattern(("Pytorch binaries were compiled with Cuda None", "Invalid version: None")),
+            Pattern(
                 ("nvcc was not found", "'NoneType' and 'str'", "CUDA_HOME environment variable is"),
                 near=r"torch\.__version__ = [\w.]+\+cpu",
             ),
-            Sign("Torch not compiled with CUDA enabled", near="apex"),
+            Pattern("Torch not compiled with CUDA enabled", near="apex"),
         ),
         hides=("nvcc-missing",),
         cause="This torch is built without CUDA (torch.version.cuda is None), so apex's kernels "

@@ -1,9 +1,8 @@
 """Faults of torch.distributed and of launchers, which people take for apex's."""
 
-from apex_build.apex.diagnose.case import Case
-from apex_build.apex.diagnose.catalog.tracebacks import ELSEWHERE, EXCEPTION
+from apex_build.apex.diagnose.context import MatchContext
 from apex_build.apex.diagnose.diagnosis import Diagnosis, Facts
-from apex_build.apex.diagnose.patterns import Sign
+from apex_build.apex.diagnose.patterns import EXCEPTION, OUTSIDE_APEX, Pattern
 
 _WORKER_LOGS = {
     "paddle/distributed/": "Paddle writes each worker's output to workerlog.N in its --log_dir "
@@ -15,28 +14,28 @@ _WORKER_LOGS = {
     "torch/distributed/elastic/": "torchrun writes each worker's output to a file with "
     "--tee 3 --log_dir DIR.",
 }
-_KNOWN_LAUNCHER = Sign(tuple(_WORKER_LOGS))
+_KNOWN_LAUNCHER = Pattern(tuple(_WORKER_LOGS))
 _LAUNCHER = r"launch(?:er)?(?:\.py|/)|multiproc\.py|--local.rank|torchrun|distributed[./]"
 _COMMAND_FAILED = "CalledProcessError: Command"
 _NO_BUILD_TOOL = r"(?!'?\[?'?[^']*(?:ninja|nvcc|make|git|which|gcc|\+\+)'|.*'(?:pip|setup\.py)')"
 _WORKER_ERROR = (
     EXCEPTION,
-    Sign("apex/", then=r"[\w/]+\.py', line", hint=True),
-    Sign("error:", not_after="srun:"),  # srun, like a launcher, only reports the exit
-    Sign(("AssertionError", "NotImplementedError", "KeyboardInterrupt", "StopIteration")),
-    Sign(("can't open file '", ": No module named", "terminate called", "CUDA out of memory")),
+    Pattern("apex/", then=r"[\w/]+\.py', line", hint=True),
+    Pattern("error:", not_after="srun:"),  # srun, like a launcher, only reports the exit
+    Pattern(("AssertionError", "NotImplementedError", "KeyboardInterrupt", "StopIteration")),
+    Pattern(("can't open file '", ": No module named", "terminate called", "CUDA out of memory")),
     # Native code dies without a Python exception.
-    Sign(("Segmentation fault", "Bus error", "Illegal instruction", "Floating point exception")),
-    Sign(("core dumped", "Caught signal", "double free", "free(): invalid", "malloc(): ")),
-    Sign(("Watchdog caught", "NCCL WARN", "NCCL error", "entire process down", "Check failed:")),
-    Sign(("' failed.", "Out of memory", "oom-kill", "oom_kill", "DUE TO TIME LIMIT")),
+    Pattern(("Segmentation fault", "Bus error", "Illegal instruction", "Floating point exception")),
+    Pattern(("core dumped", "Caught signal", "double free", "free(): invalid", "malloc(): ")),
+    Pattern(("Watchdog caught", "NCCL WARN", "NCCL error", "entire process down", "Check failed:")),
+    Pattern(("' failed.", "Out of memory", "oom-kill", "oom_kill", "DUE TO TIME LIMIT")),
 )
 _NO_NCCL = "Distributed package doesn't have NCCL built in"
 _UNIX_FRAME = r"File '/[^']*', line(?:(?!File).)*"
 
 
-def _worker_logs(case: Case) -> Facts:
-    seen = {sighting.phrase for sighting in case.everything}
+def _worker_logs(ctx: MatchContext) -> Facts:
+    seen = {match.phrase for match in ctx.matches}
     return {"where": next((text for path, text in _WORKER_LOGS.items() if path in seen), None)}
 
 
@@ -44,16 +43,16 @@ ENTRIES = (
     Diagnosis(
         "distributed-unavailable",
         example="AttributeError: module 'torch.distributed' has no attribute 'init_process_group'",
-        signs=(
-            Sign(
+        patterns=(
+            Pattern(
                 "'torch.distributed' has no attribute '",
                 then=r"(?:init_process_group|is_initialized|get_rank|get_world_size|"
                 r"ReduceOp|group|all_reduce|barrier|ProcessGroup|Backend|new_group)'",
             ),
             # Only old torch has it. apex asks for it only if ReduceOp is missing too.
-            Sign("'torch.distributed' has no attribute 'deprecated'", not_after=ELSEWHERE),
-            Sign("torch._C._distributed_c10d", after="No module named '"),
-            Sign(("PyTorch built without distributed support", "no attribute '_c10d_init'")),
+            Pattern("'torch.distributed' has no attribute 'deprecated'", not_after=OUTSIDE_APEX),
+            Pattern("torch._C._distributed_c10d", after="No module named '"),
+            Pattern(("PyTorch built without distributed support", "no attribute '_c10d_init'")),
         ),
         hides=("distributed-alias",),
         anywhere=True,
@@ -65,9 +64,9 @@ ENTRIES = (
     Diagnosis(
         "windows-rendezvous",
         example="RuntimeError: No rendezvous handler for env://",
-        signs=(
-            Sign(("No rendezvous handler for env:", "No rendezvous handler for tcp:")),
-            Sign(_NO_NCCL, not_after=_UNIX_FRAME),
+        patterns=(
+            Pattern(("No rendezvous handler for env:", "No rendezvous handler for tcp:")),
+            Pattern(_NO_NCCL, not_after=_UNIX_FRAME),
         ),
         anywhere=True,
         cause="This torch lacks the backend or rendezvous that the script asks for: on Windows "
@@ -78,8 +77,8 @@ ENTRIES = (
     Diagnosis(
         "nccl-unavailable",
         example=f'  File "/Users/me/fit.py", line 9, in main\nRuntimeError: {_NO_NCCL}',
-        signs=(Sign(_NO_NCCL, after=_UNIX_FRAME),),
-        aside=True,
+        patterns=(Pattern(_NO_NCCL, after=_UNIX_FRAME),),
+        note_only=True,
         cause="This torch has no NCCL, like every build for macOS or for CPUs. apex plays no part "
         "in it.",
         fix="Use the gloo backend, or a CUDA build of torch.",
@@ -89,15 +88,17 @@ ENTRIES = (
         example='  File "torch/distributed/launch.py", line 260, in main\n'
         "subprocess.CalledProcessError: Command '['python', '-u', 'train.py']' returned non-zero "
         "exit status 1.",
-        signs=(
-            Sign(("errors.ChildFailedError", "failed (exitcode:")),
-            Sign(_COMMAND_FAILED, then=_NO_BUILD_TOOL, near=_LAUNCHER),
-            Sign(_COMMAND_FAILED, then=_NO_BUILD_TOOL + r".*?(?:'-u', '|--local.rank|--launcher)"),
-            Sign("exits with return code ="),
-            Sign("ABORT!!! Out of all", then=r"\d"),
+        patterns=(
+            Pattern(("errors.ChildFailedError", "failed (exitcode:")),
+            Pattern(_COMMAND_FAILED, then=_NO_BUILD_TOOL, near=_LAUNCHER),
+            Pattern(
+                _COMMAND_FAILED, then=_NO_BUILD_TOOL + r".*?(?:'-u', '|--local.rank|--launcher)"
+            ),
+            Pattern("exits with return code ="),
+            Pattern("ABORT!!! Out of all", then=r"\d"),
         ),
         consults=(_KNOWN_LAUNCHER, *_WORKER_ERROR),
-        when=lambda case: not case.saw(*_WORKER_ERROR),
+        when=lambda ctx: not ctx.has(*_WORKER_ERROR),
         facts=_worker_logs,
         anywhere=True,
         cause="This is only the launcher saying that a worker failed. The worker's own error is "

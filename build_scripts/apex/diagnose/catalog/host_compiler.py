@@ -1,7 +1,7 @@
 """A C++ compiler that nvcc or torch cannot work with."""
 
 from apex_build.apex.diagnose.diagnosis import Diagnosis
-from apex_build.apex.diagnose.patterns import Sign
+from apex_build.apex.diagnose.patterns import Pattern
 
 _ERROR_AT = r"[:(]\d+[:\d)]*:? (?:error|错误):"
 _CHOOSE = (
@@ -14,10 +14,12 @@ ENTRIES = (
         "gcc-too-new",
         example="error: #error -- unsupported GNU version! gcc versions later than 12 are not "
         "supported!",
-        signs=(
-            Sign("unsupported GNU version!", then=r"(?:gcc versions later than (?P<newest>\d+))?"),
-            Sign("is greater than the maximum required version by CUDA"),
-            Sign(("unsupported clang version!", "error: identifier '_Float32' is undefined")),
+        patterns=(
+            Pattern(
+                "unsupported GNU version!", then=r"(?:gcc versions later than (?P<newest>\d+))?"
+            ),
+            Pattern("is greater than the maximum required version by CUDA"),
+            Pattern(("unsupported clang version!", "error: identifier '_Float32' is undefined")),
         ),
         cites=("nvcc",),
         hides=("nvcc-gcc-bug",),
@@ -29,14 +31,16 @@ ENTRIES = (
         "gcc-too-old",
         example="error: #error \"You're trying to build PyTorch with a too old version of GCC. We "
         'need GCC 9 or later."',
-        signs=(
-            Sign("with a too old version of GCC", then=r"(?:\. We need GCC (?P<oldest>\d+))?"),
-            Sign(("option '-std=", "选项'-std="), after="unrecognized command.?line|命令行"),
-            Sign("or later compatible compiler is required to use", after=r"C\+\+\d\d"),
-            Sign(("You need C++14 to compile", "You need C++17 to compile")),
-            Sign("is less than the minimum required version by CUDA"),
-            Sign("flag is not supported with the configured host compiler", after=r"-std=c\+\+\d+"),
-            Sign("may be ABI-incompatible with PyTorch!", after=r"\d\)", warning=True),
+        patterns=(
+            Pattern("with a too old version of GCC", then=r"(?:\. We need GCC (?P<oldest>\d+))?"),
+            Pattern(("option '-std=", "选项'-std="), after="unrecognized command.?line|命令行"),
+            Pattern("or later compatible compiler is required to use", after=r"C\+\+\d\d"),
+            Pattern(("You need C++14 to compile", "You need C++17 to compile")),
+            Pattern("is less than the minimum required version by CUDA"),
+            Pattern(
+                "flag is not supported with the configured host compiler", after=r"-std=c\+\+\d+"
+            ),
+            Pattern("may be ABI-incompatible with PyTorch!", after=r"\d\)", warning=True),
         ),
         cause="The C++ compiler is too old for this torch[[, which needs gcc {oldest} or newer]], "
         "or was given too old a -std.",
@@ -46,14 +50,18 @@ ENTRIES = (
         "nvcc-gcc-bug",
         example="/usr/include/c++/11/bits/std_function.h:435:145: error: parameter packs not "
         "expanded with '...':",
-        signs=(
-            Sign("std_function.h", then=_ERROR_AT + "parameter packs not expanded"),
-            Sign("/cast.h", then=_ERROR_AT + "expected (?:template-name|identifier|primary-exp)"),
-            Sign("basic_string.tcc", then=_ERROR_AT + "cannot call member function"),
-            Sign(("cloneable.h", "parameterlist.h"), then=_ERROR_AT + "invalid '?static_cast"),
-            Sign("/tuple", then=_ERROR_AT + "(?:mismatched argument pack|wrong number of templ)"),
-            Sign("/chrono", then=_ERROR_AT.replace("(?:error|错误)", "internal compiler error")),
-            Sign("/boxing.h", then=_ERROR_AT + "expected primary-expression"),
+        patterns=(
+            Pattern("std_function.h", then=_ERROR_AT + "parameter packs not expanded"),
+            Pattern(
+                "/cast.h", then=_ERROR_AT + "expected (?:template-name|identifier|primary-exp)"
+            ),
+            Pattern("basic_string.tcc", then=_ERROR_AT + "cannot call member function"),
+            Pattern(("cloneable.h", "parameterlist.h"), then=_ERROR_AT + "invalid '?static_cast"),
+            Pattern(
+                "/tuple", then=_ERROR_AT + "(?:mismatched argument pack|wrong number of templ)"
+            ),
+            Pattern("/chrono", then=_ERROR_AT.replace("(?:error|错误)", "internal compiler error")),
+            Pattern("/boxing.h", then=_ERROR_AT + "expected primary-expression"),
         ),
         cites=("nvcc",),
         cause="This nvcc[[ (CUDA {nvcc})]] and this gcc are a pair known to fail on valid C++. "
@@ -64,8 +72,8 @@ ENTRIES = (
         "nvcc-gcc-bug",
         example="/usr/include/bits/mathcalls.h(79): error: exception specification is incompatible "
         'with that of previous function "cospi"',
-        signs=(
-            Sign(
+        patterns=(
+            Pattern(
                 "exception specification is incompatible with that of previous function",
                 then=r"'(?P<function>(?:cospi|sinpi|rsqrt)f?)'",
             ),
@@ -79,9 +87,11 @@ ENTRIES = (
     Diagnosis(
         "msvc",
         example="fatal error C1189: #error:  -- unsupported Microsoft Visual Studio version!",
-        signs=(
-            Sign("unsupported Microsoft Visual Studio version"),
-            Sign(("STL1002: Unexpected compiler version", "Host compiler targets unsupported OS")),
+        patterns=(
+            Pattern("unsupported Microsoft Visual Studio version"),
+            Pattern(
+                ("STL1002: Unexpected compiler version", "Host compiler targets unsupported OS")
+            ),
         ),
         cause="This nvcc[[ (CUDA {nvcc})]] does not support this version of Visual Studio.",
         fix="Install the C++ build tools of a Visual Studio that your CUDA's installation guide "
@@ -90,13 +100,17 @@ ENTRIES = (
     Diagnosis(
         "msvc",
         example="nvcc fatal   : Cannot find compiler 'cl.exe' in PATH",
-        signs=(
-            Sign(("Cannot find compiler 'cl.exe'", "'cl' is not recognized as an internal")),
-            Sign("Microsoft Visual C++", then=r"\d+\.\d (?:or greater )?is required"),
-            Sign(("Command '['where', 'cl']' returned non-zero", "Unable to find vcvarsall.bat")),
-            Sign("cl.exe' failed:", then="No such file|None"),
-            Sign("DISTUTILS_USE_SDK is not set"),
-            Sign("Error checking compiler version for cl:", then=r"\[WinError 2\]", warning=True),
+        patterns=(
+            Pattern(("Cannot find compiler 'cl.exe'", "'cl' is not recognized as an internal")),
+            Pattern("Microsoft Visual C++", then=r"\d+\.\d (?:or greater )?is required"),
+            Pattern(
+                ("Command '['where', 'cl']' returned non-zero", "Unable to find vcvarsall.bat")
+            ),
+            Pattern("cl.exe' failed:", then="No such file|None"),
+            Pattern("DISTUTILS_USE_SDK is not set"),
+            Pattern(
+                "Error checking compiler version for cl:", then=r"\[WinError 2\]", warning=True
+            ),
         ),
         cause="Microsoft's C++ compiler, cl.exe, is not installed, or not set up in this shell.",
         fix="Install Visual Studio's C++ build tools. Then, in the \"x64 Native Tools Command "

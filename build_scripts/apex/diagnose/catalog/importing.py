@@ -2,33 +2,32 @@
 
 from apex_build.apex import fixes
 from apex_build.apex.diagnose.attribution import APEX, COMMON_MODULES, names_apex
-from apex_build.apex.diagnose.case import Case
-from apex_build.apex.diagnose.catalog.tracebacks import ELSEWHERE, EXCEPTION
+from apex_build.apex.diagnose.context import MatchContext
 from apex_build.apex.diagnose.diagnosis import Diagnosis, Facts
-from apex_build.apex.diagnose.patterns import Sign
+from apex_build.apex.diagnose.patterns import EXCEPTION, OUTSIDE_APEX, Pattern
 from apex_build.apex.fixes import OWN_FOLDER, install_commands
 from apex_build.apex.revisions.history import UPSTREAM
 
-_PYRAMID_REMOVED = Sign("Successfully uninstalled apex-0.9.")
-_WANTED_FOR_ITSELF = Sign(("cryptacular (from", "pip install cryptacular"))
-_WINDOWS = Sign(("File '", "from 'apex' (", "Processing"), then="[A-Za-z]:/", hint=True)
+_PYRAMID_REMOVED = Pattern("Successfully uninstalled apex-0.9.")
+_WANTED_FOR_ITSELF = Pattern(("cryptacular (from", "pip install cryptacular"))
+_WINDOWS = Pattern(("File '", "from 'apex' (", "Processing"), then="[A-Za-z]:/", hint=True)
 _INSTALLED = (
-    Sign("Successfully installed apex", then=r"(?!-0\.9|-build)"),
-    Sign(("apex-0.1-py3-none-any.whl", "Finished processing dependencies for apex==0.1")),
+    Pattern("Successfully installed apex", then=r"(?!-0\.9|-build)"),
+    Pattern(("apex-0.1-py3-none-any.whl", "Finished processing dependencies for apex==0.1")),
 )
-_COMPILED = Sign(
+_COMPILED = Pattern(
     ("building 'amp_C' extension", "-DTORCH_EXTENSION_NAME=amp_C", "apex-0.1-cp3", "apex-0.1+")
 )
 _FALLBACK = "Original ImportError was:|the cuda backend was:"
 _NO_MODULE = tuple(
-    Sign(
+    Pattern(
         tuple(f"module named {quote}{name}{quote}" for name in names for quote in ("'", "")),
         not_after=rf"(?:{_FALLBACK})[^/]{{0,30}}",
         vague=names is COMMON_MODULES,
     )
     for names in (tuple(n for n in fixes.MODULES if n not in COMMON_MODULES), COMMON_MODULES)
 )
-_FALLS_BACK = Sign(
+_FALLS_BACK = Pattern(
     (
         "fused unscale kernel is unavailable, possibly because apex was installed",
         "using Python fallback for SyncBatchNorm, possibly because apex was installed",
@@ -41,11 +40,11 @@ _FALLS_BACK = Sign(
 _CHINESE_FOR_MISSING = ("没有", "沒有", "找不到", "缺少", "无法导入", "没有名为", "模块名为")
 _NO_EXTENSION = (
     *_NO_MODULE,
-    Sign(tuple(f"{word}{quote}amp_C" for word in _CHINESE_FOR_MISSING for quote in ("", "'"))),
-    Sign("requires cuda extensions", after=r"Fused\w+|FP16_Optimizer"),
-    Sign("Attempted to call MultiTensorApply method, but MultiTensorApply is not avail"),
-    Sign("CUDA extension fused_weight_gradient_mlp_cuda module is not found"),
-    Sign("apex was installed without --", then=r"(?P<flag>\w+?) flag,", warning=True),
+    Pattern(tuple(f"{word}{quote}amp_C" for word in _CHINESE_FOR_MISSING for quote in ("", "'"))),
+    Pattern("requires cuda extensions", after=r"Fused\w+|FP16_Optimizer"),
+    Pattern("Attempted to call MultiTensorApply method, but MultiTensorApply is not avail"),
+    Pattern("CUDA extension fused_weight_gradient_mlp_cuda module is not found"),
+    Pattern("apex was installed without --", then=r"(?P<flag>\w+?) flag,", warning=True),
 )
 # How people say, in their notes around a log, that something is amiss, or that nothing is.
 _COMPLAINT = "不|没|沒|无|無|未|缺|错|錯|失败|失敗|问题|ない|ません|없"
@@ -56,6 +55,7 @@ _LACKS = (
     "(?:has|is|but|still) no|missing|without|(?:not|n't|to) find|(?:not|n't|fail(?:ed|s) to) import"
 )
 _RARE = ("apex.contrib.", "apex.pyprof", "apex.reparameterization", "apex.transformer.")
+_RARE_PACKAGES = [name for name in fixes.TRANSIENT if name.startswith(_RARE)]
 _ALWAYS_THERE = ("optimizers", "normalization", "multi_tensor_apply")
 _UNHIDE = (
     "Rename it, or move it away. This shows where it is, and whether apex is installed behind it:\n"
@@ -63,76 +63,78 @@ _UNHIDE = (
 )
 
 
-def _gone(*packages: str) -> tuple[Sign, ...]:
+def _missing(*packages: str) -> tuple[Pattern, ...]:
     return (
-        Sign(tuple(f"cannot import name '{name}' from 'apex'" for name in packages)),
-        Sign(tuple(f"module 'apex' has no attribute '{name}'" for name in packages)),
-        Sign(tuple(f"module named {q}apex.{name}{q}" for name in packages for q in ("'", ""))),
+        Pattern(tuple(f"cannot import name '{name}' from 'apex'" for name in packages)),
+        Pattern(tuple(f"module 'apex' has no attribute '{name}'" for name in packages)),
+        Pattern(tuple(f"module named {q}apex.{name}{q}" for name in packages for q in ("'", ""))),
     )
 
 
-def _extensions(case: Case) -> Facts:
-    modules = [s.phrase.split()[-1].strip("'") for s in case.own if s.sign in _NO_MODULE]
-    named = [s.facts["flag"] for s in case.own if "flag" in s.facts]
+def _extensions(ctx: MatchContext) -> Facts:
+    modules = [m.phrase.split()[-1].strip("'") for m in ctx.own if m.pattern in _NO_MODULE]
+    named = [m.facts["flag"] for m in ctx.own if "flag" in m.facts]
     return {
         "module": ", ".join(dict.fromkeys(modules)),
         "ext": fixes.extensions_with(*modules, also=named),
-        "ref": case.ref_with(*modules),
+        "ref": ctx.ref_with(*modules),
     }
 
 
-def _transient(case: Case) -> Facts:
-    name = case.first.phrase.split("'")[1]
-    ext, ref = fixes.extensions_with(name), case.ref_with(name)
+def _missing_package(ctx: MatchContext) -> Facts:
+    name = ctx.first.phrase.split("'")[1]
+    ext, ref = fixes.extensions_with(name), ctx.ref_with(name)
     return {"package": name, "ext": ext, "ref": ref, "source": UPSTREAM}
 
 
-def _has_pyramid_apex(case: Case) -> bool:
-    if case.saw(_WANTED_FOR_ITSELF) and not case.saw(APEX):
+def _has_pyramid_apex(ctx: MatchContext) -> bool:
+    if ctx.has(_WANTED_FOR_ITSELF) and not ctx.has(APEX):
         return False
-    last = case.own[-1].position
-    return not any(s.sign is _PYRAMID_REMOVED and s.position >= last for s in case.everything)
+    last = ctx.own[-1].position
+    return not any(m.pattern is _PYRAMID_REMOVED and m.position >= last for m in ctx.matches)
 
 
-def _only_fell_back(case: Case) -> bool:
-    """The run went on without the extension, and then failed outside apex."""
-    if case.first.sign is not _FALLS_BACK or case.saw(*_NO_EXTENSION):
+def _only_fell_back(ctx: MatchContext) -> bool:
+    """Return whether the run went on without the extension, and then failed outside apex."""
+    if ctx.first.pattern is not _FALLS_BACK or ctx.has(*_NO_EXTENSION):
         return False
-    later = [s for s in case.everything if s.sign is EXCEPTION and s.position > case.first.position]
+    later = [m for m in ctx.matches if m.pattern is EXCEPTION and m.position > ctx.first.position]
     tracebacks = [
-        s.above.rpartition(b"Traceback")[2] + s.below for s in later if b"Traceback" in s.above
+        m.above.rpartition(b"Traceback")[2] + m.below for m in later if b"Traceback" in m.above
     ]
     return bool(tracebacks) and not any(map(names_apex, tracebacks))
 
 
-_AMP_GONE = _gone("amp", "parallel", "fp16_utils", "RNN")
+_AMP_MISSING = _missing("amp", "parallel", "fp16_utils", "RNN")
 
 ENTRIES = (
     Diagnosis(
         "wrong-pypi-apex",
         example='  File "site-packages/apex/interfaces.py", line 14, in ApexImplementation\n'
         "TypeError: Class advice impossible in Python3.",
-        signs=(
-            Sign("Class advice impossible", near=r"apex/|IApex|ApexImplementation"),
-            Sign("cannot import name 'UnencryptedCookieSessionFactoryConfig'", not_after=ELSEWHERE),
-            Sign(("in ApexImplementation", "implements(IApex)", "from apex.exceptions import")),
-            Sign(
+        patterns=(
+            Pattern("Class advice impossible", near=r"apex/|IApex|ApexImplementation"),
+            Pattern(
+                "cannot import name 'UnencryptedCookieSessionFactoryConfig'", not_after=OUTSIDE_APEX
+            ),
+            Pattern(("in ApexImplementation", "implements(IApex)", "from apex.exceptions import")),
+            Pattern(
                 ("wheel for cryptacular", "Failed to build cryptacular", "cryptacular (from apex")
             ),
-            Sign(
+            Pattern(
                 ("No module named 'pyramid", "No module named 'velruse", "No module named 'zope"),
                 after=r"apex/__init__\.py[^/]{0,200}",
             ),
-            Sign(
+            Pattern(
                 ("apex-0.9.10", "apex==0.9.10"),
                 after=r"(?:Downloading|cached|Collecting|(?<!un)installed)[^']{0,200}",
             ),
         ),
         consults=(_PYRAMID_REMOVED, _WANTED_FOR_ITSELF, _WINDOWS),
         when=_has_pyramid_apex,
-        facts=lambda case: {
-            "ref": case.ref_with("apex.amp"),
-            "own_folder": None if case.saw(_WINDOWS) else OWN_FOLDER,
+        facts=lambda ctx: {
+            "ref": ctx.ref_with("apex.amp"),
+            "own_folder": None if ctx.has(_WINDOWS) else OWN_FOLDER,
         },
         anywhere=True,
         hides=(
@@ -156,12 +158,12 @@ ENTRIES = (
     Diagnosis(
         "import-shadowed",
         example="ImportError: cannot import name 'amp' from 'apex' (unknown location)",
-        signs=(
-            Sign(("from 'apex' (unknown location)", "'apex' is not a package")),
-            Sign("from 'apex' (", then=r"[^()]{0,300}/apex\.py\)"),
-            *_gone(*_ALWAYS_THERE),
+        patterns=(
+            Pattern(("from 'apex' (unknown location)", "'apex' is not a package")),
+            Pattern("from 'apex' (", then=r"[^()]{0,300}/apex\.py\)"),
+            *_missing(*_ALWAYS_THERE),
             # Python 3.6 does not say from where, and no apex without amp runs on it.
-            Sign(
+            Pattern(
                 "cannot import name 'amp'",
                 after=r"from apex import amp.{0,40} ImportError:",
                 then="(?! from ')",
@@ -176,8 +178,8 @@ ENTRIES = (
         "import-shadowed",
         example='  File "/env/lib/python3.6/site-packages/torch/nn/x.py", line 1, in build\n'
         "AttributeError: module 'apex' has no attribute 'parallel'",
-        signs=_AMP_GONE,
-        when=lambda case: case.fact("python") == "3.6",
+        patterns=_AMP_MISSING,
+        when=lambda ctx: ctx.fact("python") == "3.6",
         hides=("amp-removed",),
         cause="Every apex that runs on Python 3.6 has amp and parallel, so something else "
         "named apex was imported: usually the git clone, next to your script.",
@@ -186,8 +188,8 @@ ENTRIES = (
     Diagnosis(
         "amp-removed",
         example="ImportError: cannot import name 'amp' from 'apex'",
-        signs=_AMP_GONE,
-        facts=lambda case: {"ref": case.ref_with("apex.amp")},
+        patterns=_AMP_MISSING,
+        facts=lambda ctx: {"ref": ctx.ref_with("apex.amp")},
         cause="The installed apex no longer has amp, parallel and fp16_utils, which the calling "
         "code uses.",
         fix="Build a revision that has them:\n  {build} --install\n"
@@ -197,22 +199,16 @@ ENTRIES = (
     Diagnosis(
         "transformer-removed",
         example="ModuleNotFoundError: No module named 'apex.transformer'",
-        signs=_gone("transformer"),
-        facts=lambda case: {"ref": case.ref_with("apex.transformer")},
+        patterns=_missing("transformer"),
+        facts=lambda ctx: {"ref": ctx.ref_with("apex.transformer")},
         cause="The installed apex has no apex.transformer, which the calling code uses.",
         fix="Build a revision that has it:\n  {build} --install",
     ),
     Diagnosis(
         "apex-api-changed",
         example="ModuleNotFoundError: No module named 'apex.contrib.multihead_attn'",
-        signs=(
-            Sign(
-                tuple(
-                    f"module named '{name}'" for name in fixes.TRANSIENT if name.startswith(_RARE)
-                )
-            ),
-        ),
-        facts=_transient,
+        patterns=(Pattern(tuple(f"module named '{name}'" for name in _RARE_PACKAGES)),),
+        facts=_missing_package,
         cause="The installed revision of apex has no {package}, which the calling code uses.",
         fix="Build one that has it:\n  {build} --install",
     ),
@@ -220,16 +216,16 @@ ENTRIES = (
         "numpy-missing",
         example='  File "apex/amp/opt.py", line 7, in <module>\n'
         "ModuleNotFoundError: No module named 'numpy'",
-        signs=(Sign("No module named 'numpy'", after=r"apex/[\w/]+\.py(?:(?!File).)*"),),
+        patterns=(Pattern("No module named 'numpy'", after=r"apex/[\w/]+\.py(?:(?!File).)*"),),
         cause="apex imports numpy, but does not declare that it needs it.",
         fix="Install it:\n  {py} -m pip install numpy",
     ),
     Diagnosis(
         "extension-missing",
         example="ModuleNotFoundError: No module named 'fused_layer_norm_cuda'",
-        signs=(*_NO_EXTENSION, _FALLS_BACK),
+        patterns=(*_NO_EXTENSION, _FALLS_BACK),
         consults=(EXCEPTION,),
-        when=lambda case: not _only_fell_back(case),
+        when=lambda ctx: not _only_fell_back(ctx),
         anywhere=True,
         facts=_extensions,
         symptom=True,
@@ -240,14 +236,16 @@ ENTRIES = (
     Diagnosis(
         "extension-missing",
         example="Successfully installed apex-0.1\n(but it has no amp_C)",
-        signs=(
-            Sign("amp_C", then=rf"{_IN_DOUBT}.{{0,60}}(?:{_COMPLAINT})", hint=True),
-            Sign("amp_C", then=_IN_DOUBT, after=rf"(?:{_COMPLAINT}).{{0,60}}", hint=True),
-            Sign("amp_C", then=rf"'? (?:module)? (?:is)? (?:still)? (?:{_IS_ABSENT})", hint=True),
-            Sign("amp_C", after=rf"(?:{_LACKS}) (?:the)? '?", hint=True),
+        patterns=(
+            Pattern("amp_C", then=rf"{_IN_DOUBT}.{{0,60}}(?:{_COMPLAINT})", hint=True),
+            Pattern("amp_C", then=_IN_DOUBT, after=rf"(?:{_COMPLAINT}).{{0,60}}", hint=True),
+            Pattern(
+                "amp_C", then=rf"'? (?:module)? (?:is)? (?:still)? (?:{_IS_ABSENT})", hint=True
+            ),
+            Pattern("amp_C", after=rf"(?:{_LACKS}) (?:the)? '?", hint=True),
         ),
         consults=(*_INSTALLED, _COMPILED),
-        when=lambda case: case.saw(*_INSTALLED) and not case.saw(_COMPILED),
+        when=lambda ctx: ctx.has(*_INSTALLED) and not ctx.has(_COMPILED),
         facts=_extensions,
         anywhere=True,
         symptom=True,
@@ -259,9 +257,9 @@ ENTRIES = (
         "extension-missing",
         example="Warning: apex was installed without --cpp_ext.\n"
         "Traceback (most recent call last):\nKeyError: 'label'",
-        signs=(_FALLS_BACK,),
+        patterns=(_FALLS_BACK,),
         when=_only_fell_back,
-        aside=True,
+        note_only=True,
         cause="apex warns that it runs without its extensions. That is slower, but it is not "
         "what stopped this run.",
         fix="Look at the error below the warning.",

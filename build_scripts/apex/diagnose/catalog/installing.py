@@ -1,7 +1,7 @@
 """Faults between pip and apex's setup.py."""
 
 from apex_build.apex.diagnose.diagnosis import Diagnosis
-from apex_build.apex.diagnose.patterns import Sign, missing_header
+from apex_build.apex.diagnose.patterns import Pattern, missing_header
 
 _ISOLATED = (
     r"(?:pip-build-env-|Getting requirements to build|get_requires_for_build_|"
@@ -14,21 +14,22 @@ _SAME_RUN = (
     r"pip3? install|Processing|\$ python).)*"
 )
 _NEEDS = ("No module named 'packaging'", "No module named 'torch'")
-_FLAG_ASKED = Sign(
+_FLAG_ASKED = Pattern(
     ("-option=--cuda_ext", "-option='--cuda_ext", "-option --cuda_ext", "APEX_CUDA_EXT=1")
 )
 _ABSENT = ("' failed: No such file", "': No such file", ": not found", ": command not found")
 _NO_GCC = tuple(f"gcc{tail}" for tail in _ABSENT)
 _BY_SETUPTOOLS = "command '|execute '"
 _BY_SHELL = r"sh: \d*:?|line \d+:"
+_OPTIONS = ("global", "build")
 _FLAGS = ("cpp_ext", "cuda_ext")
 
 ENTRIES = (
     Diagnosis(
         "harmless",
         example="Given no hashes to check 0 links for project 'pip': discarding no candidates",
-        signs=(Sign(("Given no hashes to check", "discarding no candidates")),),
-        aside=True,
+        patterns=(Pattern(("Given no hashes to check", "discarding no candidates")),),
+        note_only=True,
         cause='pip\'s line "Given no hashes to check ... discarding no candidates" is harmless.',
         fix="Ignore it: older versions of pip print it whenever they are given -v.",
     ),
@@ -37,11 +38,11 @@ ENTRIES = (
         example="Getting requirements to build wheel ... error\n"
         "ModuleNotFoundError: No module named 'packaging'",
         hides=("build-tools-missing",),
-        signs=(
-            Sign(_NEEDS, near=rf"{_ISOLATED}{_SAME_RUN}\Z"),
-            Sign(_NEEDS, then=rf"(?!Collecting){_SAME_RUN}{_ISOLATED}"),
+        patterns=(
+            Pattern(_NEEDS, near=rf"{_ISOLATED}{_SAME_RUN}\Z"),
+            Pattern(_NEEDS, then=rf"(?!Collecting){_SAME_RUN}{_ISOLATED}"),
         ),
-        facts=lambda case: {"needed": case.first.phrase.split("'")[1]},
+        facts=lambda ctx: {"needed": ctx.first.phrase.split("'")[1]},
         cause="pip ran setup.py in an isolated environment, which lacks `{needed}` even if "
         "yours has it.",
         fix="apex-build runs setup.py in your own Python:\n  {build} --install",
@@ -50,32 +51,27 @@ ENTRIES = (
         "torch-missing",
         example="$ pip install --no-build-isolation ./apex\n"
         "ModuleNotFoundError: No module named 'torch'",
-        signs=(
-            Sign(
+        patterns=(
+            Pattern(
                 "No module named 'torch'",
                 near=rf"no-build-isolation(?!.*{_ISOLATED})(?!.*Successfully)",
             ),
         ),
-        aside=True,
+        note_only=True,
         cause="The build ran without isolation, in a Python that has no torch.",
         fix="Install torch there first.",
     ),
     Diagnosis(
         "flags-dropped",
         example="error: option --cuda_ext not recognized",
-        signs=(
-            Sign(tuple(f"option --{flag} not recognized" for flag in _FLAGS)),
-            Sign(
+        patterns=(
+            Pattern(tuple(f"option --{flag} not recognized" for flag in _FLAGS)),
+            Pattern(
                 ("no such option:", "unexpected argument '", "unrecognized arguments:"),
                 then=r"--(?:(?:global|build|install)-option|config-settings|cpp_ext|cuda_ext)",
             ),
-            Sign("Invalid requirement:", then=r"'[^']{0,30}(?:-option|--cpp_ext|--cuda_ext)"),
-            Sign(
-                (
-                    "Ignoring --global-option when building apex",
-                    "Ignoring --build-option when building apex",
-                )
-            ),
+            Pattern("Invalid requirement:", then=r"'[^']{0,30}(?:-option|--cpp_ext|--cuda_ext)"),
+            Pattern(tuple(f"Ignoring --{o}-option when building apex" for o in _OPTIONS)),
         ),
         cause="The installer ignored or refused the flags that ask for apex's extensions. How "
         "to pass them depends on the versions of pip, setuptools and apex.",
@@ -85,9 +81,9 @@ ENTRIES = (
         "flags-dropped",
         example='$ pip install --global-option="--cuda_ext" .\n'
         "Created wheel for apex: filename=apex-0.1-py3-none-any.whl",
-        signs=(Sign("apex-0.1-py3-none-any.whl", warning=True),),
+        patterns=(Pattern("apex-0.1-py3-none-any.whl", warning=True),),
         consults=(_FLAG_ASKED,),
-        when=lambda case: case.saw(_FLAG_ASKED),
+        when=lambda ctx: ctx.has(_FLAG_ASKED),
         cause="Extensions were asked for, but pip built a Python-only wheel: the flags never "
         "reached setup.py.",
         fix="apex-build passes no flags through pip:\n  {build} --install",
@@ -95,8 +91,8 @@ ENTRIES = (
     Diagnosis(
         "build-tools-missing",
         example="fatal error: Python.h: No such file or directory",
-        signs=(missing_header("Python.h", "pyconfig.h"),),
-        facts=lambda case: {"series": case.fact("python") or "3"},
+        patterns=(missing_header("Python.h", "pyconfig.h"),),
+        facts=lambda ctx: {"series": ctx.fact("python") or "3"},
         cause="Python's own headers are not installed.",
         fix="Install them (python{series}-dev on Debian and Ubuntu, python3-devel on Red "
         "Hat), or use a conda or uv Python, which has them. Then:\n  {build} --install",
@@ -104,17 +100,19 @@ ENTRIES = (
     Diagnosis(
         "build-tools-missing",
         example="error: command 'g++' failed: No such file or directory",
-        signs=(
-            Sign(
+        patterns=(
+            Pattern(
                 tuple(compiler + tail for compiler in ("g++", "c++") for tail in _ABSENT),
                 after=rf"(?:{_BY_SETUPTOOLS}|{_BY_SHELL})[\w/.-]*",
             ),
-            Sign(_NO_GCC, after=rf"(?:{_BY_SETUPTOOLS})[\w/.-]*"),
-            Sign(_NO_GCC, after=rf"(?:{_BY_SHELL})[\w/.-]*", vague=True),  # ninja asks for c++
-            Sign(("cannot execute 'cc1plus'", "error trying to exec 'cc1plus'")),
-            Sign("Command '['which', '", then=r"[\w-]*[cg]\+\+'\]' returned non-zero"),
-            Sign("No such file or directory: '", then=r"(?:[cg]\+\+|gcc)'"),
-            Sign("Failed to preprocess host compiler properties", after=r"directory nvcc fatal :"),
+            Pattern(_NO_GCC, after=rf"(?:{_BY_SETUPTOOLS})[\w/.-]*"),
+            Pattern(_NO_GCC, after=rf"(?:{_BY_SHELL})[\w/.-]*", vague=True),  # ninja asks for c++
+            Pattern(("cannot execute 'cc1plus'", "error trying to exec 'cc1plus'")),
+            Pattern("Command '['which', '", then=r"[\w-]*[cg]\+\+'\]' returned non-zero"),
+            Pattern("No such file or directory: '", then=r"(?:[cg]\+\+|gcc)'"),
+            Pattern(
+                "Failed to preprocess host compiler properties", after=r"directory nvcc fatal :"
+            ),
         ),
         cause="There is no C++ compiler.",
         fix="Have apex-build fetch one, which needs no root:\n"
@@ -124,8 +122,8 @@ ENTRIES = (
         "build-tools-missing",
         example='  File "torch/utils/cpp_extension.py", line 28, in <module>\n'
         "ImportError: cannot import name 'packaging' from 'pkg_resources'",
-        signs=(
-            Sign(
+        patterns=(
+            Pattern(
                 ("import name 'packaging' from 'pkg_resources'", "No module named 'pkg_resources'"),
                 after=r"cpp_extension\.py(?:(?!File).)*",
             ),
@@ -138,10 +136,10 @@ ENTRIES = (
     Diagnosis(
         "build-tools-missing",
         example="error: invalid command 'bdist_wheel'",
-        signs=(
-            Sign(("invalid command 'bdist_wheel'", "Ninja is required to load C++ extensions")),
-            Sign(("Cannot import 'setuptools.build_meta'", "No module named 'setuptools'")),
-            Sign(
+        patterns=(
+            Pattern(("invalid command 'bdist_wheel'", "Ninja is required to load C++ extensions")),
+            Pattern(("Cannot import 'setuptools.build_meta'", "No module named 'setuptools'")),
+            Pattern(
                 ("No module named 'packaging'", "No module named 'wheel'"),
                 after=r"(?:setup\.py|<string>)', line \d+, in <module> [^/]{0,150}",
             ),

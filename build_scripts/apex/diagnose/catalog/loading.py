@@ -2,9 +2,9 @@
 
 from apex_build.apex import fixes
 from apex_build.apex.diagnose.attribution import APEX
-from apex_build.apex.diagnose.case import Case
+from apex_build.apex.diagnose.context import MatchContext
 from apex_build.apex.diagnose.diagnosis import Diagnosis, Facts
-from apex_build.apex.diagnose.patterns import Sign
+from apex_build.apex.diagnose.patterns import Pattern
 
 # Other packages report their own optional libraries in the same words, and go on.
 _OPTIONAL = (
@@ -15,27 +15,25 @@ _APEX_MODULE = rf"(?P<module>{'|'.join(fixes.MODULES)})"
 _SHARED_OBJECT = r"(?:\.[\w-]+)?\.so:"
 _IN_APEX = r"apex/|multi_tensor_apply|layer_norm_cuda|amp_C"
 _TORCH_SYMBOL = r"_Z\w{0,12}?(?:2at|3c10|5torch|6caffe2|8pybind11)|THP|THC"
-_NO_KERNEL = (
-    "no kernel image is available for execution",
-    "cudaErrorNoKernelImageForDevice",
-)
+_NO_KERNEL = ("no kernel image is available for execution", "cudaErrorNoKernelImageForDevice")
 _NO_VERSION = ("version 'GLIBCXX_", "version 'CXXABI_", "version GLIBCXX_", "version CXXABI_")
 _NEEDED = r"(?P<needed>[\d.]+)'? not found"
-_OLD_TORCH = Sign(("is not compatible with the current PyTorch", "no longer supports this GPU"))
-_FRAME = Sign(".py', line")
+_OLD_TORCH = Pattern(("is not compatible with the current PyTorch", "no longer supports this GPU"))
+_FRAME = Pattern(".py', line")
 _WRAPPERS = ("extension-missing",)
 
 
-def _extensions(case: Case) -> Facts:
-    module = case.fact("module")
-    return {
-        "ext": module and fixes.extensions_with(module),
-        "ref": case.ref_with(module or "apex"),
-    }
+def _not_loaded(*libraries: str, suffix: str = ":") -> Pattern:
+    return Pattern(libraries, then=f"{suffix} cannot open shared object", not_after=_OPTIONAL)
 
 
-def _may_be_apex(case: Case) -> bool:
-    return bool(case.given) or case.saw(APEX) or not case.saw(_FRAME, _OLD_TORCH)
+def _extensions(ctx: MatchContext) -> Facts:
+    module = ctx.fact("module")
+    return {"ext": module and fixes.extensions_with(module), "ref": ctx.ref_with(module or "apex")}
+
+
+def _may_be_apex(ctx: MatchContext) -> bool:
+    return bool(ctx.given) or ctx.has(APEX) or not ctx.has(_FRAME, _OLD_TORCH)
 
 
 ENTRIES = (
@@ -43,10 +41,10 @@ ENTRIES = (
         "abi-mismatch",
         example="ImportError: /env/amp_C.cpython-311-x86_64-linux-gnu.so: undefined symbol: "
         "_ZN3c104cuda9SetDeviceEi",
-        signs=(
-            Sign(".so: undefined", after=_APEX_MODULE + r"(?:\.[\w-]+)?"),
-            Sign("undefined symbol:", then=_TORCH_SYMBOL, not_after=r"\.so[.\d]*:"),
-            Sign(
+        patterns=(
+            Pattern(".so: undefined", after=_APEX_MODULE + r"(?:\.[\w-]+)?"),
+            Pattern("undefined symbol:", then=_TORCH_SYMBOL, not_after=r"\.so[.\d]*:"),
+            Pattern(
                 "DLL load failed while importing",
                 then=_APEX_MODULE + ": (?:The specified procedure|找不到指定的程序)",
             ),
@@ -61,15 +59,15 @@ ENTRIES = (
     Diagnosis(
         "abi-mismatch",
         example="ImportError: /env/other_ops.so: undefined symbol: _ZN3c104cuda9SetDeviceEi",
-        signs=(
-            Sign(
+        patterns=(
+            Pattern(
                 "undefined symbol:",
                 after=r"/(?!lib)(?P<module>\w+)" + _SHARED_OBJECT,
                 not_after=f"{_APEX_MODULE}{_SHARED_OBJECT}|{_OPTIONAL}",
                 then=_TORCH_SYMBOL,
             ),
         ),
-        aside=True,
+        note_only=True,
         cause="The extension {module}, which is not one of apex's, was compiled against another "
         "torch than the installed one.",
         fix="Reinstall or rebuild the package that holds it.",
@@ -77,11 +75,11 @@ ENTRIES = (
     Diagnosis(
         "libstdcxx-too-old",
         example="ImportError: /lib64/libstdc++.so.6: version `GLIBCXX_3.4.29' not found",
-        signs=(
-            Sign(_NO_VERSION, then=_NEEDED, not_after=_OPTIONAL),
-            Sign(_NO_VERSION, then=rf"{_NEEDED} \(required by [^)]*{_APEX_MODULE}"),
+        patterns=(
+            Pattern(_NO_VERSION, then=_NEEDED, not_after=_OPTIONAL),
+            Pattern(_NO_VERSION, then=rf"{_NEEDED} \(required by [^)]*{_APEX_MODULE}"),
         ),
-        facts=lambda case: {"family": case.first.phrase.split()[1].lstrip("'")},
+        facts=lambda ctx: {"family": ctx.first.phrase.split()[1].lstrip("'")},
         hides=_WRAPPERS,
         cause="A library needs {family}{needed}, and the libstdc++ that is loaded is older: it "
         "was compiled with a newer gcc than this machine or conda environment provides for.",
@@ -92,12 +90,8 @@ ENTRIES = (
     Diagnosis(
         "cuda-runtime-missing",
         example="ImportError: libcudart.so.11.0: cannot open shared object file",
-        signs=(
-            Sign(
-                ("libcudart.so", "libcublas.so", "libcublasLt.so"),
-                then=r"[.\d]*:? cannot open shared object",
-                not_after=_OPTIONAL,
-            ),
+        patterns=(
+            _not_loaded("libcudart.so", "libcublas.so", "libcublasLt.so", suffix=r"[.\d]*:?"),
         ),
         hides=_WRAPPERS,
         cause="A library was linked against a CUDA version that is not here. For an extension, "
@@ -107,13 +101,7 @@ ENTRIES = (
     Diagnosis(
         "abi-mismatch",
         example="ImportError: libtorch_cuda_cu.so: cannot open shared object file",
-        signs=(
-            Sign(
-                ("libtorch_cuda_cu.so", "libtorch_cuda_cpp.so", "libcaffe2.so"),
-                then=": cannot open shared object",
-                not_after=_OPTIONAL,
-            ),
-        ),
+        patterns=(_not_loaded("libtorch_cuda_cu.so", "libtorch_cuda_cpp.so", "libcaffe2.so"),),
         hides=_WRAPPERS,
         cause="An extension was linked against a library that only some older builds of torch "
         "have, and the installed torch is not one of them.",
@@ -122,12 +110,8 @@ ENTRIES = (
     Diagnosis(
         "torch-not-imported",
         example="ImportError: libc10.so: cannot open shared object file",
-        signs=(
-            Sign(
-                ("libc10.so", "libtorch.so", "libtorch_cpu.so", "libtorch_python.so"),
-                then=": cannot open shared object",
-                not_after=_OPTIONAL,
-            ),
+        patterns=(
+            _not_loaded("libc10.so", "libtorch.so", "libtorch_cpu.so", "libtorch_python.so"),
         ),
         hides=_WRAPPERS,
         cause="An extension was imported before torch, which loads the libraries that it needs. "
@@ -140,9 +124,9 @@ ENTRIES = (
         "PyTorch installation.\n"
         '  File "apex/optimizers/fused_adam.py", line 160, in step\n'
         "RuntimeError: CUDA error: no kernel image is available for execution on the device",
-        signs=(Sign(_NO_KERNEL),),
+        patterns=(Pattern(_NO_KERNEL),),
         consults=(_OLD_TORCH,),
-        when=lambda case: case.saw(_OLD_TORCH) and case.saw(APEX),
+        when=lambda ctx: ctx.has(_OLD_TORCH) and ctx.has(APEX),
         cause="torch itself has no code for this GPU, so no build of apex can help yet.",
         fix="Install a torch that supports the GPU (https://pytorch.org/get-started/locally/), "
         "then:\n  {build} --arch auto --install",
@@ -151,11 +135,11 @@ ENTRIES = (
         "no-kernel-image",
         example='  File "apex/optimizers/fused_adam.py", line 160, in step\n'
         "RuntimeError: CUDA error: no kernel image is available for execution on the device",
-        signs=(
-            Sign(_NO_KERNEL, near=_IN_APEX),
-            Sign(_NO_KERNEL, then=rf".{{0,60}}(?:{_IN_APEX})"),
-            Sign("invalid device function", then=r"\(multi_tensor_apply"),
-            Sign("invalid device function", after=r"apex/.{0,300}"),
+        patterns=(
+            Pattern(_NO_KERNEL, near=_IN_APEX),
+            Pattern(_NO_KERNEL, then=rf".{{0,60}}(?:{_IN_APEX})"),
+            Pattern("invalid device function", then=r"\(multi_tensor_apply"),
+            Pattern("invalid device function", after=r"apex/.{0,300}"),
         ),
         cause="apex was compiled for other GPUs than the one that it runs on.",
         fix="Build it on the machine with this GPU, or name all your GPUs in --arch:\n"
@@ -164,7 +148,7 @@ ENTRIES = (
     Diagnosis(
         "no-kernel-image",
         example="CUDA error: no kernel image is available for execution on the device",
-        signs=(Sign(_NO_KERNEL),),
+        patterns=(Pattern(_NO_KERNEL),),
         consults=(_FRAME, _OLD_TORCH),
         when=_may_be_apex,
         anywhere=True,
@@ -176,11 +160,13 @@ ENTRIES = (
         "no-kernel-image",
         example='  File "torch/nn/functional.py", line 2551, in embedding\n'
         "RuntimeError: CUDA error: no kernel image is available for execution on the device",
-        signs=(
-            Sign(_NO_KERNEL, not_after=rf"(?:{_IN_APEX}).*", then=rf"(?!.{{0,60}}(?:{_IN_APEX}))"),
+        patterns=(
+            Pattern(
+                _NO_KERNEL, not_after=rf"(?:{_IN_APEX}).*", then=rf"(?!.{{0,60}}(?:{_IN_APEX}))"
+            ),
         ),
-        when=lambda case: not _may_be_apex(case),
-        aside=True,
+        when=lambda ctx: not _may_be_apex(ctx),
+        note_only=True,
         cause="torch or another package has no code for this GPU; apex is not in this log.",
         fix="Install a build that supports the GPU.",
     ),

@@ -57,6 +57,7 @@ def test_the_pyramid_apex_is_found_without_torch_and_without_running_it(env):
 
 
 def test_a_python_only_apex_is_rebuilt_with_the_packages_that_it_has(env):
+    env.install_torch()
     env.install_apex(modules=())
     env.write({"apex/amp/__init__.py": "", "amp_C.cpython-37m-x86_64-linux-gnu.so": ""})
     finding = env.findings()["extension-missing"]
@@ -119,6 +120,7 @@ def test_an_old_egg_alone_and_beside_a_wheel(env):
 
 
 def test_an_extension_for_another_torch(env):
+    env.install_torch()
     env.install_apex(modules=("fused_layer_norm_cuda", "xentropy_cuda"))
     compile_amp_c(env, "c10::gone()", prelude="namespace c10 { void gone(); }")
     finding = next(iter(env.findings().values()))
@@ -128,6 +130,7 @@ def test_an_extension_for_another_torch(env):
 
 
 def test_the_record_tells_of_another_torch_although_all_imports(env, real):
+    env.install_torch()
     env.install_apex()
     record = replace(records.make_record(), target=replace(real.target, torch="2.1.0"))
     env.write({"apex-0.1.dist-info/apex_build.json": json.dumps(record.to_json())})
@@ -135,11 +138,13 @@ def test_the_record_tells_of_another_torch_although_all_imports(env, real):
 
 
 def test_an_import_error_goes_through_the_diagnoses(env):
+    env.install_torch()
     env.install_apex("from torch._six import string_classes")
     assert f"apex-build patch {env.site / 'apex'}" in env.findings()["torch-six"]["fix"]
 
 
 def test_a_crashing_extension_does_not_hide_the_next(env):
+    env.install_torch()
     env.install_apex()
     compile_amp_c(env, "*(volatile int *)0 = 1")
     text = env.text()

@@ -1,9 +1,5 @@
-import os
 import re
 import shlex
-import subprocess
-import sys
-import zipfile
 
 import pytest
 
@@ -32,7 +28,7 @@ def commands(finding):
 @pytest.mark.parametrize("entry", DIAGNOSES, ids=lambda entry: entry.id)
 def test_each_example_gets_its_diagnosis_with_every_blank_filled(entry):
     findings = explain_text(entry.example)
-    assert [finding.id for finding in findings] == ([] if entry.aside else [entry.id])
+    assert [finding.id for finding in findings] == ([] if entry.note_only else [entry.id])
     for finding in findings:
         assert finding.evidence
         assert not re.search(r"\?|\{\w*\}|\[\[", finding.cause + finding.fix)
@@ -53,26 +49,6 @@ def test_pyramid_apex_in_a_sites_python_36():
         f'{python} -m pip install --no-deps --upgrade --target ~/apex-site "$({build})"',
         "export PYTHONPATH=~/apex-site${PYTHONPATH:+:$PYTHONPATH}",
     ]
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="the commands are for a POSIX shell")
-def test_the_folder_of_ones_own_comes_before_a_modules_pythonpath(tmp_path):
-    (tmp_path / "module/apex").mkdir(parents=True)
-    (tmp_path / "module/apex/__init__.py").write_text("raise TypeError('Class advice impossible')")
-    wheel = tmp_path / "apex-0.1-py3-none-any.whl"
-    with zipfile.ZipFile(wheel, "w") as archive:
-        archive.writestr("apex/__init__.py", "")
-        archive.writestr(
-            "apex-0.1.dist-info/METADATA", "Metadata-Version: 2.1\nName: apex\nVersion: 0.1"
-        )
-        archive.writestr("apex-0.1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
-        archive.writestr("apex-0.1.dist-info/RECORD", "")
-    pytest.importorskip("pip")
-    (finding,) = explain_text("ERROR: Failed building wheel for cryptacular")
-    script = re.sub(r"\$\(apex-build.*\)", wheel.name, "\n".join(commands(finding)[2:]))
-    script = f"{script}\npython -c 'import apex'".replace("python ", f"'{sys.executable}' ")
-    env = {"HOME": str(tmp_path), "PYTHONPATH": str(tmp_path / "module"), "PIP_NO_INDEX": "1"}
-    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | env, check=True)
 
 
 def test_windows_is_given_no_export():

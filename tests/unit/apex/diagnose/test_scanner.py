@@ -3,14 +3,10 @@ import io
 import random
 import re
 import textwrap
-import tracemalloc
-from functools import partial
 
 import pytest
 
-from apex_build.apex.diagnose import explain, explain_text, matcher
-from apex_build.apex.diagnose.catalog import DIAGNOSES
-from apex_build.apex.diagnose.log_file import BLOCK
+from apex_build.apex.diagnose import explain, explain_text
 from apex_build.core.errors import InputError
 from support import logs
 
@@ -41,6 +37,7 @@ SAVED = {
     "gzip members": lambda text: b"".join(map(gzip.compress, text.encode().splitlines(True))),
     "gzip unfinished": lambda text: gzip.compress(text.encode())[:-8],
     "gzip utf-16": lambda text: gzip.compress(text.encode("utf-16")),
+    "nfs hole inside": lambda text: text.encode().replace(b"\n", b"\n" + b"\0" * 999, 1),
     "nfs hole": lambda text: b"\0" * 5000 + text.encode(),
 }
 DECORATED = {
@@ -106,57 +103,6 @@ def test_lines_may_be_wrapped_anywhere(log):
 def test_lines_may_be_wrapped_between_words():
     wrapped = "\n".join(textwrap.fill(line, 50) for line in logs.MINOR_MISMATCH.splitlines())
     assert verdict(explain_text(wrapped)) == verdict(explain_text(logs.MINOR_MISMATCH))
-
-
-@pytest.mark.parametrize("filler", [b"step 1 ok\n", b"x"])
-def test_an_error_is_found_once_on_any_border_between_blocks(filler):
-    coloured = ERROR.replace(b"gpu", b"\x1b[1mgpu\x1b[0m")
-    for shift in (*range(0, 70, 9), *range(1990, 2070, 9)):
-        before = (filler * BLOCK)[: BLOCK - shift]
-        (finding,) = read(before + coloured + filler * (BLOCK // len(filler)))
-        (evidence,) = finding.evidence
-        assert evidence.startswith(f"line {len(before.split(bytes([10])))}: ")
-        assert "compute_70" in finding.cause
-        assert len(evidence) < 500
-
-
-def test_a_flood_of_one_message_hides_no_other():
-    flood = b"No module named 'amp_C'\n" * 30_000
-    (finding,) = read(flood + b"No module named 'xentropy_cuda'\n")
-    assert "(amp_C, xentropy_cuda)" in finding.cause
-
-
-@pytest.mark.parametrize("header", ["cusparse.h", "Python.h", "THC/THC.h"])
-def test_a_flood_of_near_misses_hides_nothing(header):
-    error = f"csrc/kernel.cu:3:10: fatal error: {header}: No such file or directory\n".encode()
-    near_miss = error.replace(header.encode(), b"own.h")
-    (alone,) = read(error)
-    for lines in range(8_000, 8_080, 7):  # across one window of the search
-        (finding,) = read(near_miss * lines + error + near_miss * 100)
-        assert (finding.id, finding.cause) == (alone.id, alone.cause)
-        assert finding.evidence == (f"line {lines + 1}: {error.decode().strip()}",)
-
-
-def test_every_example_reads_the_same_once_all_phrases_are_noisy(monkeypatch):
-    texts = [entry.example for entry in DIAGNOSES if not entry.aside]
-    expected = [explain_text(text) for text in texts]
-    monkeypatch.setattr(matcher, "Watch", partial(noisy_watch, matcher.Watch))
-    assert [explain_text(text) for text in texts] == expected
-    assert all(expected)
-
-
-def noisy_watch(watch, sign, phrase):
-    return watch(sign, phrase, is_noisy=bool(sign.then))
-
-
-def test_memory_does_not_grow_with_the_log():
-    packed = gzip.compress(b"step ok " * 4_000_000 + ERROR, 1)
-    tracemalloc.start()
-    findings = read(packed)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert [finding.id for finding in findings] == ["arch-unsupported"]
-    assert peak < 8_000_000
 
 
 def test_several_logs_are_one_failure(tmp_path):

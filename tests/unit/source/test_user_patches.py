@@ -1,0 +1,90 @@
+"""`--patch`"""
+
+import codecs
+
+import pytest
+
+from apex_build.core.errors import InputError
+from apex_build.source import user_patches
+from support.builds import commit, files_in
+from support.diffs import change
+from support.toolchains import write
+
+
+def creation(old, new):
+    return f"--- {old}\n+++ {new}\n@@ -0,0 +1 @@\n+VALUE = 2\n"
+
+
+def apply(text, tree):
+    user_patches.apply(user_patches.read(write(tree.parent / "my.diff", text)), tree)
+
+
+def test_changes_to_files_that_no_build_reads_are_skipped(tree):
+    write(tree / "apex/value.py", "VALUE = 1\n")
+    diff = change() + change("a/notes[1].txt", "b/notes[1].txt") + change("a/dist/x", "b/dist/x")
+    patch = user_patches.read(write(tree.parent / "my.diff", diff))
+    user_patches.apply(patch, tree, uncopied=["notes[1].txt", "dist"])
+    assert (tree / "apex/value.py").read_text() == "VALUE = 2\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        change(),
+        change("apex/value.py", "apex/value.py"),
+        change("./apex/value.py", "./apex/value.py"),
+        change("apex/value.py.orig\t2024-01-01 10:00:00", "apex/value.py\t2024-01-02 10:00:00"),
+        change("apex/apex/value.py", "apex-fixed/apex/value.py"),
+        "Subject: [PATCH] Two\n\n---\n" + change() + "-- \n2.39.5\n",
+        change("a/.github/ci.py", "b/.github/ci.py") + change(),
+    ],
+)
+def test_diffs_as_different_tools_write_them(tree, text):
+    value = write(tree / "apex/value.py", "VALUE = 1\n")
+    commit(tree.parent)  # git would skip every file of a folder inside a repository
+    apply(text, tree)
+    assert value.read_text() == "VALUE = 2\n"
+
+
+@pytest.mark.parametrize("new", ["b/apex/value.py", "w/apex/value.py", "apex/value.py"])
+def test_a_new_file_lands_in_its_place(tree, new):
+    apply(creation("/dev/null", new), tree)
+    assert (tree / "apex/value.py").read_text() == "VALUE = 2\n"
+
+
+@pytest.mark.parametrize("new", ["b/../outside.py", "b/setup.py"])
+def test_a_new_file_outside_the_tree_or_over_another(tree, new):
+    before = files_in(tree)
+    with pytest.raises(InputError, match="does not apply"):
+        apply(creation("/dev/null", new), tree)
+    assert files_in(tree) == before
+    assert not (tree.parent / "outside.py").exists()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        codecs.BOM_UTF8 + change().encode(),
+        change().replace("\n", "\r\n").encode("utf-16"),
+        change().encode("utf-16-le"),
+        change().encode("utf-16-be"),
+        change().replace("\n", "\r").encode(),
+        change().rstrip().encode(),
+    ],
+)
+def test_a_file_as_editors_save_it(tmp_path, data):
+    (tmp_path / "my.diff").write_bytes(data)
+    assert user_patches.read(tmp_path / "my.diff").diff == change().encode()
+
+
+@pytest.mark.parametrize("size", [0, 10, user_patches.MAX_BYTES + 1])
+def test_a_file_that_is_no_diff(tmp_path, size):
+    with pytest.raises(InputError, match=r"not a unified diff|larger than"):
+        user_patches.read(write(tmp_path / "my.diff", "x" * size))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_a_diff_keeps_its_bytes(tmp_path, encoding):
+    data = change(after="'José Müller'").encode(encoding)
+    (tmp_path / "my.diff").write_bytes(data)
+    assert user_patches.read(tmp_path / "my.diff").diff == data
