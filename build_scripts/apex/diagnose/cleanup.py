@@ -87,5 +87,6 @@ def _clean_block(text: bytes) -> bytes:
 
 def _without_typography(text: str) -> bytes:
     for fancy, plain in _TYPOGRAPHY.items():
-        text = text.replace(fancy, plain)
+        if fancy in text:  # much quicker than a replace that finds nothing
+            text = text.replace(fancy, plain)
     return text.encode(errors="replace")

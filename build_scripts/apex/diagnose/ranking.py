@@ -110,8 +110,8 @@ def _finding(candidate: _Candidate, names: Sequence[str]) -> Finding:
 def _foreign_note(candidate: _Candidate, names: Sequence[str]) -> str:
     place = _place(candidate.ctx.first.position, names)
     return (
-        f"The error at {place} ({candidate.diagnosis.id}) is another package's, so no build of apex "
-        "can fix it."
+        f"The error at {place} ({candidate.diagnosis.id}) is another package's, so no build of "
+        "apex can fix it."
     )
 
 
