@@ -1,40 +1,20 @@
 """Decoding users' files, redacting credentials, and plurals."""
 
-import codecs
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 
 _USERINFO = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY = re.compile(r"(https?://[^\s?'\"]+)\?[^\s'\"]*")
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+FILE_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+LOG_ENCODINGS = (*FILE_ENCODINGS, "gb18030")  # as a Chinese Windows writes them
 
 
-def decode(data: bytes, errors: str = "strict") -> str:
-    """Decode a file that is in any form of Unicode, without its BOM."""
-    return data.decode(_encoding(data) or "utf-8", errors)
-
-
-def decode_stream(blocks: Iterable[bytes]) -> Iterator[str]:
-    """Decode a log, which may also be in a Windows code page. Invalid bytes become U+FFFD."""
-    decoder = None
-    for block in blocks:
-        if not decoder and (encoding := _encoding(block, "gb18030", "cp1252")):
-            decoder = codecs.getincrementaldecoder(encoding)("replace")
-        yield decoder.decode(block) if decoder else block.decode(errors="replace")
-
-
-def _encoding(data: bytes, *code_pages: str) -> str | None:
-    """Ask chardet for the encoding. Return None for plain ASCII, which spares the import."""
-    if data.isascii() and b"\0" not in data:
-        return None
+def encoding_of(data: bytes, candidates: Sequence[str] = FILE_ENCODINGS) -> str:
+    """Tell the encoding of a user's patch, matrix or log from its first bytes."""
     import chardet
 
-    # Leave out what misleads it: holes of NULs, and long ASCII runs around a few Chinese words.
-    sample = re.sub(rb"\0{8,}", b"", data)
-    sample = sample if b"\0" in sample else re.sub(rb"([\t-~]{8})[\t-~]+", rb"\1", sample)
-    allowed = ("ascii", *_UNICODE, *code_pages)
-    found = chardet.detect(sample, include_encodings=allowed, no_match_encoding="utf-8")["encoding"]
-    return None if found == "ascii" else found or "utf-8"
+    found = chardet.detect(data, include_encodings=candidates, no_match_encoding="utf-8")
+    return found["encoding"] or "utf-8"
 
 
 def redact(text: str) -> str:

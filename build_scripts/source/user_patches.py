@@ -9,7 +9,7 @@ from pathlib import Path
 
 from apex_build.core import process
 from apex_build.core.errors import InputError, UnsupportedError
-from apex_build.core.text import decode
+from apex_build.core.text import encoding_of
 
 MAX_BYTES = 20 * 10**6
 _IS_DIFF = re.compile(rb"^(diff --git |--- .*\n\+\+\+ )", re.MULTILINE)
@@ -43,7 +43,7 @@ def read(path: Path) -> UserPatch:
     if len(data) > MAX_BYTES:
         raise _unusable(path, f"is larger than {MAX_BYTES // 10**6} MB")
     try:  # surrogateescape keeps the bytes of a diff that is not Unicode
-        diff = decode(data, "surrogateescape").encode(errors="surrogateescape")
+        diff = data.decode(encoding_of(data), "surrogateescape").encode(errors="surrogateescape")
     except UnicodeError as error:
         raise _unusable(path, f"is damaged: {error}") from error
     diff = re.sub(rb"\r{1,2}\n", b"\n", diff) if b"\n" in diff else diff.replace(b"\r", b"\n")

@@ -1,5 +1,6 @@
 """Read a log file block by block, in constant memory."""
 
+import codecs
 import re
 import zlib
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from itertools import chain
 from typing import AnyStr, BinaryIO
 
 from apex_build.core.errors import InputError
-from apex_build.core.text import decode_stream
+from apex_build.core.text import LOG_ENCODINGS, encoding_of
 
 BLOCK = 1 << 18
 
@@ -31,7 +32,7 @@ def read_blocks(stream: BinaryIO, name: str) -> Iterator[str]:
     if head.startswith(_GZIP):
         head, raw = _peek(_gunzip(raw, name), b"")
     kind = next((kind for magic, kind in _BINARY_FORMATS.items() if head.startswith(magic)), None)
-    start, text = _peek(decode_stream(raw), "")
+    start, text = _peek(codecs.iterdecode(raw, encoding_of(head, LOG_ENCODINGS), "replace"), "")
     sample = start.replace("\0", "")[:8192]  # NFS and log rotation leave runs of NUL in real logs
     if kind or len(_NEVER_IN_TEXT.findall(sample)) > max(3, len(sample) / 25):
         cause = f"{name} is {kind or 'binary data'}, not a log."

@@ -7,7 +7,7 @@ from typing import Any
 
 from apex_build.core.errors import InputError
 from apex_build.core.tables import tomllib
-from apex_build.core.text import decode, redact
+from apex_build.core.text import encoding_of, redact
 
 MAX_BYTES = 2**20
 
@@ -45,7 +45,7 @@ def _read(file: Path) -> str:
     if len(content) > MAX_BYTES:
         raise invalid(f"{file} is larger than 1 MiB.", "Check that it is the matrix file.")
     try:
-        return decode(content)
+        return content.decode(encoding_of(content))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise invalid(f"Line {line} of {file} is not UTF-8.", "Save the file as UTF-8.") from None
