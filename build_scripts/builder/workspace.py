@@ -11,21 +11,15 @@ that name only `src/` and `deps/` are the same on every machine, so their result
 import os
 import re
 import sys
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from apex_build.core import home
 from apex_build.core.arch import Arch, arch_list
-from apex_build.core.errors import UnsupportedError
 from apex_build.core.profile import Profile
+from apex_build.core.scratch import PLAIN_PATH
 from apex_build.core.target import Interpreter
 from apex_build.core.toolchain import CudaToolkit, Toolchain
-
-SCRATCH_BYTES = 2 * 10**9
-_PLAIN = re.compile(r"[\w./+-]+", re.ASCII)
 
 # All else is dropped: some would switch on extensions, and CC or CFLAGS would change the code.
 _INHERITED = re.compile(
@@ -59,29 +53,6 @@ class Workspace:
     def relative(self, text: str) -> str:
         """Spell the workspace's own paths in `text` as seen from its root."""
         return text.replace(f"{self.root}{os.sep}", "")
-
-
-@contextmanager
-def scratch(needed: int = SCRATCH_BYTES) -> Iterator[Path]:
-    """Make a temporary folder with `needed` bytes free, and remove it afterwards."""
-    places = [Path(place).resolve() for place in (tempfile.gettempdir(), "/tmp", "/var/tmp")]
-    if not (parent := next(filter(_is_fit_for_scratch, places), None)):
-        raise UnsupportedError(
-            "scratch-unusable",
-            f"Neither {places[0]} nor another temporary folder has a plain path and lets code run.",
-            "Set TMPDIR to a folder that is not mounted noexec, with no spaces or $ in its path.",
-        )
-    home.require_space(parent, needed, "this step", "Set TMPDIR to a folder with more room.")
-    with tempfile.TemporaryDirectory(prefix="apex-build-", dir=parent) as folder:
-        yield Path(folder)
-
-
-def _is_fit_for_scratch(folder: Path) -> bool:
-    """Check for a plain path, which nvcc hands to a shell, and a mount that lets code run."""
-    if sys.platform == "win32":
-        return True
-    is_plain = _PLAIN.fullmatch(str(folder)) and os.access(folder, os.W_OK)
-    return bool(is_plain) and not os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0)
 
 
 def target_env(python_path: Sequence[Path]) -> dict[str, str]:
@@ -153,7 +124,7 @@ def _link(link: Path, real: Path) -> Path:
 
 def _link_toolchain(toolchain: Toolchain, links: _Links) -> Toolchain:
     cxx = toolchain.cxx
-    if cxx and (cxx.managed or not _PLAIN.fullmatch(str(cxx.path))):
+    if cxx and (cxx.managed or not PLAIN_PATH.fullmatch(str(cxx.path))):
         prefix = cxx.path.parent.parent
         cxx = replace(cxx, path=links.add("cxx", prefix) / cxx.path.relative_to(prefix))
     if cuda := toolchain.cuda:

@@ -38,7 +38,7 @@ def _run(request: Request, notify: Notify, *, download_only: bool) -> BuildResul
     miss = explain_miss(resolved, caches, notify)
 
     # Imported only now, so that a cache hit does not pay for them.
-    from apex_build.builder.workspace import scratch
+    from apex_build.core.scratch import scratch
     from apex_build.pipeline.build_wheel import build_wheel, store_wheel
     from apex_build.pipeline.plan import make_plan
     from apex_build.pipeline.preflight import preflight

@@ -9,11 +9,12 @@ from apex_build.builder.introspect import describe
 from apex_build.builder.recipe import Recipe
 from apex_build.builder.submodules import fetch_submodules, missing_headers
 from apex_build.builder.wheel_writer import requirements
-from apex_build.builder.workspace import Workspace, create_workspace, scratch
+from apex_build.builder.workspace import Workspace, create_workspace
 from apex_build.core import home
 from apex_build.core.arch import arch_list
 from apex_build.core.events import Caution, Note, Notify, Step, ignore
 from apex_build.core.record import AppliedRule
+from apex_build.core.scratch import scratch
 from apex_build.core.toolchain import Toolchain
 from apex_build.pipeline.failures import diagnosing
 from apex_build.pipeline.plan import Plan

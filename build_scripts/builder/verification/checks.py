@@ -11,11 +11,12 @@ from apex_build.builder.verification.compatibility import (
 from apex_build.builder.verification.contents import check_complete, check_device_code
 from apex_build.builder.verification.execution import Runner, check_imports, check_numerics
 from apex_build.builder.verification.unpacked import DamagedWheelError, unpack
-from apex_build.builder.workspace import scratch, target_env
+from apex_build.builder.workspace import target_env
 from apex_build.core.arch import Arch
 from apex_build.core.events import Caution, Notify
 from apex_build.core.profile import Profile
 from apex_build.core.record import Check, Verdict
+from apex_build.core.scratch import scratch
 from apex_build.core.target import Interpreter
 from apex_build.toolchain.python import build_requires
 

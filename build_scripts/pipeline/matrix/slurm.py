@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from apex_build.builder.verification.unpacked import unpack
-from apex_build.builder.workspace import scratch
 from apex_build.cache import Caches
 from apex_build.cache.storages.folder import Folder
 from apex_build.cache.storages.locations import open_storages
@@ -21,6 +20,7 @@ from apex_build.core import home
 from apex_build.core.errors import Finding
 from apex_build.core.events import Note, Notify, Step
 from apex_build.core.record import Check, load
+from apex_build.core.scratch import scratch
 from apex_build.pipeline import build as pipeline
 from apex_build.pipeline.matrix import sbatch
 from apex_build.pipeline.matrix.cell import Cell, CellResult
