@@ -11,8 +11,9 @@ that name only `src/` and `deps/` are the same on every machine, so their result
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 
 from apex_build.core.arch import Arch, arch_list
@@ -20,6 +21,10 @@ from apex_build.core.profile import Profile
 from apex_build.core.scratch import PLAIN_PATH
 from apex_build.core.target import Interpreter
 from apex_build.core.toolchain import CudaToolkit, Toolchain
+
+# Compilers write their working folder into line tables, and take its name from $PWD. This spelling
+# of the workspace is the same for every build.
+HERE = "/proc/self/cwd"
 
 # All else is dropped: some would switch on extensions, and CC or CFLAGS would change the code.
 _INHERITED = re.compile(
@@ -53,6 +58,25 @@ class Workspace:
     def relative(self, text: str) -> str:
         """Spell the workspace's own paths in `text` as seen from its root."""
         return text.replace(f"{self.root}{os.sep}", "")
+
+    @cached_property
+    def portable(self) -> Callable[[str], str]:
+        """Spells a path through the workspace's links, which the next build will have too."""
+
+        @cache
+        def spell(name: str) -> str:
+            name = self.relative(name).removeprefix(f"{HERE}/")
+            if not os.path.isabs(name):
+                return os.path.normpath(name)
+            real = Path(name).resolve()
+            holder = next(
+                (folder for folder in (real, *real.parents) if folder in self.links), None
+            )
+            return self.relative(
+                str(self.links[holder] / real.relative_to(holder) if holder else real)
+            )
+
+        return spell
 
 
 def target_env(python_path: Sequence[Path]) -> dict[str, str]:

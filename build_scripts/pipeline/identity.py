@@ -18,7 +18,7 @@ EVERY_BUILD = (
     *("resources/scripts/describe.py", "resources/scripts/setup_driver.py"),
     *("toolchain/compilers/portability.py", "toolchain/compilers/provision.py"),
 )
-FAST_ENGINE = ("builder/engines/fast/*.py",)
+FAST_ENGINE = ("builder/engines/fast/*.py", "builder/includes.py")
 
 # Not `ast`, which is ten times slower, and whose dumps differ between versions of Python.
 _STRING_OR_PROSE = re.compile(

@@ -1,5 +1,6 @@
 """Finds the host C++ compilers on this machine."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -95,3 +96,10 @@ def inspect_compiler(command: str, origin: str) -> HostCompiler | Unusable:
     if "__clang__" in macros:
         return HostCompiler(path, "clang", ".".join(macros[m] for m in _VERSION_MACROS["clang"]))
     return HostCompiler(path, "gcc", ".".join(macros[m] for m in _VERSION_MACROS["gcc"]))
+
+
+def fingerprint(compiler: HostCompiler) -> str:
+    """Digest the program and the flags that it passes on, which tells wrapper scripts apart."""
+    steps = ask(compiler.path, "-###", "-E", "-x", "c++", os.devnull).output
+    passed = re.findall(r"(?m)^COLLECT_GCC_OPTIONS=.*", steps)[:1]
+    return hashlib.sha256(compiler.path.read_bytes() + ascii(passed).encode()).hexdigest()

@@ -1,16 +1,21 @@
 """Compiles the same kernels as the tree's setup.py, while parsing torch's headers far less often.
 
-Files are read (flatten), grouped (units), joined (merge), given smaller headers (slim), looked up
-(store), compiled (commands, graph) and linked (link). What fails is tried again in a plainer mode.
+Files are preprocessed (preprocess), judged (safety), grouped (units), joined (merge), given smaller
+headers (slim), looked up (store), compiled (commands, graph) and linked (link). A file takes a
+shortcut only while no check objects, and is otherwise compiled in a plainer way.
 """
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 
 from apex_build.builder.engines import Compiled
 from apex_build.builder.engines.compile_errors import compile_error, first_error
+from apex_build.builder.engines.fast import safety, slim
 from apex_build.builder.engines.fast.commands import Compilers, Job
 from apex_build.builder.engines.fast.graph import Run, Schedule, run_graph
 from apex_build.builder.engines.fast.link import Linker
+from apex_build.builder.engines.fast.merge import unit_files
+from apex_build.builder.engines.fast.preprocess import Preprocessor
 from apex_build.builder.engines.fast.store import ObjectStore
 from apex_build.builder.engines.fast.units import CompileMode, File, Unit, plan_units, read_files
 from apex_build.builder.jobs import Jobs
@@ -18,11 +23,14 @@ from apex_build.builder.recipe import Module, Recipe
 from apex_build.builder.workspace import Workspace
 from apex_build.core.events import Caution, Detail, Note, Notify
 
+MERGED, SLIM, PLAIN = CompileMode
+_HOW = {SLIM: "alone", PLAIN: "the plain way"}
+
 
 def compile_recipe(
     recipe: Recipe, workspace: Workspace, jobs: Jobs, notify: Notify, optional: Collection[str] = ()
 ) -> Compiled:
-    """The `optional` extensions may fail without failing the build."""
+    """Compile and link every module. The `optional` extensions may fail without an error."""
     if not recipe.modules:
         return Compiled(0)
     return _Build(recipe, workspace, jobs, notify, optional).run()
@@ -43,105 +51,164 @@ class _Build:
         self._notify = notify
         self._optional = optional
         self._compilers = Compilers(workspace)
-        self._store = ObjectStore(workspace)
+        self._store = ObjectStore(workspace, self._compilers.system_dirs)
         self._files = read_files(recipe, workspace.root)
-        self._modes = {file: self._first_mode(file) for file in self._files}
+        candidates = [file for file in self._files if file.uses_torch and self._compilers.is_gcc]
+        preprocessor = Preprocessor(workspace, self._compilers, self._store, jobs.count)
+        self._expanded = preprocessor.expand(candidates)
+        self._modes: dict[File, CompileMode] = {}
+        self._fallbacks: dict[File, str] = {}  # why a file left the mode that it was given first
         self._ready: set[Unit] = set()
         self._failed: dict[str, str] = {}
         self._runs = 0
 
     def run(self) -> Compiled:
-        linker = Linker(self._workspace, self._compilers)
-        while not (self._compile(units := self._plan()) and self._link(units, linker)):
-            continue  # some file has moved to a plainer mode, or there are fewer jobs now
-        for file, mode in self._modes.items():
-            # Only now is it known that the mode was at fault, and not the file.
-            if mode > file.best_mode and file.module.extension not in self._failed:
-                self._store.save_mode(self._compilers.file_key(file), mode)
+        joinable = []
+        for file in self._files:
+            mode, reason = self._quickest_safe_mode(file)
+            joinable += [file] * (mode is MERGED)
+            if mode is not PLAIN:
+                mode, reason = self._store.load_mode(self._file_key(file)) or (mode, reason)
+            self._modes[file] = mode
+            if reason:
+                self._notify(Detail(f"{_name(file)} is compiled {_HOW[mode]}: {reason}"))
+        while True:  # until no file falls back, and no compiler is killed
+            modes = {f: m for f, m in self._modes.items() if f.module.extension not in self._failed}
+            if self._compile(units := plan_units(joinable, modes, self._width)) and self._link(
+                units
+            ):
+                break
+        for file, reason in self._fallbacks.items():
+            # Only now is it known that the shortcut was at fault, and not the file.
+            if file.module.extension not in self._failed:
+                self._store.save_mode(self._file_key(file), self._modes[file], reason)
         self._store.trim()
         return Compiled(self._runs, self._failed)
 
-    def _first_mode(self, file: File) -> CompileMode:
-        return self._store.load_mode(self._compilers.file_key(file)) or file.best_mode
+    def _quickest_safe_mode(self, file: File) -> tuple[CompileMode, str]:
+        if not file.uses_torch:
+            return PLAIN, "it includes none of torch's headers, so there is nothing to save"
+        if not (passes := self._expanded.get(file)):
+            return PLAIN, "g++ could not preprocess it apart from its libraries"
+        for mode, check in ((PLAIN, safety.why_not_expanded), (SLIM, safety.why_not_joined)):
+            if reason := next(check(file, passes, self._workspace.root), None):
+                return mode, reason
+        return MERGED, ""
 
-    def _plan(self) -> list[Unit]:
-        files = [file for file in self._files if file.module.extension not in self._failed]
-        return plan_units(files, self._modes, self._width)
+    def _file_key(self, file: File) -> str:
+        code = [(each.includes, each.text) for each in self._expanded[file]]
+        torch = self._workspace.interpreter.target.torch
+        return self._compilers.key(file.is_cuda, torch, file.flags, code)
 
     def _compile(self, units: Sequence[Unit]) -> bool:
-        prepared = [self._compilers.prepare(unit) for unit in units if unit not in self._ready]
-        stored = [job for job in prepared if self._store.restore(job)]
-        if stored:
-            count = sum(len(job.unit.files) for job in stored)
+        """Get the object of each unit. False if some are still lacking."""
+        missing, count = [], 0
+        for unit in (unit for unit in units if unit not in self._ready):
+            job = self._compilers.prepare(unit, unit_files(unit, self._expanded, self._workspace))
+            if read := self._store.restore(job.key, unit.object, job.command):
+                count += len(unit.files)
+                self._accept(unit, read)
+            else:
+                missing.append(job)
+        if count:
             self._notify(Note(f"{count} of {len(self._files)} files were compiled before"))
-        self._ready.update(job.unit for job in stored)
-        if missing := [job for job in prepared if job.unit not in self._ready]:
-            self._settle(self._run(missing))
+        if missing:
+            self._collect(self._run(missing))
         return self._ready.issuperset(units)
 
     def _run(self, jobs: Sequence[Job]) -> list[Run]:
+        def is_fatal(job: Job) -> bool:
+            return (
+                job.unit.mode is PLAIN and job.unit.files[0].module.extension not in self._optional
+            )
+
+        def keep(job: Job) -> None:
+            self._store.keep(job.key, job.unit.object, job.command)
+
         spare = self._parallel // len(jobs) if self._compilers.nvcc_has("--threads") else 1
-        threads = min(spare, len(self._workspace.archs))
-        schedule = Schedule(jobs, self._parallel, threads, self._is_fatal)
-        total = len(self._files)
-        return run_graph(schedule, self._workspace, total, self._store.keep, self._notify)
+        schedule = Schedule(jobs, self._parallel, min(spare, len(self._workspace.archs)), is_fatal)
+        return run_graph(schedule, self._workspace, len(self._files), keep, self._notify)
 
-    def _is_fatal(self, job: Job) -> bool:
-        extension = job.unit.files[0].module.extension
-        return job.unit.mode is CompileMode.PLAIN and extension not in self._optional
-
-    def _settle(self, runs: Sequence[Run]) -> None:
+    def _collect(self, runs: Sequence[Run]) -> None:
         self._runs += len(runs)
-        self._ready.update(run.job.unit for run in runs if run.status == 0)
         crowded = self._parallel > 1 and any(run.killed for run in runs)
         if crowded:
             self._parallel //= 2
             cause = "A compiler was killed, likely for lack of memory."
             self._notify(Caution(f"{cause} Going on with {self._parallel}."))
         for run in runs:
-            if run.status and not (crowded and run.killed):
+            if not run.status:
+                self._accept(run.job.unit, self._store.files_read(run.job.unit.object))
+            elif not (crowded and run.killed):
                 self._handle_failure(run)
+
+    def _accept(self, unit: Unit, read: Collection[str]) -> None:
+        """Take a unit's object, unless a file of it needs other headers than the unit has read."""
+        if unit.mode is not PLAIN:
+            for file in unit.files:
+                passes = self._expanded[file]
+                headers = slim.real_headers(read, unit.folder, passes[0].library.paths)
+                for is_extra, reason in safety.why_not_with(passes, headers):
+                    self._fall_back(
+                        [file], CompileMode(unit.mode + 1) if is_extra else PLAIN, reason
+                    )
+                    break
+        if all(self._modes[file] <= unit.mode for file in unit.files):
+            self._ready.add(unit)
 
     def _handle_failure(self, run: Run) -> None:
         unit = run.job.unit
-        if "No space left on device" in run.output or (
-            run.killed and unit.mode > CompileMode.MERGED
-        ):
+        if "No space left on device" in run.output or (run.killed and unit.mode is not MERGED):
             raise compile_error(run.output, self._workspace, killed=run.killed)
-        if unit.mode is CompileMode.PLAIN:
+        if unit.mode is PLAIN:
             self._give_up(unit.files[0].module, run.output)
         else:
-            self._fall_back(_blamed(unit, run.output), CompileMode(unit.mode + 1), run.output)
+            mode = CompileMode(unit.mode + 1)
+            self._fall_back(_blamed(unit, run.output), mode, self._first_error(run.output))
 
-    def _link(self, units: Sequence[Unit], linker: Linker) -> bool:
+    def _link(self, units: Sequence[Unit]) -> bool:
+        """Link every module. False if some file has to be compiled again first."""
+        linker = Linker(units, self._workspace, self._compilers)
+        values = cache(lambda file: safety.functions_used_as_values(self._expanded[file]))
+        if split := dict(linker.split_entities(values)):
+            for file, reason in split.items():
+                self._fall_back([file], SLIM, reason)
+            return False
         for module in self._modules:
-            if module.extension not in self._failed and (failure := linker.link(module, units)):
+            if module.extension not in self._failed and (failure := linker.link(module)):
                 if failure.suspects:
-                    self._fall_back(failure.suspects, CompileMode.SLIM, failure.output)
+                    self._fall_back(failure.suspects, SLIM, self._first_error(failure.output))
                 else:
                     self._give_up(module, failure.output)
                 return False
         return True
 
-    def _fall_back(self, files: Iterable[File], mode: CompileMode, output: str) -> None:
-        how = "alone" if mode is CompileMode.SLIM else "the plain way"
+    def _fall_back(self, files: Iterable[File], mode: CompileMode, reason: str) -> None:
         for file in files:
-            self._modes[file] = mode
-            self._notify(Note(f"compiling {file.path.removeprefix('src/')} again, {how}"))
-        self._notify(Detail("because: " + "".join(first_error(output, self._workspace)[:1])))
+            self._modes[file], self._fallbacks[file] = mode, reason
+            self._notify(Note(f"compiling {_name(file)} again, {_HOW[mode]}"))
+        self._notify(Detail(f"because: {reason}"))
 
     def _give_up(self, module: Module, output: str) -> None:
         if module.extension not in self._optional:
             raise compile_error(output, self._workspace)
-        error = "".join(first_error(output, self._workspace)[:1])
-        self._failed.setdefault(module.extension, f"it does not compile: {error}")
+        self._failed.setdefault(
+            module.extension, f"it does not compile: {self._first_error(output)}"
+        )
+
+    def _first_error(self, output: str) -> str:
+        return "".join(first_error(output, self._workspace)[:1])
+
+
+def _name(file: File) -> str:
+    return file.path.removeprefix("src/")
 
 
 def _blamed(unit: Unit, output: str) -> Sequence[File]:
-    """The files that the errors lie in; else those whose headers they lie in; else all."""
+    """Return the files that the errors lie in; else those whose headers they lie in; else all."""
     errors = "\n".join(line for line in output.splitlines() if "error" in line)
     return (
         [file for file in unit.files if file.path in errors or file.namespace in errors]
-        or [file for file in unit.files if any(name in errors for name in file.content.files)]
+        or [file for file in unit.files if any(name in errors for name in file.includes.own)]
         or unit.files
     )

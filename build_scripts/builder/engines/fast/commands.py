@@ -1,20 +1,17 @@
-"""Writes a unit's files, and makes the command that compiles it."""
+"""Makes the command that compiles a unit, and the key that its object is stored under."""
 
 import hashlib
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from apex_build.builder.engines.fast import slim
-from apex_build.builder.engines.fast.merge import global_functions, merged_source
 from apex_build.builder.engines.fast.units import CompileMode, File, Unit
-from apex_build.builder.workspace import Workspace
+from apex_build.builder.workspace import HERE, Workspace
 from apex_build.core import process
+from apex_build.toolchain.compilers.host import fingerprint
 
-# Compilers write their working folder into line tables, and take its name from $PWD. This spelling
-# of the workspace is the same for every build.
-HERE = "/proc/self/cwd"
 _FIXED_TIME = 315_532_800
 
 
@@ -27,11 +24,15 @@ class Job:
 
 class Compilers:
     def __init__(self, workspace: Workspace) -> None:
-        assert workspace.toolchain.cxx
+        cxx = workspace.toolchain.cxx
+        assert cxx
         self._workspace = workspace
-        self._torch_include = workspace.interpreter.torch_dir / "include"
-        self.cxx = workspace.relative(str(workspace.toolchain.cxx.path))
-        self._cxx_identity = self.ask(self.cxx, "--version") + self.ask(self.cxx, "-dumpmachine")
+        self.cxx = workspace.relative(str(cxx.path))
+        self.is_gcc = cxx.family == "gcc"
+        self._cxx_identity = self.ask(self.cxx, "--version"), fingerprint(cxx)
+        search = self.ask(self.cxx, "-E", "-v", "-x", "c++", os.devnull, "-o", os.devnull)
+        folders = re.findall(r'(?m)^ (\S+)$|^ignoring nonexistent directory "(.*)"', search)
+        self.system_dirs = [workspace.portable(found or absent) for found, absent in folders]
         self._nvcc = self._nvcc_identity = self._nvcc_help = ""
         if cuda := workspace.toolchain.cuda:
             self._nvcc = workspace.relative(str(cuda.home / "bin/nvcc"))
@@ -44,85 +45,51 @@ class Compilers:
     def nvcc_has(self, option: str) -> bool:
         return option in self._nvcc_help
 
-    def file_key(self, file: File) -> str:
-        """Under this, the store remembers which mode a file needed."""
-        torch = self._workspace.interpreter.target.torch
-        return self._key(file.is_cuda, torch, file.flags, file.content.digest)
+    def dry_run(self, file: File) -> str:
+        """Return the steps that nvcc would run for a file."""
+        return self.ask(self._nvcc, "-ccbin", self.cxx, *file.flags, "--dryrun", "-c", file.path)
 
-    def prepare(self, unit: Unit) -> Job:
-        written = self._unit_files(unit)
-        for name, text in written.items():
-            path = self._workspace.root / unit.folder / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text, encoding="latin-1")
-        (self._workspace.root / unit.folder).mkdir(parents=True, exist_ok=True)
-        self._backdate(unit, written)
-        arguments = self._arguments(unit, has_stand_ins="include/ATen/ATen.h" in written)
-        contents = [file.content.digest for file in unit.files]
-        program = [self._nvcc, "-ccbin", self.cxx] if unit.is_cuda else [self.cxx]
-        key = self._key(unit.is_cuda, arguments, contents, written)
-        profile = (
-            ["--time", "-"] if unit.is_cuda and self.nvcc_has("--time ") else []
-        )  # for the log
-        return Job(unit, (*program, *arguments, *profile), key)
-
-    def _backdate(self, unit: Unit, written: Iterable[str]) -> None:
-        """With -lineinfo, each source's modification time goes into the device code."""
-        sources = {name for file in unit.files for name in file.content.files}
-        for name in (*sources, *(f"{unit.folder}/{name}" for name in written)):
-            if name.startswith(("src/", "units/")):  # our copies, never the user's own files
-                os.utime(self._workspace.root / name, (_FIXED_TIME, _FIXED_TIME))
-
-    def _key(self, is_cuda: bool, *parts: object) -> str:
+    def key(self, is_cuda: bool, *parts: object) -> str:
         compilers = self._cxx_identity, self._nvcc_identity if is_cuda else ""
         return hashlib.sha256(ascii((compilers, parts)).encode()).hexdigest()
 
-    def _unit_files(self, unit: Unit) -> dict[str, str]:
-        written = {}
-        if unit.mode is not CompileMode.PLAIN and slim.is_possible(self._torch_include):
-            code = "".join(file.content.text for file in unit.files)
-            headers = slim.slim_headers(self._torch_include, code)
-            written = {f"include/{name}": text for name, text in headers.items()}
-        if unit.mode is CompileMode.MERGED:
-            cuda = self._workspace.toolchain.cuda
-            builtins = global_functions(cuda.include_dirs if cuda else ())
-            members = [(file.namespace, file.module.name, file.content) for file in unit.files]
-            # First, so that a file's `#ifndef TORCH_CHECK` sees torch's as it would alone.
-            prelude = "#include <ATen/ATen.h>\n"
-            written[Path(_input(unit)).name] = merged_source(members, prelude, builtins)
-        return written
+    def prepare(self, unit: Unit, written: Mapping[str, str]) -> Job:
+        """Write the unit's files, and return its job."""
+        root = self._workspace.root
+        (root / unit.folder).mkdir(parents=True, exist_ok=True)
+        for name, text in written.items():
+            (root / unit.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / unit.folder / name).write_bytes(text.encode("latin-1"))
+        # With -lineinfo, each source's modification time goes into the device code.
+        copies = [name for f in unit.files for name in f.includes.own if name.startswith("src/")]
+        for name in (*copies, *(f"{unit.folder}/{name}" for name in written)):
+            os.utime(root / name, (_FIXED_TIME, _FIXED_TIME))
+        arguments = self._arguments(unit, has_slim_headers=len(written) > 1)
+        program = [self._nvcc, "-ccbin", self.cxx] if unit.is_cuda else [self.cxx]
+        timings = ["--time", "-"] if unit.is_cuda and self.nvcc_has("--time ") else []
+        return Job(
+            unit, (*program, *arguments, *timings), self.key(unit.is_cuda, arguments, written)
+        )
 
-    def _arguments(self, unit: Unit, *, has_stand_ins: bool) -> tuple[str, ...]:
-        stand_ins = [f"-I{unit.folder}/include", "-DAT_PER_OPERATOR_HEADERS"] * has_stand_ins
-        flags = _without_ccbin(unit.flags)
+    def _arguments(self, unit: Unit, *, has_slim_headers: bool) -> tuple[str, ...]:
+        first = unit.files[0]
+        flags, source = [*first.flags, first.name_flag], first.path
+        if unit.mode is not CompileMode.PLAIN:
+            slim_flags = [f"-I{unit.folder}/include", f"-D{slim.MACRO}"] * has_slim_headers
+            flags = [*slim_flags, *first.shortcut_flags]
+            source = f"{unit.folder}/unit.{'cu' if unit.is_cuda else 'cpp'}"
         if unit.mode is CompileMode.MERGED:
             # So that the linker can drop what belongs to the unit's other modules.
-            flags += ["-Xcompiler=-ffunction-sections" if unit.is_cuda else "-ffunction-sections"]
-            flags += ["-Xcompiler=-fdata-sections" if unit.is_cuda else "-fdata-sections"]
-        else:
-            flags += [f"-DTORCH_EXTENSION_NAME={unit.files[0].module.name.rpartition('.')[2]}"]
-        source = _input(unit)
+            prefix = "-Xcompiler=" if unit.is_cuda else ""
+            flags += [f"{prefix}-ffunction-sections", f"{prefix}-fdata-sections"]
         if unit.is_cuda:
             flags += self._reproducible_nvcc(unit)
-        outputs = ["-MD", "-MF", f"{unit.object}.d", "-c", source, "-o", unit.object]
-        return (*stand_ins, *flags, *outputs)
+        return (*flags, "-MD", "-MF", f"{unit.object}.d", "-c", source, "-o", unit.object)
 
     def _reproducible_nvcc(self, unit: Unit) -> list[str]:
-        """nvcc makes symbol names from process ids, random numbers and its input's real path."""
+        """Keep process ids, random numbers and the input's real path out of nvcc's symbols."""
         flags = ["--objdir-as-tempdir"] if self.nvcc_has("--objdir-as-tempdir") else []
         if self.nvcc_has("--frandom-seed"):
             flags.append(f"--frandom-seed={int(unit.folder[-8:], 16)}")
             flags.append(f"-Xcudafe=--orig_src_path_name={HERE}/{unit.folder}/unit.cu")
         return flags
-
-
-def _input(unit: Unit) -> str:
-    if unit.mode is CompileMode.MERGED:
-        return f"{unit.folder}/unit.{'cu' if unit.is_cuda else 'cpp'}"
-    return unit.files[0].path
-
-
-def _without_ccbin(flags: tuple[str, ...]) -> list[str]:
-    """The host compiler counts by its version, not by its path."""
-    at = flags.index("-ccbin") if "-ccbin" in flags else len(flags)
-    return [*flags[:at], *flags[at + 2 :]]

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from apex_build.builder.engines.compile_errors import compile_error, was_killed
-from apex_build.builder.engines.fast.commands import HERE, Job
+from apex_build.builder.engines.fast.commands import Job
 from apex_build.builder.engines.fast.forecast import Timing, seconds_left
-from apex_build.builder.workspace import Workspace
+from apex_build.builder.workspace import HERE, Workspace
 from apex_build.core import process
 from apex_build.core.events import Notify, Progress
 
@@ -59,18 +59,30 @@ def run_graph(
     for job in schedule.jobs:
         for leftover in (job.unit.object, f"{job.unit.folder}/output", f"{job.unit.folder}/status"):
             (workspace.root / leftover).unlink(missing_ok=True)
-    (workspace.root / "build.ninja").write_text(_ninja_file(schedule), errors="surrogateescape")
     watcher = _Watcher(schedule, workspace, total_files, on_success, notify)
     watcher.start()
     try:
-        ninja = [str(workspace.root / "bin/ninja"), "-j", str(schedule.parallel)]
-        env = {**workspace.env, **_COMPILER_VARIABLES}
-        completed = process.run(ninja, cwd=workspace.root, env=env, log=workspace.log)
+        completed = _ninja(_ninja_file(schedule), workspace, schedule.parallel)
     finally:
         watcher.finish()
     if not watcher.runs:
         raise compile_error(completed.output, workspace)
     return watcher.runs
+
+
+def run_all(commands: Sequence[str], workspace: Workspace, parallel: int) -> None:
+    """Run small shell commands side by side, to the last. Their outputs tell which succeeded."""
+    steps = (f"build step{n}: run\n  line = {_escape(line)}\n" for n, line in enumerate(commands))
+    if commands:
+        rule = "rule run\n  command = $line\n  description = $out\n"
+        _ninja("".join([rule, *steps]), workspace, parallel, "-k0", "--quiet")
+
+
+def _ninja(text: str, workspace: Workspace, parallel: int, *options: str) -> process.Completed:
+    (workspace.root / "build.ninja").write_text(text, errors="surrogateescape")
+    command = [str(workspace.root / "bin/ninja"), "-j", str(parallel), *options]
+    env = {**workspace.env, **_COMPILER_VARIABLES}
+    return process.run(command, cwd=workspace.root, env=env, log=workspace.log)
 
 
 def _ninja_file(schedule: Schedule) -> str:
@@ -93,7 +105,7 @@ def _escape(text: str) -> str:
 
 
 class _Watcher(threading.Thread):
-    """Stores each object as soon as it exists, so that an interrupted build keeps it."""
+    """Reports progress, and stores each object at once so that an interrupted build keeps it."""
 
     def __init__(
         self,

@@ -1,20 +1,22 @@
-"""Links one module, and reconnects the functions that merging moved into separate namespaces."""
+"""Links one module, and reconnects the functions that joining moved into separate namespaces."""
 
 import re
+import shlex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from apex_build.builder.engines.fast.commands import Compilers
-from apex_build.builder.engines.fast.merge import NAMESPACE_PREFIX
-from apex_build.builder.engines.fast.units import CompileMode, File, Unit
+from apex_build.builder.engines.fast.graph import run_all
+from apex_build.builder.engines.fast.units import NAMESPACE_PREFIX, CompileMode, File, Unit
 from apex_build.builder.recipe import Module
 from apex_build.builder.workspace import Workspace
 from apex_build.core import process
 
 _NAMESPACE = re.compile(rf"{NAMESPACE_PREFIX}[0-9a-f]{{8}}")
 _NM_LINE = re.compile(r"^[0-9a-f ]+ (\S) (.+)$", re.MULTILINE)
-_UNDEFINED, _STRONG, _WEAK_DATA = "U", "TDBR", "uV"
+# nm's letters for symbols that other objects can see.
+_UNDEFINED, _STRONG, _WEAK_DATA, _WEAK_CODE = "Uwv", "TDBRi", "uV", "W"
 _TYPE_TABLES = ("_ZTI", "_ZTS", "_ZTV")
 
 
@@ -22,109 +24,129 @@ _TYPE_TABLES = ("_ZTI", "_ZTS", "_ZTV")
 class Symbol:
     kind: str  # nm's letter
     mangled: str
-    original: str  # demangled, and as it would be without merging
-    namespace: str | None
+    original: str  # demangled, and as it would be without joining
+    file: File | None  # the joined file whose namespace it has
 
 
 @dataclass(frozen=True)
 class LinkFailure:
-    suspects: tuple[File, ...]  # the merged files that may be the reason
+    suspects: tuple[File, ...]  # the joined files that may be the reason
     output: str
 
 
 class Linker:
-    def __init__(self, workspace: Workspace, compilers: Compilers) -> None:
+    def __init__(self, units: Sequence[Unit], workspace: Workspace, compilers: Compilers) -> None:
+        self._units = units
         self._workspace = workspace
         self._compilers = compilers
         self._nm = compilers.ask(compilers.cxx, "-print-prog-name=nm").strip()
-        self._symbols: dict[Unit, list[Symbol]] = {}
+        self._joined = {
+            f.namespace: f for unit in units if unit.mode is CompileMode.MERGED for f in unit.files
+        }
+        self._symbols = self._read_symbols() if self._joined else {}
 
-    def link(self, module: Module, all_units: Sequence[Unit]) -> LinkFailure | None:
-        units = _in_source_order(module, all_units)
-        in_merged = [
-            file for unit in units if unit.mode is CompileMode.MERGED for file in unit.files
-        ]
-        merged = {file.namespace: file for file in in_merged if file.module is module}
-        symbols = self._own_symbols(units, merged) if merged else []
-        if split := _split_variables(symbols):
-            reason = f"merging would duplicate the variable {split[0].original}"
-            return LinkFailure(tuple(merged[s.namespace] for s in split if s.namespace), reason)
+    def split_entities(
+        self, values: Callable[[File], Collection[str]]
+    ) -> Iterator[tuple[File, str]]:
+        """Find what the namespaces have made two of, where separate compilation has one.
 
+        `values` gives the names that a file may take the address of.
+        """
+        definitions: dict[str, list[tuple[Symbol, Module]]] = defaultdict(list)
+        for unit, symbols in self._symbols.items():
+            for symbol in symbols:
+                if symbol.mangled.startswith(_TYPE_TABLES):
+                    if symbol.file and "{lambda" not in symbol.original:
+                        yield symbol.file, f"it needs the {symbol.original}"
+                elif symbol.kind in _STRONG + _WEAK_DATA + _WEAK_CODE:
+                    owner = symbol.file or unit.files[0]
+                    definitions[symbol.original].append((symbol, owner.module))
+        for name, found in definitions.items():
+            for symbol, module in found:
+                twins = [(s, m) for s, m in found if s.file is not symbol.file]
+                if not (symbol.file and twins):
+                    continue
+                # A module's functions are its own, but an inline variable is one in the process.
+                here = [twin for twin, other in twins if other is module]
+                if symbol.kind in _WEAK_DATA or any({s.kind, symbol.kind} != {"W"} for s in here):
+                    yield symbol.file, f"another file defines {name} too"
+                elif here and _function_name(name) in values(symbol.file):
+                    yield symbol.file, f"it may compare the address of {name}"
+
+    def link(self, module: Module) -> LinkFailure | None:
+        # Globals are constructed in link order, which must be that of the sources.
+        holding = {f.path: unit for unit in self._units for f in unit.files if f.module is module}
+        units = list(dict.fromkeys(holding[source] for source in module.sources))
+        joined = [file for unit in units for file in unit.files if file.namespace in self._joined]
         output = self._workspace.built / module.file
         output.parent.mkdir(parents=True, exist_ok=True)
         command = [self._compilers.cxx, *(unit.object for unit in units), *module.link_flags]
-        if merged:
-            others = {file.module.name for file in in_merged} - {module.name}
-            command += [*self._hide(module, others), *_aliases(symbols)]
-        completed = self._run([*command, "-o", self._workspace.relative(str(output))])
+        if joined:
+            symbols = [s for unit in units for s in self._symbols[unit]]
+            own = [s for s in symbols if not s.file or s.file.module is module]
+            others = {file.module.name for file in joined} - {module.name}
+            command += [*self._hide(module, others), *_aliases(own)]
+        workspace = self._workspace
+        command += ["-o", workspace.relative(str(output))]
+        completed = process.run(command, cwd=workspace.root, env=workspace.env, log=workspace.log)
         if not completed.ok:
-            return LinkFailure(tuple(merged.values()), completed.output)
-        undefined = self._compilers.ask(self._nm, "-DuC", str(output)) if merged else ""
+            return LinkFailure(tuple(f for f in joined if f.module is module), completed.output)
+        undefined = self._compilers.ask(self._nm, "-DuC", str(output)) if joined else ""
         if dangling := set(_NAMESPACE.findall(undefined)):
-            suspects = tuple(file for file in in_merged if file.namespace in dangling)
-            return LinkFailure(suspects, "a function that it declares is defined elsewhere")
+            suspects = tuple(file for file in joined if file.namespace in dangling)
+            return LinkFailure(suspects, "something that it declares is defined elsewhere")
         return None
 
-    def _run(self, command: Sequence[str]) -> process.Completed:
-        workspace = self._workspace
-        return process.run(command, cwd=workspace.root, env=workspace.env, log=workspace.log)
-
     def _hide(self, module: Module, others: set[str]) -> list[str]:
-        """What is not exported and not used gets dropped: here, the code of the other modules."""
+        """Return the flags that drop the other modules' code: it is not exported, and unused."""
         entry_points = "".join(f" PyInit_{name.rpartition('.')[2]};" for name in sorted(others))
         script = f"units/{module.name}.map"
         hidden = f"{{ local: *{NAMESPACE_PREFIX}*;{entry_points} }};\n"
         (self._workspace.root / script).write_text(hidden)
         return [f"-Wl,--version-script={script}", "-Wl,--gc-sections"]
 
-    def _own_symbols(self, units: Sequence[Unit], merged: dict[str, File]) -> list[Symbol]:
-        symbols = (symbol for unit in units for symbol in self._symbols_of(unit))
-        return [symbol for symbol in symbols if symbol.namespace in (None, *merged)]
-
-    def _symbols_of(self, unit: Unit) -> list[Symbol]:
-        if unit not in self._symbols:
+    def _read_symbols(self) -> dict[Unit, list[Symbol]]:
+        listings = [(unit, options) for unit in self._units for options in ("-p", "-pC")]
+        nm = shlex.quote(self._nm)
+        run_all(
+            [f"{nm} {o} {u.object} > {u.folder}/nm{o}" for u, o in listings], self._workspace, 1
+        )
+        symbols = {}
+        for unit in self._units:
             raw, readable = (
-                _NM_LINE.findall(self._compilers.ask(self._nm, options, unit.object))
-                for options in ("-gp", "-gpC")
+                _NM_LINE.findall((self._workspace.root / unit.folder / name).read_text("latin-1"))
+                for name in ("nm-p", "nm-pC")
             )
-            self._symbols[unit] = [
-                _symbol(kind, mangled, name)
+            symbols[unit] = [
+                self._symbol(kind, mangled, name)
                 for (kind, mangled), (_, name) in zip(raw, readable, strict=True)
             ]
-        return self._symbols[unit]
+        return symbols
+
+    def _symbol(self, kind: str, mangled: str, name: str) -> Symbol:
+        namespace = _NAMESPACE.search(mangled)
+        original = re.sub(rf"{_NAMESPACE.pattern}::", "", name)
+        return Symbol(kind, mangled, original, self._joined[namespace[0]] if namespace else None)
 
 
-def _in_source_order(module: Module, units: Sequence[Unit]) -> list[Unit]:
-    """Order a module's units as its sources, since globals are constructed in link order."""
-    holding = {file.path: unit for unit in units for file in unit.files if file.module is module}
-    return list(dict.fromkeys(holding[source] for source in module.sources))
-
-
-def _symbol(kind: str, mangled: str, name: str) -> Symbol:
-    namespace = _NAMESPACE.search(name)
-    original = re.sub(rf"{_NAMESPACE.pattern}::", "", name)
-    return Symbol(kind, mangled, original, namespace[0] if namespace else None)
+def _function_name(demangled: str) -> str:
+    count = 1
+    while count:
+        demangled, count = re.subn(r"<[^<>]*>", "", demangled)
+    return re.split(r"\W", demangled.partition("(")[0])[-1]
 
 
 def _aliases(symbols: Sequence[Symbol]) -> list[str]:
-    """Point each declaration at the definition that it would have met without merging."""
-    defined = [symbol for symbol in symbols if symbol.kind != _UNDEFINED]
+    """Point each declaration at the definition that it would have met without joining."""
+    defined = [s for s in symbols if s.kind in _STRONG + _WEAK_DATA + _WEAK_CODE]
     present = {symbol.mangled for symbol in defined}
     by_name = {s.original: s for s in sorted(defined, key=lambda s: s.kind in _STRONG)}
     return sorted(
         {
             f"-Wl,--defsym={symbol.mangled}={by_name[symbol.original].mangled}"
             for symbol in symbols
-            if symbol.mangled not in present and symbol.original in by_name
+            if symbol.kind in _UNDEFINED
+            and symbol.mangled not in present
+            and symbol.original in by_name
         }
     )
-
-
-def _split_variables(symbols: Sequence[Symbol]) -> list[Symbol]:
-    """An inline function's static variable is one for all files, but one per namespace."""
-    copies = defaultdict(set)
-    for symbol in symbols:
-        if symbol.kind in _WEAK_DATA and not symbol.mangled.startswith(_TYPE_TABLES):
-            copies[symbol.original].add(symbol)
-    split = (same for same in copies.values() if len({s.mangled for s in same}) > 1)
-    return sorted((symbol for same in split for symbol in same), key=lambda s: s.mangled)

@@ -1,13 +1,14 @@
 """Stand-ins for torch's catch-all headers, which include only what one unit refers to.
 
 They are made from the installed torch's own headers by dropping includes, and come first on the
-include path. A name that was dropped wrongly is a compile error, and so leads to a plain compile.
+include path. What to keep is only a guess: safety.py checks the headers that the unit then read.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+MACRO = "AT_PER_OPERATOR_HEADERS"
 _API = "torch/csrc/api/include"
 _INCLUDE = re.compile(r"^#include <([^>]+)>\n", re.MULTILINE)
 _CALL = re.compile(r"(?<![.>\w])(\w+?)(?:_symint)?(?:_outf?|_)?\s*[(<]")
@@ -28,13 +29,20 @@ _LIST_OVERLOAD = re.compile(r"^inline [^\n]*\(ITensorListRef .*?^}\n", re.MULTIL
 _FACTORIES = "torch/csrc/autograd/generated/variable_factories.h"
 
 
-def is_possible(torch_include: Path) -> bool:
-    """Per-operator headers came with torch 1.11."""
-    return (torch_include / "ATen/ops").is_dir()
+def real_headers(read: Iterable[str], folder: str, paths: Mapping[str, str]) -> set[str]:
+    """Return the library headers among the files that the unit in `folder` has read.
+
+    A stand-in counts as its original, except python.h's, which has none of the original's code.
+    """
+    stand_ins = {name.removeprefix(f"{folder}/include/") for name in read} - {"torch/python.h"}
+    real = {name for name in read if not name.startswith(folder)}
+    return real | {paths[name] for name in stand_ins if name in paths}
 
 
 def slim_headers(torch_include: Path, code: str) -> dict[str, str]:
-    """The stand-ins for a unit with this code, by the name that they are included as."""
+    """Return the stand-ins for a unit with this code, by the name that they are included as."""
+    if not (torch_include / "ATen/ops").is_dir():  # per-operator headers came with torch 1.11
+        return {}
     operators = {*_CALL.findall(code), *_ALWAYS}
     natives = set(re.findall(r"\bnative::(\w+?)(?:_out|_cuda|_cpu|_)?\b", code))
     unused = {header for header, sign in _OPTIONAL.items() if not re.search(sign, code)}
@@ -67,7 +75,7 @@ def slim_headers(torch_include: Path, code: str) -> dict[str, str]:
 
 
 def _device_guard(torch_include: Path, code: str, operators: set[str]) -> str:
-    """One overload in it brings in TorchScript's type system: 40% of what is left to parse."""
+    """Drop an unused overload that brings in TorchScript's types: 40% of what is left to parse."""
     text = (torch_include / "ATen/DeviceGuard.h").read_text("latin-1")
     headers = (torch_include / f"ATen/ops/{name}.h" for name in operators)
     signatures = "".join(header.read_text("latin-1") for header in headers if header.is_file())
@@ -77,7 +85,7 @@ def _device_guard(torch_include: Path, code: str, operators: set[str]) -> str:
 
 
 def _calls_a_factory(code: str, factories: str) -> bool:
-    """Without that header `torch::empty` would still compile, but mean `at::empty`."""
+    """Look for `torch::empty` and its kin, which without their header would mean `at::empty`."""
     if re.search(r"\bnamespace\s+(\w+\s*=\s*)?torch\b", code):
         return True
     declared = set(re.findall(r"^inline at::Tensor (\w+)", factories, re.MULTILINE))
@@ -85,7 +93,7 @@ def _calls_a_factory(code: str, factories: str) -> bool:
 
 
 def _bindings(python_h: Path, code: str) -> str:
-    """Kernels get no Python.h, so that their objects serve every Python version.
+    """Slim torch/python.h. Kernels get none of it, so that their objects serve every Python.
 
     Bindings keep all of torch's type casters, since a missing one would show only when called.
     """

@@ -1,20 +1,21 @@
 """Keeps compiled objects, so that nothing is compiled twice.
 
-A job's key names a folder. In it, each object stands beside a manifest of every header that the
-compiler read, with its hash. Paths and times play no part.
+A key names a folder. In it, each object stands beside a manifest: the hash of every file that the
+compiler read, and a digest of where else it could have found them. Times play no part.
 """
 
 import hashlib
 import json
 import os
 import re
-import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-from apex_build.builder.engines.fast.commands import HERE, Job
 from apex_build.builder.engines.fast.units import CompileMode
+from apex_build.builder.includes import is_library
 from apex_build.builder.workspace import Workspace
 from apex_build.core import home
 from apex_build.core.errors import InputError
@@ -34,44 +35,92 @@ def size_limit() -> int:
 
 
 class ObjectStore:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    """An `output` is a path in the workspace, with the compiler's depfile beside it as `.d`."""
+
+    def __init__(self, workspace: Workspace, system_dirs: Sequence[str]) -> None:
+        self._workspace, self._root = workspace, workspace.root
+        self._system_dirs = system_dirs
         self._folder = home.area("objects")
         self._limit = size_limit()
-        self._hash_of = cache(lambda name: _hash(workspace.root / name))
+        self._examine = cache(lambda name: _examine(self._root / name))
+        self._exists = cache(lambda *parts: os.path.exists(os.path.join(self._root, *parts)))
+        self._listing = cache(lambda folder: {p.name for p in (self._root / folder).glob("*")})
 
-    def restore(self, job: Job) -> bool:
-        destination = self._workspace.root / job.unit.object
-        for manifest in (self._folder / job.key).glob("*.json"):
+    def restore(self, key: str, output: str, command: Sequence[str]) -> list[str]:
+        """Copy a stored object to `output`. Return the files that it was made from, if one fits."""
+        for manifest in (self._folder / key).glob("*.json"):
             with suppress(OSError, ValueError, KeyError, TypeError):  # damaged, or being pruned
                 entry = json.loads(manifest.read_bytes())
-                if all(self._hash_of(name) == known for name, known in entry["read"]):
-                    shutil.copyfile(manifest.with_suffix(".o"), destination)
-                    if _hash(destination) == entry["object"]:
+                names = [name for name, _ in entry["read"]]
+                is_same = all(self._examine(name).hash == known for name, known in entry["read"])
+                if is_same and entry["found"] == self._lookups(names, command):
+                    content = manifest.with_suffix(".o").read_bytes()
+                    if hashlib.sha256(content).hexdigest() == entry["object"]:
+                        (self._root / output).write_bytes(content)
                         home.mark_used(manifest.parent)
-                        return True
-        return False
+                        return names
+        return []
 
-    def keep(self, job: Job) -> None:
-        """A full or read-only store costs time later, and nothing now."""
-        built = self._workspace.root / job.unit.object
+    def keep(self, key: str, output: str, command: Sequence[str]) -> None:
+        """Store an object. A full or read-only store costs time later, and nothing now."""
         with suppress(OSError):
-            names = sorted(set(map(self._portable, _dependencies(Path(f"{built}.d")))))
-            read = [(name, self._hash_of(name)) for name in names]
-            stem = self._folder / job.key / hashlib.sha256(ascii(read).encode()).hexdigest()[:16]
+            names = self.files_read(output)
+            if any(self._examine(name).is_unpredictable and not is_library(name) for name in names):
+                return
+            content = (self._root / output).read_bytes()
+            inputs = {
+                "read": [(name, self._examine(name).hash) for name in names],
+                "found": self._lookups(names, command),
+            }
+            stem = self._folder / key / hashlib.sha256(ascii(inputs).encode()).hexdigest()[:16]
             with atomic_write(stem.with_suffix(".o")) as partial:
-                shutil.copyfile(built, partial)
+                partial.write_bytes(content)
             with atomic_write(stem.with_suffix(".json")) as partial:
-                partial.write_text(json.dumps({"object": _hash(built), "read": read}))
+                digest = hashlib.sha256(content).hexdigest()
+                partial.write_text(json.dumps({"object": digest, **inputs}))
 
-    def load_mode(self, file_key: str) -> CompileMode | None:
+    def files_read(self, output: str) -> list[str]:
+        """Read an output's depfile, which has make's syntax."""
+        depfile = (self._root / f"{output}.d").read_bytes()
+        words = re.findall(
+            r"(?:\\.|[^\s\\])+", os.fsdecode(depfile).replace("\\\n", " ").partition(":")[2]
+        )
+        names = (re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words)
+        return sorted(set(map(self._workspace.portable, names)))
+
+    def _lookups(self, read: Sequence[str], command: Sequence[str]) -> str:
+        """Digest which folders hold the headers that were read, or that __has_include asked for.
+
+        A depfile lists only what was found. A new header can hide one of those, or turn an answer.
+        """
+        flags = re.findall(
+            r"\0(?:-I|-isystem|-iquote|-idirafter)\0?([^\0]+)", "\0".join(("", *command))
+        )
+        beside = (os.path.dirname(n) for n in read if not is_library(n) or self._examine(n).probes)
+        folders = sorted({*map(self._workspace.portable, flags), *self._system_dirs, *beside})
+        names = {probe for name in read for probe in self._examine(name).probes}
+        for prefix in (f"{folder}/" for folder in folders):
+            names.update(name.removeprefix(prefix) for name in read if name.startswith(prefix))
+        tops = [(name, name.partition("/")[0]) for name in sorted(names)]
+        found = [
+            (folder, name)
+            for folder in folders
+            for present in [self._listing(folder) | {"", ".", ".."}]
+            for name, top in tops
+            if top in present and self._exists(folder, name)
+        ]
+        return hashlib.sha256(ascii(found).encode()).hexdigest()
+
+    def load_mode(self, file_key: str) -> tuple[CompileMode, str] | None:
+        """Return the mode that this file fell back to in an earlier build, and why."""
         with suppress(OSError, KeyError, ValueError):
-            return CompileMode[(self._folder / f"{file_key}.form").read_text()]
+            mode, _, reason = (self._folder / f"{file_key}.form").read_text("utf-8").partition("\n")
+            return CompileMode[mode], reason
         return None
 
-    def save_mode(self, file_key: str, mode: CompileMode) -> None:
+    def save_mode(self, file_key: str, mode: CompileMode, reason: str) -> None:
         with suppress(OSError), atomic_write(self._folder / f"{file_key}.form") as partial:
-            partial.write_text(mode.name)
+            partial.write_text(f"{mode.name}\n{reason}", "utf-8", "replace")
 
     def trim(self) -> None:
         """Drop the least recently used objects that do not fit the limit."""
@@ -82,23 +131,19 @@ class ObjectStore:
                 if room < 0:
                     home.remove(item)
 
-    def _portable(self, name: str) -> str:
-        """A header's path through the workspace's links, which the next build will have too."""
-        name = self._workspace.relative(name).removeprefix(f"{HERE}/")
-        if not os.path.isabs(name):
-            return name
-        real = Path(name).resolve()
-        holder = next((folder for folder in real.parents if folder in self._workspace.links), None)
-        linked = self._workspace.links[holder] / real.relative_to(holder) if holder else real
-        return self._workspace.relative(str(linked))
+
+class _Input(NamedTuple):
+    hash: str
+    probes: list[str]  # the headers that it asks __has_include for
+    is_unpredictable: bool  # its object depends on something that no depfile lists
 
 
-def _dependencies(depfile: Path) -> list[str]:
-    """Read make's syntax, as gcc and nvcc write it."""
-    text = os.fsdecode(depfile.read_bytes()).replace("\\\n", " ").partition(":")[2]
-    words = re.findall(r"(?:\\.|[^\s\\])+", text)
-    return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]
-
-
-def _hash(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+def _examine(path: Path) -> _Input:
+    content = path.read_bytes()
+    probes = re.findall(rb'__has_include\w*\s*\(\s*(?:[<"]([^>"\n]+))?', content)
+    hidden = (b"__DATE__", b"__TIME__", b"__TIMESTAMP__", b".incbin")
+    return _Input(
+        hashlib.sha256(content).hexdigest(),
+        [os.fsdecode(probe) for probe in probes if probe],
+        not all(probes) or any(word in content for word in hidden),
+    )

@@ -8,58 +8,72 @@ from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 
-from apex_build.builder.engines.fast.flatten import Flattened, flatten
-from apex_build.builder.engines.fast.merge import NAMESPACE_PREFIX, can_merge
+from apex_build.builder.includes import Includes, scan_includes
 from apex_build.builder.recipe import Module, Recipe
 
 # Bounds a compiler's memory, and the cost of a change to one file.
 MAX_FILES_PER_UNIT = 16
-_TORCH_HEADERS = ("ATen/", "torch/", "c10/")
+NAMESPACE_PREFIX = "apex_build_file_"
 
 
 class CompileMode(IntEnum):
-    """How a file is compiled. One that fails moves on to the next."""
+    """How a file is compiled, the quickest first."""
 
-    MERGED = 0
-    SLIM = 1
-    PLAIN = 2
+    MERGED = 0  # with other files, and slim headers
+    SLIM = 1  # alone, with slim headers
+    PLAIN = 2  # as setup.py would
 
 
 @dataclass(frozen=True, eq=False)
 class File:
     module: Module
     path: str
-    content: Flattened
+    includes: Includes
 
     @property
     def is_cuda(self) -> bool:
         return self.path.endswith(".cu")
 
     @cached_property
+    def uses_torch(self) -> bool:
+        return any(name.startswith(("ATen/", "torch/", "c10/")) for name in self.includes.libraries)
+
+    @cached_property
     def namespace(self) -> str:
-        return NAMESPACE_PREFIX + _short_hash(self.module.name, self.path)
+        return NAMESPACE_PREFIX + short_hash(self.module.name, self.path)
+
+    @property
+    def include_dirs(self) -> list[str]:
+        return _include_dirs(self.module, self.path)
+
+    @property
+    def name_flag(self) -> str:
+        return f"-DTORCH_EXTENSION_NAME={self.module.name.rpartition('.')[2]}"
 
     @cached_property
     def flags(self) -> tuple[str, ...]:
-        """torch's flags, but for the module's name, which is set for each file of a unit."""
-        flags = self.module.nvcc_flags if self.is_cuda else self.module.cxx_flags
-        flags = tuple(flag for flag in flags if not flag.startswith("-DTORCH_EXTENSION_NAME="))
-        if self.is_cuda:
-            return flags
-        # Bindings only pass arguments on: -O1 runs them as fast, and compiles in half the time.
-        level = ["-O1"] if "PYBIND11_MODULE" in self.content.text else []
-        return (*(flag for flag in flags if flag != "-g"), *level)
+        """torch's flags, without `name_flag`, the host compiler's path and g++'s `-g`."""
+        flags = list(self.module.nvcc_flags if self.is_cuda else self.module.cxx_flags)
+        if "-ccbin" in flags:
+            del flags[flags.index("-ccbin") : flags.index("-ccbin") + 2]
+        return tuple(f for f in flags if f != self.name_flag and (self.is_cuda or f != "-g"))
 
-    @property
-    def best_mode(self) -> CompileMode:
-        uses_torch = any(header.startswith(_TORCH_HEADERS) for header in self.content.libraries)
-        if not (uses_torch and self.content.complete):
-            return CompileMode.PLAIN
-        return CompileMode.MERGED if can_merge(self.content) else CompileMode.SLIM
+    @cached_property
+    def shortcut_flags(self) -> tuple[str, ...]:
+        """The flags for its expanded code, which includes none of the package's own headers."""
+        flags = tuple(flag for flag in self.flags if not flag.startswith("-Isrc"))
+        # Bindings only pass arguments on: -O1 runs them as fast, and compiles in half the time.
+        # It could change floating-point results after -Ofast, or with a CPU that has FMA.
+        tuning = [flag for flag in flags if flag.startswith(("-O", "-m"))]
+        is_usual = bool(tuning) and set(tuning) <= {"-O2", "-O3"} and not self.is_cuda
+        is_binding = "PYBIND11_MODULE" in self.includes.own[self.path]
+        return (*flags, "-O1") if is_binding and is_usual else flags
 
 
 @dataclass(frozen=True)
 class Unit:
+    """The files of one compiler run."""
+
     files: tuple[File, ...]
     mode: CompileMode
 
@@ -67,14 +81,10 @@ class Unit:
     def is_cuda(self) -> bool:
         return self.files[0].is_cuda
 
-    @property
-    def flags(self) -> tuple[str, ...]:
-        return _union([file.flags for file in self.files])
-
     @cached_property
     def folder(self) -> str:
         names = (file.namespace for file in self.files)
-        return f"units/{self.mode.name.lower()}-{_short_hash(*names)}"
+        return f"units/{self.mode.name.lower()}-{short_hash(*names)}"
 
     @property
     def object(self) -> str:
@@ -85,61 +95,56 @@ class Unit:
         first, more = Path(self.files[0].path).name, len(self.files) - 1
         return f"{first} +{more}" if more else first
 
-    @property
+    @cached_property
     def cost(self) -> float:
         """A rough guess in seconds, to start the slowest first and to tell the time left."""
-        headers = (
-            50
-            if self.mode is CompileMode.PLAIN and self.files[0].best_mode < CompileMode.PLAIN
-            else 15
-        )
+        headers = 50 if self.mode is CompileMode.PLAIN and self.files[0].uses_torch else 15
         if not self.is_cuda:
             return headers + 3 * len(self.files)
-        code = sum(2 + file.content.size / 10_000 for file in self.files)
+        code = sum(2 + sum(map(len, f.includes.own.values())) / 10_000 for f in self.files)
         return (headers + code) * (1 + len(self.files[0].module.archs)) / 2
 
 
 def read_files(recipe: Recipe, root: Path) -> list[File]:
-    def read(module: Module, path: str) -> File:
-        flags = module.nvcc_flags if path.endswith(".cu") else module.cxx_flags
-        include_dirs = [flag[2:] for flag in flags if flag.startswith("-I")]
-        return File(module, path, flatten(root, path, include_dirs))
+    return [
+        File(module, path, scan_includes(root, path, _include_dirs(module, path)))
+        for module in recipe.modules
+        for path in module.sources
+    ]
 
-    return [read(module, path) for module in recipe.modules for path in module.sources]
+
+def _include_dirs(module: Module, path: str) -> list[str]:
+    flags = module.nvcc_flags if path.endswith(".cu") else module.cxx_flags
+    return [flag[2:] for flag in flags if flag.startswith("-I")]
 
 
-def plan_units(files: Sequence[File], modes: Mapping[File, CompileMode], width: int) -> list[Unit]:
-    """The slowest come first. A file that changes its mode leaves all other units as they were."""
+def plan_units(
+    joinable: Sequence[File], modes: Mapping[File, CompileMode], width: int
+) -> list[Unit]:
+    """Group the files of `modes` into units for `width` cores, the slowest first.
+
+    The groups are made from `joinable`, so a file that leaves one later changes no other unit.
+    """
     units = []
-    for batch in _batches(files, width):
-        merged = tuple(file for file in batch if modes[file] is CompileMode.MERGED)
+    for batch in _batches(joinable, width):
+        merged = tuple(file for file in batch if modes.get(file) is CompileMode.MERGED)
         if len(merged) > 1:
             units.append(Unit(merged, CompileMode.MERGED))
-        alone = (file for file in batch if len(merged) == 1 or file not in merged)
-        units += [Unit((file,), max(modes[file], CompileMode.SLIM)) for file in alone]
+    alone = (file for file in modes if not any(file in unit.files for unit in units))
+    units += [Unit((file,), max(modes[file], CompileMode.SLIM)) for file in alone]
     return sorted(units, key=lambda unit: -unit.cost)
 
 
 def _batches(files: Sequence[File], width: int) -> Iterator[Sequence[File]]:
-    """Each --ext is batched alone, so that asking for one more changes no other's units."""
+    """Batch each --ext alone, so that asking for one more changes no other's units."""
     groups: dict[str, dict[object, list[File]]] = defaultdict(lambda: defaultdict(list))
     for file in files:
-        groups[file.module.extension][_group_key(file)].append(file)
+        # It does not matter whether setup.py or torch named the architectures.
+        archs = frozenset(flag for flag in file.shortcut_flags if flag.startswith("-gencode="))
+        others = tuple(flag for flag in file.shortcut_flags if flag not in archs)
+        groups[file.module.extension][file.is_cuda, archs, others].append(file)
     for extension in groups.values():
         yield from _split(list(extension.values()), width)
-
-
-def _group_key(file: File) -> object:
-    if file.best_mode is not CompileMode.MERGED:
-        return file
-    # A unit is linked into each of its modules, and operators must be registered only once.
-    owner = file.module.name if "TORCH_LIBRARY" in file.content.text else None
-    # The tree's own include folders do not count, since its headers are inlined by now.
-
-    flags = [flag for flag in file.flags if not flag.startswith("-Isrc")]
-    # Nor does it matter whether setup.py or torch named the architectures.
-    archs = {flag for flag in flags if flag.startswith("-gencode=")}
-    return file.is_cuda, owner, frozenset(archs), tuple(f for f in flags if f not in archs)
 
 
 def _split(groups: list[list[File]], width: int) -> Iterator[Sequence[File]]:
@@ -151,12 +156,5 @@ def _split(groups: list[list[File]], width: int) -> Iterator[Sequence[File]]:
         yield from (group[start::count] for start in range(count))
 
 
-def _union(flag_lists: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
-    """The first file's flags, and the include folders that only the others have."""
-    first = flag_lists[0]
-    others = (flag for flags in flag_lists for flag in flags if flag.startswith("-I"))
-    return (*first, *dict.fromkeys(flag for flag in others if flag not in first))
-
-
-def _short_hash(*parts: str) -> str:
+def short_hash(*parts: str) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:8]

@@ -1,0 +1,178 @@
+"""What the preprocessor found in torch's, CUDA's, Python's and the system's headers."""
+
+import os
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from apex_build.builder.engines.fast.declarations import WORD, declarations, pieces
+
+FORCED = ""  # stands for the command line, which includes cuda_runtime.h and the like
+MARKER = re.compile(r'# (\d+) "((?:\\.|[^"\\])*)"(.*)')
+_INCLUDE = re.compile(r'#include(_next)? ([<"])(.*)[>"]')
+_BUILT_IN_TYPE = re.compile(r"\b(int|long|short|char|float|double|void|unsigned|\w*int\w+_t)\b")
+
+
+class Name(NamedTuple):
+    """A name that a header declares at namespace scope."""
+
+    scope: str  # "at::cuda"; empty for the global one
+    name: str
+    kind: str  # a Declaration's; an alias of a class counts as a type
+    # For an operator, a specialisation or a member, which code uses without naming it here: the
+    # words of its declaration. Otherwise empty.
+    subjects: str
+
+
+@dataclass
+class Library:
+    """The headers that some files include, by path. All fields are plain JSON."""
+
+    paths: dict[str, str] = field(default_factory=dict)  # by the name in an #include <>
+    includes: dict[str, list[str]] = field(default_factory=dict)
+    definitions: dict[str, str] = field(default_factory=dict)  # each macro's last directive
+    definers: dict[str, list[str]] = field(default_factory=dict)  # who defines or undefines it
+    restored: list[str] = field(default_factory=list)  # by pop_macro, of which gcc does not tell
+    declared: dict[str, list[Name]] = field(default_factory=dict)
+    directives: list[tuple[str, str]] = field(
+        default_factory=list
+    )  # `using namespace`: where, what
+
+    def closure(self, names: Iterable[str]) -> frozenset[str]:
+        """Return the headers that a file reads if it includes these."""
+        return frozenset().union(*map(self._reach, [FORCED, *(self.paths[name] for name in names)]))
+
+    @cached_property
+    def _reach(self) -> Callable[[str], set[str]]:
+        @cache
+        def reach(header: str) -> set[str]:
+            seen, new = set[str](), {header}
+            while new:
+                seen |= new
+                new = {included for one in new for included in self.includes.get(one, ())} - seen
+            return seen
+
+        return reach
+
+    @cached_property
+    def by_name(self) -> dict[str, list[tuple[str, Name]]]:
+        """Each declaration with its header. Those that need no naming are also under ""."""
+        table: dict[str, list[tuple[str, Name]]] = {"": []}
+        for header, rows in self.declared.items():
+            for name in map(Name._make, rows):
+                table.setdefault(name.name, []).append((header, name))
+                if name.subjects:
+                    table[""].append((header, name))
+        return table
+
+    def nominated(self, namespaces: Iterable[str]) -> set[str]:
+        """Add the namespaces that `using namespace` makes visible in these, all by last name."""
+        found = set(namespaces)
+        while more := {name for scope, name in self.directives if scope in found} - found:
+            found |= more
+        return found
+
+
+def last_name(scope: str) -> str:
+    return scope.rpartition("::")[2]
+
+
+def mentions(root: Path, headers: Iterable[str], word: str) -> bool:
+    """Tell whether a word is anywhere in the text of these headers."""
+    return any(_mentions(root, header, word) for header in headers if header)
+
+
+@cache
+def _mentions(root: Path, header: str, word: str) -> bool:
+    text, plain = _read(root, header), word.encode("latin-1")
+    return plain in text and bool(re.search(rb"(?<!\w)%b(?!\w)" % re.escape(plain), text))
+
+
+@cache
+def _read(root: Path, header: str) -> bytes:
+    return (root / header).read_bytes()
+
+
+def read_library(output: str, main: str, root: Path, portable: Callable[[str], str]) -> Library:
+    """Read the output of `g++ -E -dD -dI` for the file `main`, which holds only includes."""
+    library, header, is_header = Library(), FORCED, False
+    requested: list[tuple[str, re.Match[str]]] = []
+    folders: dict[str, None] = {}
+    code, offsets, owners, size = [], [], [], 0
+    ever_defined = set()
+    for _, blanked, directive in pieces(output):
+        if not blanked.isspace():
+            code.append(blanked)
+            offsets.append(size := size + len(blanked))
+            owners.append(header)
+        if marker := MARKER.match(directive):
+            is_header = not marker[2].startswith("<") and marker[2] != main
+            includer = header
+            header = portable(marker[2]) if is_header else main if marker[2] == main else FORCED
+            if is_header and marker[3].startswith(" 1"):
+                library.includes.setdefault(includer, []).append(header)
+                library.includes.setdefault(header, [])
+                if requested and header.endswith(suffix := f"/{requested[-1][1][3]}"):
+                    folders[header.removesuffix(suffix)] = None
+                    if requested[-1][1][2] == "<" and not requested[-1][1][1]:
+                        library.paths.setdefault(suffix[1:], header)
+        elif include := _INCLUDE.match(directive):
+            requested.append((header, include))
+        elif is_header and (macro := re.match(r"#(define|undef) (\w+)", directive)):
+            library.definitions[macro[2]] = directive
+            library.definers.setdefault(macro[2], []).append(header)
+            if macro[1] == "define":
+                ever_defined.add(macro[2])
+    _add_skipped_includes(library, requested, list(folders))
+    del library.includes[main]
+    for table in (library.includes, library.definers):
+        table.update({key: list(dict.fromkeys(headers)) for key, headers in table.items()})
+    texts = (_read(root, header) for header in library.includes if header)
+    popped = {m.decode() for text in texts for m in re.findall(rb'pop_macro ?\(\\?"(\w+)', text)}
+    library.restored = sorted(
+        name for name in popped & ever_defined if library.definitions[name].startswith("#undef")
+    )
+    _add_names(library, "".join(code), lambda end: owners[bisect_right(offsets, end - 1)])
+    return library
+
+
+def _add_skipped_includes(
+    library: Library, requested: list[tuple[str, re.Match[str]]], folders: list[str]
+) -> None:
+    """Add the includes that a guard made the preprocessor skip, for which it names no path."""
+
+    @cache
+    def candidates(name: str) -> list[str]:
+        places = (os.path.normpath(f"{folder}/{name}") for folder in folders)
+        return [place for place in places if place in library.includes]
+
+    for includer, include in requested:
+        is_next, bracket, name = include.groups()
+        beside = os.path.normpath(os.path.join(os.path.dirname(includer), name))
+        if bracket == '"' and beside in library.includes:
+            library.includes[includer].append(beside)
+        elif is_next:
+            library.includes[includer] += candidates(name)
+        elif found := library.paths.get(name) or next(iter(candidates(name)), None):
+            library.includes[includer].append(library.paths.setdefault(name, found))
+
+
+def _add_names(library: Library, code: str, header_at: Callable[[int], str]) -> None:
+    found: dict[str, dict[Name, None]] = {}
+    for each in declarations(code):
+        kind: str = each.kind
+        if kind == "alias" and not each.scope and not _BUILT_IN_TYPE.search(each.head):
+            kind = "type"
+        if kind == "directive":
+            library.directives.append(("".join(each.scope[-1:]), each.names[-1]))
+            continue
+        for name in each.names:
+            is_implicit = each.is_attached or name == "operator"
+            subjects = " ".join(dict.fromkeys(WORD.findall(each.head))) if is_implicit else ""
+            row = Name("::".join(each.scope), name, kind, subjects)
+            found.setdefault(header_at(each.end), {})[row] = None
+    library.declared = {header: list(rows) for header, rows in found.items()}
