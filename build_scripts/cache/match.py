@@ -40,7 +40,7 @@ def distance(record: Record, spec: Spec) -> tuple[int, ...]:
 
 
 def bucket_of(build: Record | Spec) -> str:
-    """Name the cache folder for all that must match exactly. This is part of the stored format.
+    """Name the cache folder by source, rules and target. This is part of the stored format.
 
     Each part is hashed alone, so two names show how many parts differ. A collision is harmless:
     it puts records into one folder, and `differences` still tells them apart.
@@ -86,6 +86,8 @@ def _unequal(record: Record, spec: Spec) -> Iterator[str]:
         yield f"is for torch {built.torch}, not {wanted.torch}"
     elif _torch_identity(built) != _torch_identity(wanted):
         yield f"is for torch {built.torch} with {_torch_build(built)}, not {_torch_build(wanted)}"
+    elif other := built.other_build(wanted):
+        yield f"is for {other}"
 
 
 def _source(revision: Revision) -> str:

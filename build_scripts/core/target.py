@@ -1,6 +1,6 @@
 """The Python and torch that a wheel is for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.version import Version
@@ -19,6 +19,10 @@ class Target:
     # Only a pre-release or self-built torch has one: their version does not tell builds apart.
     torch_commit: str | None = None
     hip: str | None = None
+    # torch's exact build. None in an early record and in a predicted target, so `==` leaves
+    # them to `other_build`.
+    torch_git_version: str | None = field(default=None, compare=False)
+    torch_debug: bool | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"torch {self.torch} on Python {self.python}"
@@ -35,6 +39,19 @@ class Target:
     @property
     def is_windows(self) -> bool:
         return self.platform.startswith("win")
+
+    def other_build(self, wanted: "Target") -> str | None:
+        """Name this torch if it has the version of `wanted`, and is known to be another build."""
+        if self.torch != wanted.torch:
+            return None
+        ours, theirs = self.torch_git_version, wanted.torch_git_version
+        if ours is not None and theirs is not None and ours != theirs:
+            return f"torch {self.torch} from commit {ours[:8]}, not {theirs[:8]}"
+        # A predicted torch is a published one, and those are no debug builds.
+        if self.torch_debug is not None and self.torch_debug != bool(wanted.torch_debug):
+            ours, theirs = ("debug", "release") if self.torch_debug else ("release", "debug")
+            return f"a {ours} build of torch {self.torch}, not a {theirs} build"
+        return None
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,12 @@ from apex_build.core.record import RECORD_NAME, AppliedRule, BuiltModule, Check,
 from apex_build.core.spec import Revision, Spec
 from apex_build.core.target import Runtime, Target
 
-TARGET = Target("3.11", "cp311", "linux_x86_64", "2.14.1+cu130", "13.0", cxx11_abi=True)
+TARGET = Target(
+    *("3.11", "cp311", "linux_x86_64", "2.14.1+cu130", "13.0"),
+    cxx11_abi=True,
+    torch_git_version="5c4886908584029761b579af026dcfb627c84070",
+    torch_debug=False,
+)
 REVISION = Revision("a" * 64, "https://example.org/apex", "master", "6424da3b" * 5, 1_783_400_000)
 CHECKS = (Check("imports", "passed", "3 modules"), Check("numerics", "skipped", "no GPU"))
 

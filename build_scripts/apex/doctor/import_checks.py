@@ -71,10 +71,12 @@ def built_for_other_torch(info: EnvironmentInfo) -> Iterator[Finding]:
         return
     then, now = record.target, info.interpreter.target
     abi = attrgetter("torch_series", "cuda", "cxx11_abi", "torch_commit")
-    if abi(then) != abi(now):
+    build = then.other_build(now)
+    if build or abi(then) != abi(now):
+        other = build or f"torch {then.torch}, and the installed torch is {now.torch}"
         yield Finding(
             "abi-mismatch",
-            f"apex was built for torch {then.torch}, and the installed torch is {now.torch}.",
+            f"apex was built for {other}.",
             f"Build apex again for this torch:\n  {info.rebuild()}",
             (f"built with CUDA {then.cuda}; the installed torch has CUDA {now.cuda}",),
         )

@@ -47,6 +47,8 @@ def _torch_faults(wheel: Unpacked, target: Target) -> Iterator[str]:
             yield f"it is for {other}torch {built.torch}, and the target has {target.torch}"
         elif built.cxx11_abi != target.cxx11_abi:
             yield "it is for a torch with the other libstdc++ ABI"
+        elif build := built.other_build(target):
+            yield f"it is for {build}"
         return
     for needed in map(Requirement, wheel.requires):
         if needed.name == "torch" and not needed.specifier.contains(target.torch, prereleases=True):

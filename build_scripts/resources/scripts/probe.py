@@ -24,7 +24,7 @@ def torch_facts() -> Optional[Dict[str, Any]]:
         return None
     folder = os.path.dirname(spec.origin)
     text = read(os.path.join(folder, "version.py")).decode("utf-8", "replace")
-    assigned = re.findall(r"""^(\w+)(?::[^=\n]*)? *= *(None|'.*'|".*")\s*$""", text, re.MULTILINE)
+    assigned = re.findall(r"""^(\w+)(?::[^=\n]*)? *= *(None|True|'.*'|".*")\s*$""", text, re.M)
     values = {name: ast.literal_eval(value) for name, value in assigned}
     library = read(os.path.join(folder, "lib", "libc10.so"))
     return {
@@ -33,6 +33,7 @@ def torch_facts() -> Optional[Dict[str, Any]]:
         "cuda": values.get("cuda"),
         "hip": values.get("hip"),
         "commit": values.get("git_version"),
+        "debug": values.get("debug") is True,
         "cxx11_abi": bool(re.search(rb"_ZN3c10\w+__cxx11", library)),
     }
 

@@ -151,6 +151,8 @@ def _parse_target(facts: dict[str, Any]) -> Target:
         cxx11_abi=torch["cxx11_abi"],
         torch_commit=None if official else torch["commit"],
         hip=torch["hip"],
+        torch_git_version=torch["commit"],
+        torch_debug=torch["debug"],
     )
 
 

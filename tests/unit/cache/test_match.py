@@ -4,6 +4,7 @@ import pytest
 
 from apex_build.cache import differences
 from apex_build.cache.match import bucket_distance, bucket_of, distance
+from apex_build.core.record import Record
 from apex_build.core.target import Runtime, Target
 from support.records import REVISION, TARGET, make_record, make_spec
 
@@ -34,6 +35,35 @@ def test_what_must_be_equal_is_a_miss_in_another_bucket(change, words):
     assert bucket_distance(bucket_of(make_record()), bucket_of(make_spec(**change))) == 1
     assert differences(make_record(**change), make_spec(**change)) == []
     assert bucket_of(make_record(**change)) == bucket_of(make_spec(**change))
+
+
+OTHER_BUILDS = [
+    (other(torch_git_version="e" * 40), "from commit 5c488690, not eeeeeeee"),
+    (other(torch_debug=True), "a release build of torch 2.14.1+cu130, not a debug build"),
+]
+
+
+@pytest.mark.parametrize(("change", "words"), OTHER_BUILDS)
+def test_another_build_of_torch_is_a_miss_in_the_same_bucket(change, words):
+    [difference] = differences(make_record(), make_spec(**change))
+    assert words in difference
+    stored = Record.from_json(make_record(**change).to_json())
+    assert differences(stored, make_spec())
+    assert not differences(stored, make_spec(**change))
+    assert bucket_of(stored) == bucket_of(make_spec())
+
+
+def test_an_early_record_serves_every_build_of_its_torch():
+    early = make_record().to_json()
+    del early["target"]["torch_git_version"], early["target"]["torch_debug"]
+    for change, _ in OTHER_BUILDS:
+        assert not differences(Record.from_json(early), make_spec(**change))
+
+
+def test_a_predicted_torch_is_served_by_any_wheel_for_a_release_build():
+    predicted = make_spec(**other(torch_git_version=None, torch_debug=None))
+    assert not differences(make_record(), predicted)
+    assert differences(make_record(**other(torch_debug=True)), predicted)
 
 
 def test_no_field_of_the_target_is_overlooked():

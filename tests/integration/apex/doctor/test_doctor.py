@@ -137,6 +137,20 @@ def test_the_record_tells_of_another_torch_although_all_imports(env, real):
     assert "built for torch 2.1.0" in env.findings()["abi-mismatch"]["cause"]
 
 
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [("git_version = 'e0e0'", "5c488690, not e0e0"), ("debug = True", "not a debug build")],
+)
+def test_the_record_tells_of_another_build_of_the_same_torch(env, line, words):
+    env.install_torch()
+    env.install_apex()
+    record = records.make_record(target=replace(records.TARGET, torch="2.9.0", cxx11_abi=False))
+    env.write({"apex-0.1.dist-info/apex_build.json": json.dumps(record.to_json())})
+    assert "abi-mismatch" not in env.findings()
+    env.write({"torch/version.py": f"__version__ = '2.9.0'\ncuda = '13.0'\n{line}\n"})
+    assert words in env.findings()["abi-mismatch"]["cause"]
+
+
 def test_an_import_error_goes_through_the_diagnoses(env):
     env.install_torch()
     env.install_apex("from torch._six import string_classes")
