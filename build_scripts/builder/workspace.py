@@ -29,7 +29,7 @@ HERE = "/proc/self/cwd"
 # All else is dropped: some would switch on extensions, and CC or CFLAGS would change the code.
 _INHERITED = re.compile(
     r"PATH|HOME|USER|LOGNAME|LD_LIBRARY_PATH|PYTHON(PATH|HOME|USERBASE|NOUSERSITE)"
-    r"|OPENBLAS_\w+|CUDA_VISIBLE_DEVICES"
+    r"|OPENBLAS_\w+"
     # Windows and MSVC
     r"|SYSTEM(ROOT|DRIVE)|WINDIR|COMSPEC|PATHEXT|USER(NAME|PROFILE)|(LOCAL)?APPDATA|PROGRAM.*"
     r"|INCLUDE|LIB|LIBPATH|VS\w+|VC\w+|WINDOWSSDK\w+|UCRT\w+|DISTUTILS_USE_SDK|PROCESSOR_\w+"

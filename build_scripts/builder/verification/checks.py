@@ -9,9 +9,9 @@ from apex_build.builder.verification.compatibility import (
     suits_python,
 )
 from apex_build.builder.verification.contents import check_complete, check_device_code
-from apex_build.builder.verification.execution import Runner, check_imports, check_numerics
+from apex_build.builder.verification.execution import check_imports, check_numerics
+from apex_build.builder.verification.runner import Runner
 from apex_build.builder.verification.unpacked import DamagedWheelError, unpack
-from apex_build.builder.workspace import target_env
 from apex_build.core.arch import Arch
 from apex_build.core.events import Caution, Notify
 from apex_build.core.profile import Profile
@@ -21,6 +21,7 @@ from apex_build.core.target import Interpreter
 from apex_build.toolchain.python import build_requires
 
 _AFTER_COMPLETE = ("imports", "device code", "platform", "numerics")
+_UNPROVEN = "The wheel is not shown to import: {}. Run `apex-build verify` on it where torch works."
 _EXPANSION = 6  # of a wheel, when it is unpacked
 
 
@@ -48,16 +49,18 @@ def verify_wheel(
             notify(Caution(warning))
 
         imports = Check("imports", "skipped", "the wheel is for another Python or machine")
-        numerics = Check("numerics", "skipped", "the wheel does not import")
+        numerics = Check("numerics", "skipped", "the check `imports` did not pass")
         failed_import = None
         if suits_python(wheel, interpreter.target):
             needs = build_requires.provide(
                 interpreter, wheel.requires, offline=offline, notify=notify, log=log
             )
-            runner = Runner(wheel, interpreter.executable, target_env([folder, *needs]), log)
+            runner = Runner(wheel, interpreter.executable, needs, log)
             imports, failed_import = check_imports(runner, profile)
             if imports.status == "passed":
                 numerics = check_numerics(runner)
+            elif imports.status == "skipped":
+                notify(Caution(_UNPROVEN.format(imports.detail)))
         complete, code = check_complete(wheel, profile, extensions), check_device_code(wheel, archs)
         platform = check_platform(wheel, interpreter)
         return Verdict((complete, imports, code, platform, numerics), failed_import)

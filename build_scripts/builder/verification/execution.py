@@ -1,87 +1,69 @@
 """The checks `imports` and `numerics`, which run the wheel's code in the target."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
-from apex_build.builder.verification.fatbin import device_code
+from apex_build.builder.verification.fatbin import DeviceCode, device_code
+from apex_build.builder.verification.runner import Outcome, Runner
 from apex_build.builder.verification.unpacked import Unpacked
+from apex_build.core.arch import Arch
 from apex_build.core.profile import Profile
 from apex_build.core.record import Check
 from apex_build.toolchain import gpus
-from apex_build.toolchain.python.interpreter import ScriptError, run_script
 
-_TIMEOUT_SECONDS = 900
 _NOT_LIBRARY = {"test", "tests", "testing", "examples", "permutation_tests"}
-
-
-@dataclass(frozen=True)
-class Runner:
-    wheel: Unpacked
-    python: Path
-    env: Mapping[str, str]
-    log: Path
-
-    def run(self, script: str, argument: Any) -> Any:
-        return run_script(
-            self.python,
-            script,
-            argument,
-            cwd=self.wheel.folder,
-            env=self.env,
-            log=self.log,
-            timeout=_TIMEOUT_SECONDS,
-        )
 
 
 def check_imports(runner: Runner, profile: Profile) -> tuple[Check, str | None]:
     """Return the check, and the first module that raised."""
     wheel = runner.wheel
-    required, users = [profile.name, *wheel.modules], _importers(wheel, profile)
-    try:
-        answer = runner.run(
-            "check_imports", {"folder": wheel.folder, "required": required, "users": users}
-        )
-    except ScriptError as error:
-        return Check("imports", "failed", _crash(error)), None
-    if failed := answer["failed"]:
-        name, reason = next(iter(failed.items()))
-        more = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
-        return Check("imports", "failed", f"import {name}: {reason}{more}"), name
-    excused: dict[str, str] = answer["excused"]
-    count = len(users) - len(excused)
-    detail = f"{profile.name}, {len(wheel.modules)} compiled and {count} Python modules"
-    if excused:
-        detail += f"; not {len(excused)} that need {', '.join(sorted(set(excused.values())))}"
-    return Check("imports", "passed", detail), None
+    modules = {"required": [profile.name, *wheel.modules], "users": _importers(wheel, profile)}
+    outcome = runner.run("check_imports", modules)
+    check = _judge("imports", outcome, lambda: runner.run("check_imports", None))
+    return check, outcome.report.get("failed_import") if check.status == "failed" else None
 
 
 def check_numerics(runner: Runner) -> Check:
-    code = [one for path in runner.wheel.modules.values() for one in device_code(path)]
-    visible = gpus.visible_gpus()
-    if not code:
+    modules = runner.wheel.modules
+    held = {name: code for name, path in modules.items() if (code := device_code(path))}
+    if not held:
         return Check("numerics", "skipped", "no module has kernels")
-    if not visible:
+    if not (visible := gpus.visible_gpus()):
         return Check("numerics", "skipped", "no GPU here")
-    served = [gpu.arch for gpu in visible if any(one.runs_on(gpu.arch) for one in code)]
-    if not served:
+    served = {str(gpu.arch): _modules_for(gpu.arch, held) for gpu in visible}
+    if not any(served.values()):
         return Check(
             "numerics", "skipped", f"it was not built for this machine's {visible[0].name}"
         )
-    try:
-        answer = runner.run("check_numerics", {"capabilities": [a.capability for a in served]})
-    except ScriptError as error:
-        return Check("numerics", "failed", _crash(error))
-    return Check("numerics", answer["status"], answer["detail"])
+    outcome = runner.run("check_numerics", {"served": served})
+    return _judge(
+        "numerics", outcome, lambda: runner.run("check_numerics", {"gpu": outcome.report["gpu"]})
+    )
 
 
-def _crash(error: ScriptError) -> str:
-    output = error.completed.output
-    doing = re.findall(r"(?m)^importing \S+$", output)[-1:]
-    signs = re.findall(r"(?m)^Fatal Python error: (.*)$", output) or error.completed.tail(2)
-    return ": ".join([error.finding.cause.rstrip("."), *doing, " ".join(signs)])
+def _modules_for(gpu: Arch, held: dict[str, tuple[DeviceCode, ...]]) -> dict[str, str]:
+    """Map each module whose kernels all run on `gpu` to the form in which they do."""
+    return {
+        name: "machine" if all(one.has_machine_code_for(gpu) for one in code) else "ptx"
+        for name, code in held.items()
+        if all(one.runs_on(gpu) for one in code)
+    }
+
+
+def _judge(name: str, outcome: Outcome, run_torch_alone: Callable[[], Outcome]) -> Check:
+    """Fail the check only if the wheel's code went wrong, and torch works in a fresh process."""
+    report = outcome.report
+    status = report.get("status")
+    if status == "skipped" or outcome.passed or (status == "passed" and outcome.interrupted):
+        return Check(name, report["status"], report["detail"])
+    fault = report["detail"] if status == "failed" else outcome.ending
+    if status != "failed" and (outcome.interrupted or "doing" not in report):
+        return Check(name, "skipped", fault)
+    if not (alone := run_torch_alone()).passed:
+        reason = alone.report.get("detail") or alone.ending
+        return Check(name, "skipped", f"{fault}; but torch alone fails too: {reason}")
+    return Check(name, "failed", fault)
 
 
 def _importers(wheel: Unpacked, profile: Profile) -> list[str]:

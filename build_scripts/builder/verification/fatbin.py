@@ -22,10 +22,11 @@ class DeviceCode:
     machine: frozenset[Arch]
     ptx: frozenset[Arch]
 
+    def has_machine_code_for(self, gpu: Arch) -> bool:
+        return any(code.machine_code_runs_on(gpu) for code in self.machine)
+
     def runs_on(self, gpu: Arch) -> bool:
-        return any(code.machine_code_runs_on(gpu) for code in self.machine) or any(
-            code.ptx_runs_on(gpu) for code in self.ptx
-        )
+        return self.has_machine_code_for(gpu) or any(code.ptx_runs_on(gpu) for code in self.ptx)
 
     def __str__(self) -> str:
         names = [f"sm_{arch.code}" for arch in normalise(self.machine)]

@@ -1,56 +1,96 @@
-"""Import the package, its extension modules and their users from an unpacked wheel."""
+"""Import the package, its extension modules and their users from the wheel unpacked here."""
 
+import errno
 import faulthandler
 import importlib
 import json
 import os
-import re
 import sys
 import traceback
-from typing import Any, Dict, List, Optional
+from typing import Any, List, Optional
 
 import torch  # extension modules find libtorch only once it is loaded
 
-NO_GPU = re.compile(r"no NVIDIA driver|No CUDA GPUs|not compiled with CUDA|driver .* too old")
+MACHINE_ERRORS = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EIO, errno.ESTALE)
 
 
-def excuse(error: BaseException, in_wheel: List[str]) -> Optional[str]:
-    """Name the missing package or GPU that excuses a failed import, if there is one."""
+def report(**facts: Any) -> None:
+    """Tell apex-build at once, since this process may die."""
+    print("\nreport: " + json.dumps(facts), flush=True)
+
+
+def is_machine_error(error: Exception) -> bool:
+    return isinstance(error, MemoryError) or getattr(error, "errno", None) in MACHINE_ERRORS
+
+
+def lacks_gpu(error: Exception) -> bool:
+    """Tell whether CUDA failed to start, or has started on a GPU that torch cannot use."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if (frame.f_globals.get("__name__"), frame.f_code.co_name) == ("torch.cuda", "_lazy_init"):
+            return True
+    if isinstance(error, RuntimeError) and torch.cuda.is_initialized():
+        try:
+            torch.ones(1).to("cuda").sum().item()
+        except Exception:
+            return True
+    return False
+
+
+def missing_package(error: Exception, in_wheel: List[str]) -> Optional[str]:
     if isinstance(error, ModuleNotFoundError) and error.name:
         top = error.name.split(".")[0]
         return None if top in [*in_wheel, "torch"] else top
-    return "a GPU" if NO_GPU.search(str(error)) and not torch.cuda.is_available() else None
+    return None
 
 
-def load(name: str, folder: str) -> None:
-    print("importing " + name, flush=True)  # names the culprit if the process dies
+def load(name: str) -> None:
+    report(doing="importing " + name)
     origin = os.path.realpath(importlib.import_module(name).__file__ or "")
-    if not origin.startswith(os.path.realpath(folder) + os.sep):
+    if not origin.startswith(os.path.realpath(sys.path[0]) + os.sep):
         raise ImportError("it came from {}, not from the wheel".format(origin))
 
 
-def check(folder: str, required: List[str], users: List[str]) -> Dict[str, Any]:
-    failed, excused = {}, {}
+def check(required: List[str], users: List[str]) -> None:
+    """`required` is the package, then its extension modules. `users` may lack what they need."""
+    faults: List[str] = []
+    excused = {}
     for name in required + users:
         try:
-            load(name, folder)
+            load(name)
         except Exception as error:
-            reason = None if name in required else excuse(error, required)
-            if reason:
-                excused[name] = reason
-            else:
+            fault = "import {}: {}: {}".format(name, type(error).__name__, error)
+            need = "a GPU" if lacks_gpu(error) else missing_package(error, required)
+            if need and name not in required:
+                excused[name] = need
+            elif need != "a GPU" and not is_machine_error(error):
                 traceback.print_exc()
-                failed[name] = "{}: {}".format(type(error).__name__, error)
-    return {"failed": failed, "excused": excused}
+                if not faults:  # stands even if a later import hangs
+                    report(status="failed", detail=fault, failed_import=name)
+                faults.append(fault)
+            elif not faults:
+                report(status="skipped", detail=fault.splitlines()[0])
+                return
+    if len(faults) > 1:
+        report(detail="{} (and {} more)".format(faults[0], len(faults) - 1))
+    if not faults:
+        counts = len(required) - 1, len(users) - len(excused)
+        detail = "{}, {} compiled and {} Python modules".format(required[0], *counts)
+        needs = ", ".join(sorted(set(excused.values())))
+        rest = "; not {} that need {}".format(len(excused), needs) if excused else ""
+        report(status="passed", detail=detail + rest)
 
 
 def main() -> None:
+    """Without modules to import, this only shows that torch imports."""
     faulthandler.enable()
     if hasattr(os, "RTLD_NOW"):
         sys.setdlopenflags(os.RTLD_NOW)  # bind every symbol now, not at its first call
-    settings = json.loads(sys.argv[1])
-    sys.path[0] = settings["folder"]
-    print("\n" + json.dumps(check(**settings)))
+    sys.path[0] = os.getcwd()
+    modules = json.loads(sys.argv[1])
+    if modules:
+        check(**modules)
+    else:
+        report(status="passed")
 
 
 if __name__ == "__main__":

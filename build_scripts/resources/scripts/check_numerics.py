@@ -1,5 +1,6 @@
 """Compare apex's fused operations with torch's own, on a GPU."""
 
+import faulthandler
 import importlib
 import importlib.machinery
 import json
@@ -15,8 +16,9 @@ WIDTH = 96
 TOLERANCE = {"rtol": 1e-3, "atol": 1e-4}  # apex compiles with --use_fast_math
 
 
-class Inconclusive(Exception):
-    pass
+def report(**facts: Any) -> None:
+    """Tell apex-build at once, since this process may die."""
+    print("\nreport: " + json.dumps(facts), flush=True)
 
 
 def random(device: str, seed: int) -> Any:
@@ -67,63 +69,115 @@ def fused_class(name: str, package: str, module: str) -> Any:
     """None if the wheel lacks it. A module of an apex that is installed does not count."""
     if not importlib.machinery.PathFinder.find_spec(module, [os.getcwd()]):
         return None
-    return getattr(importlib.import_module(package), name, None)
+    try:
+        return getattr(importlib.import_module(package), name, None)
+    except ModuleNotFoundError:  # which the check `imports` has judged
+        return None
 
 
-def difference(fused: Any, plain: Any, use: Use, device: str) -> Optional[str]:
-    """Raise Inconclusive where the machine is at fault, which must not cost the user a wheel."""
-    try:
-        expected = use(plain, device)
-    except Exception as error:
-        raise Inconclusive("torch's own {} fails: {}".format(plain.__name__, error)) from error
-    try:
-        for ours, theirs in zip(use(fused, device), expected):
-            if not torch.allclose(ours, theirs, **TOLERANCE):
-                return "differs from torch by {:.2g}".format((ours - theirs).abs().max().item())
-    except Exception as error:
-        if "out of memory" in str(error):
-            raise Inconclusive("other programs have filled the memory") from error
-        return "raised {}: {}".format(type(error).__name__, error)
+def answer(status: str, detail: str) -> Dict[str, str]:
+    return {"status": status, "detail": detail}
+
+
+def described(error: Exception) -> str:
+    return "{}: {}".format(type(error).__name__, error).splitlines()[0]
+
+
+def difference(results: Results, expected: Results) -> Optional[str]:
+    for ours, theirs in zip(results, expected):
+        ours = ours.to(theirs.device)
+        if not torch.allclose(ours, theirs, **TOLERANCE):
+            return "{:.2g}".format((ours - theirs).abs().max().item())
     return None
 
 
-def compare(device: str) -> Dict[str, str]:
+def torch_fault(device: str) -> Optional[str]:
+    """Say what is wrong with torch's own operations on `device`, judged by the CPU's results."""
+    for _, _, plain, use in CASES:
+        try:
+            gap = difference(use(plain, device), use(plain, "cpu"))
+        except Exception as error:
+            return "torch's own {} fails: {}".format(plain.__name__, described(error))
+        if gap:
+            return "torch's own {} differs from the CPU's by {}".format(plain.__name__, gap)
+    return None
+
+
+def excuse(error: Exception, form: str) -> Optional[str]:
+    """Name a cause in the machine that torch's own kernels need not meet again."""
+    # Older torches raise a plain RuntimeError, so only the CUDA runtime's words can tell.
+    if isinstance(error, MemoryError) or "out of memory" in str(error):
+        return "other programs have filled the memory"
+    if form == "ptx" and isinstance(error, RuntimeError):
+        return "the driver may be too old to compile the wheel's PTX: " + described(error)
+    return None
+
+
+def compare(device: str, modules: Dict[str, str]) -> Dict[str, str]:
+    """Run the cases of `modules`, which maps each to its code for `device`: machine or ptx."""
     matched = []
-    for name, home, plain, use in CASES:
-        fused = fused_class(name, *home)
-        if fused:
-            try:
-                fault = difference(fused, plain, use, device)
-            except Inconclusive as reason:
-                return {"status": "skipped", "detail": str(reason).splitlines()[0]}
-            if fault:
-                return {"status": "failed", "detail": "{} {}".format(name, fault)}
-            matched.append(name)
-    if not matched:
-        return {"status": "skipped", "detail": "no comparison is written for these extensions"}
-    return {"status": "passed", "detail": "{} match torch".format(", ".join(matched))}
-
-
-def on_a_gpu(capabilities: List[List[int]]) -> Dict[str, str]:
-    """A GPU that torch itself cannot use, because it is busy or its driver old, proves nothing."""
-    reason = "torch sees no such GPU"
-    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
-        if list(torch.cuda.get_device_capability(index)) in capabilities:
-            try:
-                torch.cuda.set_device(index)
-                random("cuda", 0).sum().item()
-            except RuntimeError as error:
-                reason = "torch cannot use the GPU: " + str(error).splitlines()[0]
+    for name, (package, module), plain, use in CASES:
+        if module not in modules:
+            continue
+        report(doing="running " + name)
+        try:
+            fused = fused_class(name, package, module)
+            if not fused:
                 continue
-            result = compare("cuda")
-            where = " on " + torch.cuda.get_device_name(index)
-            return {"status": result["status"], "detail": result["detail"] + where}
-    return {"status": "skipped", "detail": reason}
+            gap = difference(use(fused, device), use(plain, device))
+        except Exception as error:
+            reason = excuse(error, modules[module])
+            if reason:
+                return answer("skipped", reason)
+            return answer("failed", "{} raised {}".format(name, described(error)))
+        if gap:
+            return answer("failed", "{} differs from torch by {}".format(name, gap))
+        matched.append(name)
+    if not matched:
+        return answer("skipped", "no comparison is written for these extensions")
+    return answer("passed", "{} match torch".format(", ".join(matched)))
+
+
+def gpu_fault(index: int) -> Optional[str]:
+    """Select a GPU, and say why torch cannot use it."""
+    try:
+        torch.cuda.set_device(index)
+    except Exception as error:
+        return "torch cannot use the GPU: " + described(error)
+    return torch_fault("cuda")
+
+
+def on_a_gpu(served: Dict[str, Dict[str, str]]) -> Dict[str, str]:
+    """Compare on the first GPU that works. `served` has the modules for each capability."""
+    compared = {module for _, (_, module), _, _ in CASES}
+    fault, unserved = None, "torch sees no GPU"
+    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
+        gpu = torch.cuda.get_device_name(index)
+        modules = served.get("{}.{}".format(*torch.cuda.get_device_capability(index)), {})
+        if compared.isdisjoint(modules):
+            unserved = "no comparison is written for a module that has code for " + gpu
+            continue
+        fault = gpu_fault(index)
+        if not fault:
+            report(gpu=index)
+            result = compare("cuda", modules)
+            return answer(result["status"], "{} on {}".format(result["detail"], gpu))
+    return answer("skipped", fault or unserved)
 
 
 def main() -> None:
+    """With `gpu` in place of `served`, this only shows that torch works on that GPU."""
+    faulthandler.enable()
     sys.path[0] = os.getcwd()
-    print("\n" + json.dumps(on_a_gpu(json.loads(sys.argv[1])["capabilities"])))
+    settings = json.loads(sys.argv[1])
+    if "gpu" in settings:
+        fault = gpu_fault(settings["gpu"])
+        report(**answer("skipped" if fault else "passed", fault or ""))
+        return
+    try:
+        report(**on_a_gpu(settings["served"]))
+    except Exception as error:  # `compare` catches the wheel's own
+        report(**answer("skipped", "CUDA does not start: " + described(error)))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 
 FAULTS = ("none", "adam-bias", "sgd-momentum", "layer-variance", "rms-gradient", "nan", "raises")
+MODULES = ("amp_C", "fused_layer_norm_cuda")
 fault = "none"
 
 
@@ -62,15 +63,30 @@ def broken_reference(*arguments, **options):
     raise KeyError("getpwuid(): uid not found")
 
 
-compare = runpy.run_path(sys.argv[1])["compare"]
+def drifting(layer, device):
+    return [torch.full((1,), float(device == "cpu"))]
+
+
+def compare(form="machine"):
+    return script["compare"]("cpu", dict.fromkeys(MODULES, form))
+
+
+script = runpy.run_path(sys.argv[1])
 for name in ("apex", "apex.optimizers", "apex.normalization"):
     sys.modules[name] = types.SimpleNamespace(**globals())
-answers = {"no modules": compare("cpu")}
-for name in ("amp_C.py", "fused_layer_norm_cuda.py"):
-    Path(name).touch()
+answers = {"no modules": compare()}
+for name in MODULES:
+    Path(f"{name}.py").touch()
 sys.path_importer_cache.clear()
 for fault in (*FAULTS, "memory"):
-    answers[fault] = compare("cpu")
+    answers[fault] = compare()
+fault = "raises"
+answers["ptx raises"] = compare("ptx")
+fault = "adam-bias"
+answers["ptx adam-bias"] = compare("ptx")
+answers["torch"] = [script["torch_fault"]("cpu")]
+script["CASES"].append(("", (), torch.nn.LayerNorm, drifting))
+answers["torch"].append(script["torch_fault"]("cpu:0"))
 torch.optim.AdamW.step = broken_reference
-answers["reference"] = compare("cpu")
+answers["torch"].append(script["torch_fault"]("cpu"))
 print(json.dumps(answers))

@@ -79,6 +79,29 @@ def test_another_torch(user, compiled, tmp_path):
     assert "imports" in failed
 
 
+def test_another_build_of_the_same_torch(user, compiled, light):
+    (version,) = light[1].glob("lib/*/site-packages/torch/version.py")
+    version.write_text(f"{version.read_text()}git_version = 'e0e0'\n")
+    (version.parent / "lib").symlink_to(real_target().torch_dir / "lib")  # tells the C++ ABI
+    assert failures(user, compiled.run.wheel, *light)["platform"].endswith("not e0e0")
+
+
+def test_a_torch_that_does_not_import_neither_fails_a_wheel_nor_proves_it(user, python_only, light):
+    next(light[1].glob("lib/*/site-packages/torch/__init__.py")).write_text("import gone")
+    run = user.run("verify", python_only.run.wheel, "--json", *light).succeeded()
+    assert run.checks["imports"] == "skipped"
+    assert "not shown to import" in run.stderr and "'gone'" in run.stderr
+
+
+def test_cuda_that_does_not_start_excuses_an_import(user, python_only, tmp_path):
+    def start_cuda(folder):
+        (folder / "apex/__init__.py").write_text("import torch\ntorch.ones(1, device='cuda')\n")
+
+    wheel = altered(python_only.run.wheel, tmp_path, start_cuda)
+    run = user.run("verify", wheel, "--json", env={"CUDA_VISIBLE_DEVICES": ""}).succeeded()
+    assert run.checks["imports"] == "skipped"
+
+
 def test_another_python(user, compiled, tmp_path):
     name = compiled.run.wheel.name.partition("-cp")[0] + "-cp36-cp36m-linux_ppc64le.whl"
     failed = failures(user, shutil.copy(compiled.run.wheel, tmp_path / name))
