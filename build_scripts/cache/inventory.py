@@ -1,24 +1,38 @@
 """Lists what whole caches and apex-build's home contain, for `cache` and `index`."""
 
+import re
+import shutil
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import TypeVar
 
 from apex_build.cache import entries
 from apex_build.cache.entries import Damage, Entry
 from apex_build.cache.lease import LeaseOwner, current_user
 from apex_build.cache.refs import REFS
-from apex_build.cache.storages.base import BUCKET_NAME, ROOT, File, Storage, reason
+from apex_build.cache.storages.base import BUCKET_NAME, LISTING, ROOT, File, Storage, reason
+from apex_build.cache.storages.folder import Folder
 from apex_build.core import home
+from apex_build.core.files import PARTIAL_NAME, is_real_file, size_of
+from apex_build.core.scratch import abandoned_folders
 
 # A lease or partial file in use changes every few seconds; the margin is for a file server's clock.
 _STALE_AFTER = 3600
 _REQUESTS_AT_ONCE = 8
+
+# A file that cannot be read as an entry is ours only if it is named as we name them.
+BUILT_NAME = re.compile(r"\w+-[\w.!]+\+[\w.]+\.h[0-9a-f]{8,}(-[\w.]+){3}\.(whl|json)")
+_LEASE_NAME = re.compile(r"[0-9a-f]{16}\.\d+\.lease")
+_REF_PATH = re.compile(
+    rf"{REFS}/[0-9a-f]{{32}}/((ref-[0-9a-f]{{32}}|commit-[0-9a-f]+|listing)\.json|{PARTIAL_NAME})"
+)
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -46,8 +60,12 @@ def scan(storages: Sequence[Storage], *, read_wheels: bool = False) -> Scan:
             result.failures.append(f"Cannot read the cache {storage.location}: {reason(error)}.")
         else:
             result.entries += [item for item in items if isinstance(item, Entry)]
-            result.damage += [item for item in items if isinstance(item, Damage)]
+            result.damage += [item for item in items if isinstance(item, Damage) and _is_ours(item)]
     return result
+
+
+def _is_ours(item: Entry | Damage) -> bool:
+    return isinstance(item, Entry) or bool(BUILT_NAME.fullmatch(item.path.rpartition("/")[2]))
 
 
 def _read_all(storage: Storage, read_wheels: bool) -> Sequence[Entry | Damage | None]:
@@ -84,7 +102,7 @@ def map_over(storage: Storage, function: Callable[[T], R], items: Iterable[T]) -
 class CacheItem:
     """Something that `cache prune` can remove."""
 
-    kind: str  # "wheels", "damaged", "leftovers", "refs", or an area of the home
+    kind: str  # "wheels", "damaged", "leftovers", "refs", "scratch", or an area of the home
     path: str
     size: int
     used_at: float
@@ -103,7 +121,7 @@ class Inventory:
             folder, _, name = file.path.rpartition("/")
             if BUCKET_NAME.fullmatch(folder.removeprefix(f"{ROOT}/")):
                 self._buckets[folder][name] = file
-            elif folder.startswith(f"{REFS}/"):
+            elif _REF_PATH.fullmatch(file.path) and self._is_plain(file):
                 self._refs.append(file)
 
     def items(self, *, read_wheels: bool) -> list[CacheItem]:
@@ -119,28 +137,44 @@ class Inventory:
 
     def update_listings(self) -> None:
         """Rewrite outdated listings, including those that a killed builder left."""
-        map_over(self._storage, self._storage.write_listing, self._buckets)
-        if self._buckets:
+        ours = [
+            folder
+            for folder, names in self._buckets.items()
+            if any(name == LISTING or BUILT_NAME.fullmatch(name) for name in names)
+        ]
+        map_over(self._storage, self._storage.write_listing, ours)
+        if ours:
             self._storage.write_listing(ROOT)
 
     def _in_bucket(self, folder: str, read_wheels: bool) -> Iterator[CacheItem]:
         """Yield a bucket's items. Unknown files are skipped, so they are never pruned."""
         files, busy = self._buckets[folder], bool(self._lease_owners(folder))
-        for name, file in files.items():
+        plain = {name: file for name, file in files.items() if self._is_plain(file)}
+        for name, file in plain.items():
             if entries.ENTRY_NAME.fullmatch(name):
                 item = entries.read_entry(self._storage, file.path)
-                if item := _check_wheel(self._storage, item) if read_wheels else item:
-                    wheel = files.get(name.removesuffix(".json") + ".whl")
+                item = _check_wheel(self._storage, item) if read_wheels else item
+                if item and _is_ours(item):
+                    wheel = plain.get(name.removesuffix(".json") + ".whl")
                     kind = "damaged" if isinstance(item, Damage) else "wheels"
                     yield self._item(kind, [file, wheel] if wheel else [file], busy)
-            elif name.endswith((".partial", ".lease")) or (
-                name.endswith(".whl") and name.removesuffix(".whl") + ".json" not in files
+            elif (
+                re.fullmatch(PARTIAL_NAME, name)
+                or _LEASE_NAME.fullmatch(name)
+                or (BUILT_NAME.fullmatch(name) and name.removesuffix(".whl") + ".json" not in files)
             ):
                 yield self._item("leftovers", [file], busy)
 
+    def _is_plain(self, file: File) -> bool:
+        """Tell a file from a link, which only a user makes."""
+        storage = self._storage
+        return not isinstance(storage, Folder) or is_real_file(storage.root / file.path)
+
     def _lease_owners(self, folder: str) -> list[LeaseOwner | None]:
         """List the owners of live leases, with None for a lease that is unreadable just now."""
-        leases = [file for name, file in self._buckets[folder].items() if name.endswith(".lease")]
+        leases = [
+            file for name, file in self._buckets[folder].items() if _LEASE_NAME.fullmatch(name)
+        ]
         owners = [
             LeaseOwner.read(self._storage, lease.path)
             for lease in leases
@@ -166,6 +200,21 @@ def home_items(*, in_use: bool) -> list[CacheItem]:
         CacheItem(i.area, str(i.path), i.size, i.used_at, in_use, partial(home.remove, i))
         for i in home.items()
     ]
+
+
+def scratch_items() -> list[CacheItem]:
+    def remove(folder: Path) -> bool:
+        shutil.rmtree(folder)
+        return True
+
+    items = []
+    for path in abandoned_folders():
+        with suppress(FileNotFoundError):  # another prune is removing it
+            size, used_at = size_of(path), path.stat().st_mtime
+            items.append(
+                CacheItem("scratch", str(path), size, used_at, False, partial(remove, path))
+            )
+    return items
 
 
 def is_stale(modified_at: float) -> bool:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from apex_build.cache.inventory import CacheItem, Inventory, home_items, is_stale
+from apex_build.cache.inventory import CacheItem, Inventory, home_items, is_stale, scratch_items
 from apex_build.cache.storages.base import Storage, reason
 
 
@@ -36,6 +36,7 @@ class Policy:
             (self.older_than is not None and time.time() - item.used_at > self.older_than)
             or (item.kind == "damaged" and self.damaged)
             or (item.kind == "leftovers" and is_stale(item.used_at))
+            or item.kind == "scratch"
         )
 
 
@@ -63,6 +64,7 @@ def prune(
     if with_home:
         # A running build does not lock the compilers and sources that it reads.
         items += home_items(in_use=any(map(Inventory.is_this_user_building, inventories)))
+        items += scratch_items()
     for item in policy.choose(items):
         _remove(item, result, dry_run)
     if not dry_run:

@@ -1,10 +1,12 @@
-"""Atomic file writes: a reader never sees a partly written file."""
+"""Atomic file writes, and plain questions about files."""
 
 import os
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+PARTIAL_NAME = r"\.[0-9a-f]{32}\.partial"  # what a killed `atomic_write` leaves
 
 
 @contextmanager
@@ -23,3 +25,17 @@ def atomic_write(
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def is_real_file(path: Path) -> bool:
+    return os.path.isfile(path) and not os.path.islink(path)
+
+
+def is_real_folder(path: Path) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def size_of(folder: Path) -> int:
+    """Add up the sizes of the files below a folder, without following links."""
+    files = (Path(top, name) for top, _, names in os.walk(folder) for name in names)
+    return sum(file.lstat().st_size for file in files)

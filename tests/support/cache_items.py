@@ -1,5 +1,6 @@
 """Makes and inspects what `apex-build cache` lists and prunes."""
 
+import hashlib
 import os
 import time
 
@@ -17,11 +18,35 @@ def age(days, *paths):
 
 
 def keep(area, name, days=0):
-    path = home.area(area) / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(b"x" * 1024)
+    """Make an item of about 1 KiB in the home, as a build does."""
+    if area == "logs":
+        file = path = home.new_log()
+    elif area == "objects":
+        path = home.area(area) / hashlib.sha256(name.encode()).hexdigest()
+        path.mkdir(parents=True)
+        file = path / f"{'0' * 16}.o"
+    else:
+        path = home.fill_once(home.area(area) / name, lambda _: None)
+        file = path / "file"
+    file.write_bytes(b"$ " * 512)
     age(days, path)
     return path
+
+
+def plant(folder, *names):
+    """Write a user's files."""
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("mine")
+
+
+def contents(folder):
+    """Return each file's bytes and each link's target."""
+    return {
+        path: os.readlink(path) if path.is_symlink() else path.read_bytes()
+        for path in folder.rglob("*")
+        if (path.is_symlink() or path.is_file()) and ".locks" not in path.parts
+    }
 
 
 def cached_archs(cache):

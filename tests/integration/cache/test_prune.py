@@ -1,9 +1,15 @@
 """`cache prune` on S3, and beside running builds."""
 
+import os
+import subprocess
+import sys
 import threading
+from pathlib import Path
+
+import pytest
 
 from apex_build.core import home
-from support.cache_items import cached_archs, files, keep
+from support.cache_items import cached_archs, files, keep, plant
 from support.records import (
     CHECKS,
     make_record,
@@ -43,6 +49,36 @@ def test_a_running_build_keeps_its_bucket_and_tools_until_it_is_killed(
     builder.wait()
     command("prune", "--all")
     assert files(home.root()) == set()
+
+
+WORK = """
+from apex_build.core.scratch import scratch
+with scratch(0) as folder:
+    print(folder, flush=True)
+    input()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells whose pids it sees")
+def test_a_scratch_folder_goes_once_its_process_is_killed(command, tmp_path, monkeypatch):
+    place = tmp_path / "tmp"
+    plant(place, "apex-build-checkout/README")
+    monkeypatch.setenv("TMPDIR", str(place))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", WORK], **pipes) as build:
+        folder = Path(build.stdout.readline().strip())
+        (folder / "torch").symlink_to(place / "apex-build-checkout")
+        assert command("prune", "--all", "--json")["removed"] == []
+        build.kill()
+    with monkeypatch.context() as patched:
+        patched.setenv("APEX_BUILD_HOME", str(tmp_path / "another home"))
+        assert command("prune", "--all", "--json")["removed"] == []
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
+        assert command("prune", "--all", "--json")["removed"] == []
+    [removed] = command("prune", "--json")["removed"]
+    assert (removed["kind"], removed["path"]) == ("scratch", str(folder))
+    assert not folder.exists() and (place / "apex-build-checkout/README").exists()
 
 
 def test_prune_beside_readers_and_builders_never_fails_them(command, cache, out, tmp_path):

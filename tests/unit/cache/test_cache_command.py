@@ -113,8 +113,9 @@ def test_all_clears_everything_but_what_is_not_understood(command, tmp_path):
 def test_leftovers_go_once_they_are_old(command, cache, tmp_path):
     entry = stock_aged(cache, tmp_path, "9.0", days=9)
     bucket = (cache / wheel_path(entry)).parent
-    old = [bucket / name for name in (".1.partial", "k.1.lease", "apex-0.1-py3-none-any.whl")]
-    for path in [*old, bucket / ".2.partial"]:
+    names = (f".{'1' * 32}.partial", f"{'a' * 16}.1.lease", entry.filename.replace("sm90", "sm80"))
+    old = [bucket / name for name in names]
+    for path in [*old, bucket / f".{'2' * 32}.partial"]:
         path.touch()
     age(1, *old)
     removed = command("prune", "--cache", cache, "--json")["removed"]
