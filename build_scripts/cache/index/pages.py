@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from html import escape
 from importlib.resources import files
 from string import Template
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from packaging.utils import canonicalize_name
 
 from apex_build.cache import Entry
 
 SIGNATURE = '<meta name="generator" content="apex-build">'
-INDEX_NAME = re.compile(r"[a-z0-9._-]+-[0-9a-f]{12}")
 _MOST_ARCHS_NAMED = 3
 
 
@@ -78,6 +77,18 @@ def project_page(project: str, entries: Iterable[Entry]) -> str:
 
 def index_page(index: str, projects: Iterable[str]) -> str:
     return _simple_page(index, [_link(f"{project}/", project) for project in projects])
+
+
+def is_page_of(folder_name: str, html: str) -> bool:
+    """Tell whether we wrote `html` for an index or project folder of this name."""
+    titles = (f"<title>{start}{escape(folder_name)}</title>" for start in ("", "Links for "))
+    return SIGNATURE in html and any(title in html for title in titles)
+
+
+def linked_files(html: str) -> dict[str, str]:
+    """Return the SHA-256 of each file that a project page links to, by name."""
+    links = re.findall(r'href="([^"]+)#sha256=([0-9a-f]{64})"', html)
+    return {unquote(address): sha256 for address, sha256 in links}
 
 
 def front_page(wheels: Sequence[IndexedWheel], url: str, *, guessed: bool) -> str:

@@ -1,28 +1,36 @@
 """Writes the indexes to a folder, in an order that lets it be served meanwhile."""
 
+import os
+import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from apex_build.cache import Entry
-from apex_build.cache.entries import DamagedError, UnusableError, copy_out, is_copy, wheel_path
-from apex_build.cache.index import pages
-from apex_build.cache.index.pages import INDEX_NAME, IndexedWheel
+from apex_build.cache.entries import (
+    DamagedError,
+    UnusableError,
+    copy_out,
+    file_sha256,
+    is_copy,
+    wheel_path,
+)
+from apex_build.cache.index import ownership, pages
+from apex_build.cache.index.ownership import PAGE
+from apex_build.cache.index.pages import IndexedWheel
 from apex_build.cache.inventory import scan
 from apex_build.cache.storages.base import Storage
 from apex_build.core.errors import InputError, UnsupportedError
 from apex_build.core.events import Caution, Notify, Progress
 from apex_build.core.files import atomic_write
 
-PAGE = "index.html"
-
 
 def publish(
     storages: Sequence[Storage], folder: Path, url: str | None, notify: Notify
 ) -> list[IndexedWheel]:
     """Make `folder` mirror the caches, to be served at `url`. Return its wheels, newest first."""
-    _require_ours_or_new(folder)
+    ownership.require_page_writable(folder, is_ours=ownership.has_our_front_page(folder))
     entries = _entries(storages, notify)
     wheels = _copy_wheels(storages, entries, folder, notify)
     if not wheels:
@@ -32,7 +40,8 @@ def publish(
             "Run `apex-build` first, or name the cache with --cache.",
         )
     content = dict(_pages(wheels, url or folder.resolve().as_uri(), url is None))
-    outdated = _outdated(folder, {folder / path for path in [*content, *(w.path for w in wheels)]})
+    keep = {folder / path for path in [*content, *(wheel.path for wheel in wheels)]}
+    outdated = list(ownership.outdated_files(folder, keep))
     if any(path.suffix == ".whl" for path in outdated):
         _require_none_empty(storages, entries)
     for page, html in content.items():
@@ -43,18 +52,6 @@ def publish(
         with suppress(OSError):  # it is not empty
             path.parent.rmdir()
     return wheels
-
-
-def _require_ours_or_new(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError("index-invalid", f"{folder} is not a folder.", "Name a new folder.")
-    if (folder / PAGE).exists() and not _is_ours(folder / PAGE):
-        cause = f"{folder / PAGE} was not written by apex-build, and would be lost."
-        raise InputError("index-invalid", cause, "Name a new folder, which may be inside that one.")
-
-
-def _is_ours(page: Path) -> bool:
-    return page.is_file() and pages.SIGNATURE.encode() in page.read_bytes()
 
 
 def _entries(storages: Sequence[Storage], notify: Notify) -> list[Entry]:
@@ -93,8 +90,12 @@ def _copy_wheels(
 
 
 def _copy(storage: Storage, entry: Entry, destination: Path, notify: Notify) -> bool:
+    for parent in (destination.parent.parent, destination.parent):
+        ownership.require_page_writable(parent, is_ours=ownership.has_our_page(parent))
     if is_copy(destination, entry):
         return True
+    if os.path.lexists(destination):
+        _save_if_changed(destination, notify)
     try:
         copy_out(storage, entry, destination)
     except DamagedError as error:
@@ -107,6 +108,15 @@ def _copy(storage: Storage, entry: Entry, destination: Path, notify: Notify) -> 
     return True
 
 
+def _save_if_changed(wheel: Path, notify: Notify) -> None:
+    """Rename a published wheel that was damaged or edited since. Raise if we never published it."""
+    if not (published := ownership.listed_wheels(wheel.parent).get(wheel)):
+        raise ownership.in_the_way(wheel)
+    if file_sha256(wheel) != published:
+        saved = wheel.rename(wheel.with_suffix(f".changed-{uuid.uuid4().hex[:8]}"))
+        notify(Caution(f"A wheel has changed since it was published, and is kept as {saved}."))
+
+
 def _pages(wheels: Sequence[IndexedWheel], url: str, guessed: bool) -> Iterator[tuple[str, str]]:
     """Yield each page's path and HTML, innermost first so that no link is ever dead."""
     indexes: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
@@ -117,14 +127,3 @@ def _pages(wheels: Sequence[IndexedWheel], url: str, guessed: bool) -> Iterator[
             yield f"{index}/{project}/{PAGE}", pages.project_page(project, entries)
         yield f"{index}/{PAGE}", pages.index_page(index, projects)
     yield PAGE, pages.front_page(wheels, url, guessed=guessed)
-
-
-def _outdated(folder: Path, keep: set[Path]) -> list[Path]:
-    """List the files that an earlier run wrote and that are not in `keep`."""
-    return [
-        path
-        for index in folder.iterdir()
-        if INDEX_NAME.fullmatch(index.name) and _is_ours(index / PAGE)
-        for path in [*index.glob(f"*/{PAGE}"), *index.glob("*/*.whl"), index / PAGE]
-        if path not in keep
-    ]

@@ -1,8 +1,12 @@
 import os
 import re
+import shutil
 from dataclasses import replace
 
+import pytest
+
 from apex_build.cache.entries import wheel_path
+from support.cache_items import contents, plant
 from support.records import CHECKS, REVISION, TARGET, make_record, make_wheel, open_caches, stock
 from support.web import Page
 
@@ -104,6 +108,56 @@ def test_somebody_elses_page_is_not_overwritten(index, cache, site, tmp_path):
     (site / "index.html").write_text("My site")
     assert index(status=2)["error"]["id"] == "index-invalid"
     assert [path.read_text() for path in site.iterdir()] == ["My site"]
+
+
+@pytest.mark.parametrize("withdrawn", [False, True])
+def test_the_users_files_in_a_variants_folder_stay(index, cache, site, tmp_path, withdrawn):
+    entry = stock(cache, tmp_path, make_record("8.0"))
+    stock(cache, tmp_path, make_record("9.0"))
+    index()
+    ours, (wheel,) = set(contents(site)), site.rglob(entry.filename)
+    project, variant = wheel.parents[:2]
+    shutil.copytree(variant, site / f"backup-{'0' * 12}")
+    shutil.copytree(project, variant / "backup")
+    (variant / "alias").symlink_to(project)
+    make_wheel(project, make_record("7.5"))
+    plant(variant, "apex/apex-9-py3-none-any.whl", "tools/index.html", "tools/t-1-py3-none-any.whl")
+    theirs = {path: data for path, data in contents(site).items() if path not in ours}
+    if withdrawn:
+        (cache / wheel_path(entry)).with_suffix(".json").unlink()
+    index()
+    assert theirs.items() <= contents(site).items()
+    assert {p.exists() for p in (wheel, project / "index.html", variant / "index.html")} == {
+        not withdrawn
+    }
+
+
+@pytest.mark.parametrize("name", ["index.html", "apex", "apex/index.html", "apex/{filename}"])
+@pytest.mark.parametrize("is_link", [False, True])
+def test_nothing_in_a_variants_folder_is_overwritten(index, cache, site, tmp_path, name, is_link):
+    stock(cache, tmp_path, make_record())
+    [wheel] = index()["wheels"]
+    shutil.rmtree(site)
+    plant(site, path := f"{wheel['index']}/{name.format(**wheel)}")
+    if is_link:
+        (site / path).symlink_to((site / path).rename(tmp_path / "target"))
+    before = contents(site)
+    assert index(status=2)["error"]["id"] == "index-invalid"
+    assert contents(site) == before
+
+
+@pytest.mark.parametrize("withdrawn", [False, True])
+def test_a_published_wheel_that_was_changed_is_kept(index, cache, site, tmp_path, withdrawn):
+    entry = stock(cache, tmp_path, make_record("8.0"))
+    stock(cache, tmp_path, make_record("9.0"))
+    index()
+    (wheel,) = site.rglob(entry.filename)
+    wheel.write_bytes(b"signed")
+    if withdrawn:
+        (cache / wheel_path(entry)).with_suffix(".json").unlink()
+    index()
+    assert b"signed" in contents(wheel.parent).values()
+    assert withdrawn or wheel.read_bytes() == (cache / wheel_path(entry)).read_bytes()
 
 
 def test_the_front_page_is_titled_after_the_wheels(index, cache, site, tmp_path):
