@@ -4,8 +4,9 @@ import errno
 import gc
 import os
 import shutil
+import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from apex_build.core.files import atomic_write
@@ -125,27 +126,48 @@ def _write_all(root: Path, changes: Sequence[Change]) -> None:
 
     Writing in place would alter uv's cache, into which installed packages are linked.
     """
-    replaced: set[Path] = set()
+    files = {_file_to_replace(root, change.path): change for change in changes}
+    links = {file: os.readlink(file) for file in files if file.is_symlink()}
+    replaced: list[Path] = []
 
     def commit(partial: Path, file: Path) -> None:
-        shutil.copymode(file, partial)
+        _copy_owner_and_mode(file, partial)
         os.replace(partial, file)
-        replaced.add(file)
+        replaced.append(file)
 
     try:
         with ExitStack() as stack:
-            for change in changes:
-                file = root / change.path
-                if not file.parent.resolve().is_relative_to(root.resolve()):
-                    reason = "its folder is a link that leads out of the tree"
-                    raise OSError(errno.EXDEV, reason, str(file))
+            for file, change in files.items():
                 try:
                     stack.enter_context(atomic_write(file, commit=commit)).write_bytes(change.after)
                 except OSError as error:  # name the file, not its temporary copy
                     raise OSError(error.errno, error.strerror, str(file)) from None
     except BaseException:
-        for change in changes:
-            if root / change.path in replaced:
-                with atomic_write(root / change.path, commit=commit) as partial:
-                    partial.write_bytes(change.before)
+        for file in replaced.copy():
+            if file in links:
+                file.unlink()
+                file.symlink_to(links[file])
+            else:
+                with atomic_write(file, commit=commit) as partial:
+                    partial.write_bytes(files[file].before)
         raise
+
+
+def _file_to_replace(root: Path, path: str) -> Path:
+    """Follow a link within the tree. One that leads out, or into a cache, is itself replaced."""
+    file, top = root / path, root.resolve()
+    if not file.parent.resolve().is_relative_to(top):
+        raise OSError(errno.EXDEV, "its folder is a link that leads out of the tree", str(file))
+    if not file.is_symlink() or not (target := file.resolve()).is_relative_to(top):
+        return file
+    folders = target.relative_to(top).parents[:-1]
+    return file if any((top / f / "CACHEDIR.TAG").exists() for f in folders) else target
+
+
+def _copy_owner_and_mode(file: Path, copy: Path) -> None:
+    if sys.platform != "win32":
+        status = file.lstat()
+        with suppress(OSError):  # a user can only give it a group that they are in
+            os.chown(copy, -1, status.st_gid)
+            os.chown(copy, status.st_uid, -1)
+    shutil.copymode(file, copy)

@@ -163,6 +163,39 @@ def test_links_within_the_tree_stay_links(tree):
 
 
 @posix_only
+@pytest.mark.parametrize("is_cache", [False, True])
+def test_a_link_to_a_file_elsewhere_in_the_tree_is_followed_unless_into_a_cache(tree, is_cache):
+    write_tree(tree, {"shared/v1/m.py": SIX, **({"shared/CACHEDIR.TAG": ""} if is_cache else {})})
+    (link := tree / "apex/m.py").symlink_to("../shared/v1/m.py")
+    patch(tree)
+    assert (link.is_symlink(), link.read_bytes()) == (not is_cache, FIXED)
+    assert (tree / "shared/v1/m.py").read_bytes() == (SIX.encode() if is_cache else FIXED)
+
+
+@posix_only
+def test_a_failure_halfway_restores_a_link(tree, tmp_path, monkeypatch):
+    (link := tree / "apex/z.py").symlink_to(write_tree(tmp_path, {"shared.py": SIX}) / "shared.py")
+    real = os.replace
+
+    def fail_for_one(source, destination):
+        if destination.name == "a.py":
+            assert not link.is_symlink()
+            raise OSError(errno.EACCES, "Permission denied")
+        real(source, destination)
+
+    monkeypatch.setattr(os, "replace", fail_for_one)
+    assert refusal(tree).id == "tree-unwritable"
+    assert link.is_symlink()
+
+
+@pytest.mark.skipif(os.name == "nt" or os.geteuid() != 0, reason="only root can give files away")
+def test_root_keeps_the_owner_and_group(tree):
+    os.chown(file := tree / "apex/amp/a.py", 1234, 5678)
+    patch(tree)
+    assert (file.stat().st_uid, file.stat().st_gid, file.read_bytes()) == (1234, 5678, FIXED)
+
+
+@posix_only
 def test_a_folder_outside_the_tree_is_not_written_to(tree, tmp_path):
     outside = write_tree(tmp_path / "outside", {"m.py": SIX})
     (tree / "apex/extra").symlink_to(outside)
