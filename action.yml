@@ -22,7 +22,7 @@ inputs:
   for:
     description: A project, whose imports choose ref and ext
   patch:
-    description: Your own diffs, with commas between them
+    description: Your own diffs, with commas between them, or as a JSON array if a name has a comma
   partition:
     description: With arch auto, the Slurm partition whose GPUs to build for
   toolchain:
@@ -40,7 +40,7 @@ inputs:
   out:
     description: The folder for the wheel
   cache:
-    description: Wheel caches, with commas between them
+    description: Wheel caches, with commas between them, or as a JSON array if one has a comma
 
 outputs:
   wheel:

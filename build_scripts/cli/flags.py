@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from apex_build.core.errors import InputError
+from apex_build.core.lists import json_list
 from apex_build.pipeline.options import OPTIONS, Option
 
 _TRUTH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
@@ -48,7 +49,9 @@ def option_values(args: argparse.Namespace, names: Iterable[str] | None = None) 
 
 
 def _from_variable(option: Option) -> Any:
-    text = os.environ.get(option.variable)
+    text = os.environ.get(option.variable, "")
+    if option.kind == "repeated" and (values := json_list(text)) is not None:
+        return values
     if not text or option.key == "cache":  # the cache reads its own variable, for the API too
         return None
     try:

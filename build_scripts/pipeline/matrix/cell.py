@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from apex_build.core.errors import Finding
+from apex_build.core.lists import join_list
 from apex_build.core.text import redact
 from apex_build.pipeline.options import OPTIONS, Request
 
@@ -38,7 +39,8 @@ class Cell:
 
     def shown(self, key: str) -> str:
         """Format a setting as in an APEX_BUILD_* variable, without credentials."""
-        return ",".join(map(redact, _as_strings(self.settings.get(key, ()))))
+        values = [*map(redact, _as_strings(self.settings.get(key, ())))]
+        return join_list(values) if KEYS[key].kind == "repeated" else "".join(values)
 
     def options(self) -> Iterator[str]:
         """Yield the settings as command-line flags."""

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -40,9 +41,11 @@ def run_action(user, tmp_path):
 def test_a_planned_job_builds_in_another_checkout_and_is_not_planned_again(
     run_action, project, write, tmp_path
 ):
+    (project / "fix,v2.diff").write_text("--- /dev/null\n+++ b/apex/v2.py\n@@ -0,0 +1 @@\n+V = 2\n")
     write("""
         [defaults]
         source = "apex"
+        patch = ["fix,v2.diff"]
         [[include]]
         ext = "none"
         out = "$(touch hacked)"
@@ -57,7 +60,8 @@ def test_a_planned_job_builds_in_another_checkout_and_is_not_planned_again(
 
     elsewhere = shutil.copytree(project, tmp_path / "another runner")
     wheel = Path(run_action(elsewhere, job)["wheel"])
-    assert wheel.is_file()
+    with zipfile.ZipFile(wheel) as archive:
+        assert "apex/v2.py" in archive.namelist()
     assert wheel.parent == elsewhere / "$(touch hacked)"
 
     again = run_action(project, {"matrix-file": "matrix.toml"})

@@ -1,8 +1,11 @@
 """The job list, and how its keys reach a build through action.yml."""
 
+from argparse import Namespace
+
 import pytest
 import yaml
 
+from apex_build.cli.flags import option_values
 from apex_build.core.errors import InputError
 from apex_build.core.events import ignore
 from apex_build.pipeline.matrix import github
@@ -20,6 +23,27 @@ def test_only_uncached_cells_count_towards_githubs_limit():
     assert len(outputs["matrix"]["include"]) == 256
     with pytest.raises(InputError, match="at most 256"):
         github.job_list(pending, ignore)
+
+
+def job_of(**settings):
+    return github.job_list([CellResult(Cell(settings, {}), "pending")], ignore)["matrix"][
+        "include"
+    ][0]
+
+
+@pytest.mark.parametrize(("key", "field"), [("patch", "patches"), ("cache", "cache")])
+@pytest.mark.parametrize("values", [("fix,v2.diff",), ("a", 'é "b",\\', "[c],")])
+def test_values_with_commas_reach_the_job_whole(monkeypatch, key, field, values):
+    monkeypatch.setenv(KEYS[key].variable, job_of(**{key: values})[key])
+    assert option_values(Namespace(), [field]) == {field: list(values)}
+
+
+@pytest.mark.parametrize("text", ["a.diff,b.diff", "[1]", "[wip] a.diff,b\\", '"a"'])
+def test_other_lists_stay_comma_separated(monkeypatch, text):
+    values = text.split(",")
+    assert job_of(patch=tuple(values), ext="a,b") == {"patch": text, "ext": "a,b"}
+    monkeypatch.setenv("APEX_BUILD_PATCH", text)
+    assert option_values(Namespace(), ["patches"]) == {"patches": values}
 
 
 def test_every_key_reaches_the_build_and_never_as_shell_code():
