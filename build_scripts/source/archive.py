@@ -3,6 +3,8 @@
 tarfile's filters do not cover zip, and Python has them only from 3.10.12 and 3.11.4.
 """
 
+import bz2
+import copy
 import gzip
 import lzma
 import posixpath
@@ -27,6 +29,8 @@ _DAMAGE_ERRORS = (
     *(EOFError, RuntimeError, UnicodeError, NotADirectoryError, FileExistsError, IsADirectoryError),
 )
 _MAX_PADDING = 2**20
+# zipfile expands at once all the LZMA data that it reads, and reads as much as it is asked for.
+_CHUNK_SIZE = 4096
 
 
 @dataclass(frozen=True)
@@ -66,10 +70,10 @@ def _members(archive: Path, stack: ExitStack) -> Iterator[_Member]:
         zipped = stack.enter_context(zipfile.ZipFile(archive))
         for info in zipped.infolist():
             name, mode = info.filename.replace("\\", "/"), info.external_attr >> 16
-            target = zipped.open(info).read(4096).decode() if stat.S_ISLNK(mode) else None
+            target = _open(zipped, info).read(4096).decode() if stat.S_ISLNK(mode) else None
             link = target and posixpath.join(posixpath.dirname(name), target)
             if not name.endswith("/"):
-                read = partial(zipped.open, info)
+                read = partial(_open, zipped, info)
                 yield _Member(name, info.file_size, bool(mode & 0o100), read, link)
         return
     tarred = stack.enter_context(tarfile.open(archive))  # noqa: SIM115
@@ -80,6 +84,16 @@ def _members(archive: Path, stack: ExitStack) -> Iterator[_Member]:
             reader = partial(tarred.extractfile, entry)
             yield _Member(entry.name, entry.size, bool(entry.mode & 0o100), reader, link)
     tarred.fileobj.read(_MAX_PADDING)  # reach gzip's checksum, which tarfile stops short of
+
+
+def _open(zipped: zipfile.ZipFile, info: zipfile.ZipInfo) -> IO[bytes]:
+    """Open a zip's member. zipfile would expand a few kilobytes of bzip2 to gigabytes at once."""
+    if info.compress_type != zipfile.ZIP_BZIP2:
+        return zipped.open(info)
+    packed = copy.copy(info)
+    packed.compress_type, packed.file_size = zipfile.ZIP_STORED, info.compress_size
+    del packed.CRC  # that of the expanded data; bzip2 has checksums of its own
+    return bz2.open(zipped.open(packed))
 
 
 def _safe_members(members: Iterator[_Member], archive: Path) -> list[_Member]:
@@ -111,6 +125,9 @@ def _write(member: _Member, destination: Path) -> int:
             shutil.copy(original, path)
     elif source := member.open():
         with source, path.open("wb") as file:
-            shutil.copyfileobj(source, file)
+            left = member.size
+            while chunk := source.read(_CHUNK_SIZE):
+                if (left := left - file.write(chunk)) < 0:
+                    raise zipfile.BadZipFile(f"{member.name} is longer than its listed size")
         path.chmod(0o755 if member.executable else 0o644)
     return path.stat().st_size if path.is_file() else 0

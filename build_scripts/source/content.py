@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 from apex_build.cache.storages.folder import is_cache_folder
@@ -12,6 +13,7 @@ from apex_build.core.errors import InputError
 
 MAX_FILES = 50_000
 MAX_BYTES = 2 * 10**9
+_CHUNK_SIZE = 2**20
 
 # What builds, editors and operating systems leave behind.
 _IGNORED = re.compile(
@@ -32,15 +34,16 @@ def digest(tree: Path, submodules: Mapping[str, str] | None = None) -> str:
 def copy(tree: Path, destination: Path) -> str:
     """Copy the source files, and return their digest."""
 
-    def copy_one(name: str) -> tuple[str, bytes]:
-        data = _read_with_lf(tree / name)
+    def copy_one(name: str) -> Iterator[bytes]:
         (destination / name).parent.mkdir(parents=True, exist_ok=True)
-        (destination / name).write_bytes(data)
+        with (destination / name).open("wb") as file:
+            for chunk in _read_with_lf(tree / name):
+                file.write(chunk)
+                yield chunk
         if os.access(tree / name, os.X_OK):
             (destination / name).chmod(0o755)
-        return name, data
 
-    return _digest(map(copy_one, files(tree)), {})
+    return _digest(((name, copy_one(name)) for name in files(tree)), {})
 
 
 def files(tree: Path) -> list[str]:
@@ -73,10 +76,13 @@ def submodule_paths(tree: Path) -> dict[str, str]:
     return {p: url for p, url in found.items() if not os.path.isabs(p) and ".." not in p}
 
 
-def _digest(contents: Iterable[tuple[str, bytes]], submodules: Mapping[str, str]) -> str:
+def _digest(contents: Iterable[tuple[str, Iterable[bytes]]], submodules: Mapping[str, str]) -> str:
     total = hashlib.sha256(ascii(sorted(submodules.items())).encode())
-    for name, data in contents:
-        total.update(os.fsencode(name) + b"\0" + hashlib.sha256(data).digest())
+    for name, chunks in contents:
+        one = hashlib.sha256()
+        for chunk in chunks:
+            one.update(chunk)
+        total.update(os.fsencode(name) + b"\0" + one.digest())
     return total.hexdigest()
 
 
@@ -107,7 +113,13 @@ def _is_source(name: str, *, at_top: bool) -> bool:
     return not _IGNORED.fullmatch(name)
 
 
-def _read_with_lf(path: Path) -> bytes:
+def _read_with_lf(path: Path) -> Iterator[bytes]:
     """Read a file, turning CRLF into LF, so that a Windows checkout has the same digest."""
-    data = path.read_bytes()
-    return data if b"\0" in data else data.replace(b"\r\n", b"\n")
+    with path.open("rb") as file:
+        read = partial(file.read, _CHUNK_SIZE)
+        is_binary = any(b"\0" in chunk for chunk in iter(read, b""))
+        file.seek(0)
+        for chunk in iter(read, b""):
+            if chunk.endswith(b"\r") and not is_binary and file.peek(1).startswith(b"\n"):
+                chunk += file.read(1)
+            yield chunk if is_binary else chunk.replace(b"\r\n", b"\n")

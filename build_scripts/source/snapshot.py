@@ -1,10 +1,10 @@
 """Unpacks commits and archives into the tool's home, each only once."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from apex_build.cache.entries import file_sha256
 from apex_build.core import home
 from apex_build.source import content
 from apex_build.source.git import Repository, looks_like_commit
@@ -45,7 +45,7 @@ def of_archive(archive: Path) -> Snapshot:
         _write_info(folder, top_folder(folder / "tree"), None, {})
 
     content.require_within_limits(1, archive.stat().st_size, str(archive))
-    name = hashlib.sha256(archive.read_bytes()).hexdigest()[:40]
+    name = file_sha256(archive)[:40]
     return _read(home.fill_once(home.area("sources") / name, fill))
 
 

@@ -4,11 +4,13 @@ import io
 import random
 import shutil
 import tarfile
+import tracemalloc
+import zipfile
 
 import pytest
 
 from apex_build.core.errors import ApexBuildError
-from apex_build.source import archive, content
+from apex_build.source import archive, content, snapshot
 from support.toolchains import write
 
 
@@ -50,3 +52,18 @@ def test_a_damaged_archive(tmp_path, kind, damage):
     file.write_bytes({"cut": data[:50_000], "flipped": flipped, "page": b"<html>"}[damage])
     with pytest.raises(ApexBuildError, match="not a whole"):
         archive.unpack(file, tmp_path / "unpacked")
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_BZIP2])
+def test_neither_an_archive_nor_a_file_is_read_whole(tmp_path, monkeypatch, method):
+    monkeypatch.setenv("APEX_BUILD_HOME", str(tmp_path / "home"))
+    size = 12 * 2**20
+    with zipfile.ZipFile(tmp_path / "large.zip", "w", method) as zipped:
+        zipped.writestr("apex/csrc/large.h", b"a" * size)
+    tracemalloc.start()
+    try:
+        unpacked = snapshot.of_archive(tmp_path / "large.zip")
+        assert tracemalloc.get_traced_memory()[1] < size / 2
+    finally:
+        tracemalloc.stop()
+    assert (unpacked.tree / "csrc/large.h").read_bytes() == b"a" * size

@@ -1,5 +1,7 @@
 """Which files count as source, and their digest."""
 
+import random
+
 import pytest
 
 from apex_build.core.errors import ApexBuildError
@@ -51,3 +53,15 @@ def test_the_digest_that_caches_hold_does_not_change(tmp_path):
         content.digest(tmp_path, {"third_party/lib": "f" * 40})
         == "79731f52e8e78260e9cec188e52e5a98c6929fd501fd70d773ccafec170ee2f5"
     )
+
+
+def test_a_file_is_the_same_wherever_its_chunks_end(tmp_path, monkeypatch):
+    choices, file = random.Random(4).choices, write(tmp_path / "tree/a/file")
+    for _ in range(100):
+        file.write_bytes(data := bytes(choices(b"\r\na\0", (9, 9, 5, 1), k=12)))
+        whole = content.digest(tmp_path / "tree")
+        with monkeypatch.context() as patch:
+            patch.setattr(content, "_CHUNK_SIZE", 3)
+            assert content.copy(tmp_path / "tree", tmp_path / "copy") == whole
+        expected = data if b"\0" in data else data.replace(b"\r\n", b"\n")
+        assert (tmp_path / "copy/a/file").read_bytes() == expected
