@@ -6,7 +6,7 @@ import pytest
 
 from apex_build.core.errors import InputError
 from apex_build.source import user_patches
-from support.builds import commit, files_in
+from support.builds import commit, files_in, git
 from support.diffs import change
 from support.toolchains import write
 
@@ -88,3 +88,14 @@ def test_a_diff_keeps_its_bytes(tmp_path, encoding):
     data = change(after="'José Müller'").encode(encoding)
     (tmp_path / "my.diff").write_bytes(data)
     assert user_patches.read(tmp_path / "my.diff").diff == data
+
+
+def test_colours_are_dropped_only_from_a_coloured_diff(tree):
+    value = write(tree / "apex/value.py", "VALUE = 1\n")
+    commit(tree)
+    value.write_text("VALUE = 2\n")
+    coloured = git(tree, "diff", "--color=always")
+    value.write_text("VALUE = 1\n")
+    apply(coloured, tree)
+    apply(change().replace("= 2", "= '\x1b[1m'").replace("= 1", "= 2"), tree)
+    assert value.read_text() == "VALUE = '\x1b[1m'\n"
