@@ -6,6 +6,7 @@ import difflib
 import importlib
 import io
 import json
+import re
 import signal
 import sys
 import time
@@ -17,7 +18,7 @@ from typing import Any, NoReturn
 from apex_build.cli.display import Display
 from apex_build.cli.outcome import Outcome, printable, render_finding
 from apex_build.core.errors import Finding, InputError, from_any_error
-from apex_build.core.text import redact
+from apex_build.core.urls import hide_login, is_mistyped, is_url, redact
 
 # Each is a module here with `add_parser` and `run`.
 COMMANDS = (
@@ -42,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     as_json, verbose = "--json" in words, False
     _stop_on_termination()
     try:
-        args = _parse(words)
+        args = _parse_privately(words)
         as_json, verbose = args.json, args.verbose
         with Display(quiet=args.quiet, verbose=verbose) as display:
             outcome: Outcome = args.run(args, display.show)
@@ -65,6 +66,22 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise InputError("usage", f"{message}.", f"See `{self.prog} --help`.")
+
+
+def _parse_privately(words: list[str]) -> argparse.Namespace:
+    """Parse the command line. An error quotes it, so hide the logins of its URLs."""
+    try:
+        return _parse(list(words))
+    except InputError as error:
+        cause = redact(error.finding.cause)
+        # An unquoted space splits a password, so also try all that lies between two flags.
+        line = " ".join(word for word in words if word not in COMMANDS)
+        values = [re.sub(r"^--[\w-]+=", "", word) for word in words]
+        for value in (*values, *re.split(r"(?:^| )--[\w-]+[ =]?", line)):
+            if "@" in value and (is_url(value) or is_mistyped(value)):
+                # As typed, and as argparse quotes it.
+                cause = hide_login(hide_login(cause, value), repr(value)[1:-1])
+        raise InputError(error.finding.id, cause, error.finding.fix) from None
 
 
 def _parse(words: list[str]) -> argparse.Namespace:

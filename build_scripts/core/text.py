@@ -1,10 +1,9 @@
 """Decoding users' files, redacting credentials, and plurals."""
 
-import re
 from collections.abc import Sequence
 
-_USERINFO = re.compile(r"(?<=://)[^/\s]*@")
-_QUERY = re.compile(r"(https?://[^\s?'\"]+)\?[^\s'\"]*")
+from apex_build.core.urls import redact as redact
+
 FILE_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 LOG_ENCODINGS = (*FILE_ENCODINGS, "gb18030")  # as a Chinese Windows writes them
 
@@ -15,13 +14,6 @@ def encoding_of(data: bytes, candidates: Sequence[str] = FILE_ENCODINGS) -> str:
 
     found = chardet.detect(data, include_encodings=candidates, no_match_encoding="utf-8")
     return found["encoding"] or "utf-8"
-
-
-def redact(text: str) -> str:
-    """Drop `user:password@` and the query, where signed URLs keep their token, from every URL."""
-    if "://" not in text:
-        return text
-    return _QUERY.sub(r"\1", _USERINFO.sub("", text))
 
 
 def counted(number: int, noun: str) -> str:

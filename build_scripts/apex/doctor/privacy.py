@@ -5,13 +5,12 @@ import os
 import re
 from contextlib import suppress
 
-from apex_build.core.text import redact
+from apex_build.core.urls import TOKEN, redact
 
 _SECRET_NAME = r"TOKEN|SECRET|PASSW|CREDENTIAL|API_?KEY|ACCESS_?KEY|PRIVATE_?KEY"
 _ASSIGNED = re.compile(
     rf"(?i)((?:{_SECRET_NAME})\w{{0,20}}['\"]?\s?[=:]\s?['\"]?|Bearer )[^\s'\"&,]+"
 )
-_TOKEN = re.compile(r"\b(?:hf_|gh[opsur]_|github_pat_|glpat-|pypi-|sk-|nvapi-|AKIA|ASIA)[\w-]{16,}")
 _HOME = re.compile(r"([/\\](?:homes?\d*|[Uu]sers)[/\\]+)[^/\\\s:;'\"`|)]+")
 _SHORTEST_SECRET = 8  # TOKENIZERS_PARALLELISM=true is no reason to hide every "true"
 _COMMON_ACCOUNTS = ("root", "user", "apex", "torch", "python", "cuda", "nvidia", "build")
@@ -21,7 +20,7 @@ def without_secrets(text: str) -> str:
     for name, value in os.environ.items():
         if len(value) >= _SHORTEST_SECRET and re.search(_SECRET_NAME, name, re.IGNORECASE):
             text = text.replace(value, "REMOVED")
-    return _TOKEN.sub("REMOVED", _ASSIGNED.sub(r"\1REMOVED", redact(text)))
+    return re.sub(TOKEN, "REMOVED", _ASSIGNED.sub(r"\1REMOVED", redact(text)))
 
 
 def without_user(text: str) -> str:

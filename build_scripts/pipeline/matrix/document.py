@@ -52,8 +52,12 @@ def _read(file: Path) -> str:
 
 
 def _line_of(error: Exception, text: str) -> str:
+    """Return the line at fault. Its quotes cannot be trusted, so hide its values up to an @."""
     place = re.search(r"at line (\d+)", str(error))
-    return redact(text.split("\n")[int(place[1]) - 1]) if place else ""
+    line = text.split("\n")[int(place[1]) - 1] if place else ""
+    if "@" in line:
+        line = re.sub(r"^(\s*[\w-]+\s*=\W*)?.*@", r"\1***@", line)
+    return redact(line)
 
 
 def _repair_for(line: str) -> str:

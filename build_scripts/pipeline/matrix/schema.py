@@ -2,20 +2,19 @@
 
 import difflib
 import os
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from apex_build.core.errors import UnsupportedError
+from apex_build.core.urls import HOW_TO_WRITE, MISTYPED, is_mistyped, is_url
 from apex_build.pipeline.matrix.cell import AXES, KEYS, Settings, Value
 from apex_build.pipeline.matrix.document import invalid, load
 from apex_build.pipeline.options import Option
 
 VERSION = 1
 _TABLES = ("version", "matrix", "defaults", "exclude", "include")
-_URL = re.compile(r"[a-z][a-z0-9+.-]+://|\w[\w.-]*@\w[\w.-]*:", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -93,6 +92,9 @@ class _Table:
         return tuple(self._value(name, value) for value in _as_list(values))
 
     def _value(self, name: str, value: Any) -> Value:
+        for item in _as_list(value):
+            if isinstance(item, str) and is_mistyped(item.strip(), self.file.parent):
+                raise invalid(f"{self} has a {name} that {MISTYPED}.", HOW_TO_WRITE)
         match KEYS[name].kind:
             case "switch" if type(value) is not bool:
                 raise invalid(f"{self} has {name} = {value}.", "Write true or false, unquoted.")
@@ -127,7 +129,7 @@ class _Table:
         """Make a relative path absolute, starting from the matrix file's folder."""
         folder = self.file.absolute().parent
         is_bare = Path(text).name == text and not os.path.isdir(folder / text)
-        if not key.refers_to or _URL.match(text) or (key.refers_to == "program" and is_bare):
+        if not key.refers_to or is_url(text) or (key.refers_to == "program" and is_bare):
             return text
         return str(folder / os.path.expanduser(text))
 

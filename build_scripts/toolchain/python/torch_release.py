@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 from apex_build.core.errors import InputError
 from apex_build.core.tables import table
 from apex_build.core.target import Target
-from apex_build.core.text import redact
+from apex_build.core.urls import HOW_TO_WRITE, MISTYPED, hide_login, is_mistyped, redact
 from apex_build.toolchain.download.wheels import abi_tag
 
 DEFAULT_TORCH = Version("2.14.1")
@@ -105,20 +105,23 @@ def parse_torch_version(text: str) -> Version | None:
     if len(version.release) not in (2, 3):
         raise InputError(
             "torch-version-invalid",
-            f"--torch {redact(text)!r} is not a version.",
+            f"--torch {hide_login(redact(text), text)!r} is not a version.",
             "Write it as 2.6, 2.6.0 or 2.6.0+cu124.",
         )
     return version
 
 
 def parse_torch_index(index: str) -> str:
+    # pip takes brackets in a login for an IPv6 address, and quotes what is between them.
+    if is_mistyped(index) or re.match(r"https?://[^/\[\]]*[\[\]][^/]*@", index):
+        raise InputError("torch-index-invalid", f"--torch-index {MISTYPED}.", HOW_TO_WRITE)
     if not index or re.fullmatch(r"(https?|file)://\S+", index):
         return index
     if Path(index).is_dir():
         return Path(index).absolute().as_uri()
     raise InputError(
         "torch-index-invalid",
-        f"--torch-index {redact(index)!r} is neither a URL nor a folder.",
+        f"--torch-index {hide_login(redact(index), index)!r} is neither a URL nor a folder.",
         f"Give a package index, such as {_PYTORCH_INDEX}/cu126.",
     )
 
