@@ -1,7 +1,8 @@
 """A static web server on loopback, and a reader for the pages of an index."""
 
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from functools import partial
 from html.parser import HTMLParser
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -15,6 +16,29 @@ class Files(SimpleHTTPRequestHandler):
 
     def log_message(self, *args):
         pass
+
+
+def dripping(marker, part, size):
+    """A handler that sends `size` bytes every 20 ms, in the "headers" or the "body" of its answer
+    to a path that holds `marker`."""
+
+    class Dripping(Files):
+        def drip(self, data):
+            with suppress(OSError):
+                for start in range(0, len(data), size):
+                    self.wfile.write(data[start : start + size])
+                    time.sleep(0.02)
+
+        def do_GET(self):
+            if marker in self.path and part == "headers":
+                self.drip(b"HTTP/1.0 200 OK\r\nPadding: " + b"x" * 200)
+            else:
+                super().do_GET()
+
+        def copyfile(self, source, output):
+            (self.drip if marker in self.path else output.write)(source.read())
+
+    return Dripping
 
 
 @contextmanager

@@ -22,6 +22,10 @@ class UnreachableError(OSError):
     """The server does not answer. It is not asked again, to avoid more timeouts."""
 
 
+class StalledError(UnreachableError):
+    """The server answers, but too slowly to wait for."""
+
+
 @dataclass(frozen=True)
 class File:
     path: str
@@ -74,13 +78,13 @@ class Storage(ABC):
 
     def read(self, path: str) -> bytes:
         """Read a small file whole. Raise ValueError if it is too large."""
-        content = b""
+        content = bytearray()
         with closing(self.chunks(path)) as chunks:
             for chunk in chunks:
                 content += chunk
                 if len(content) > MAX_DOCUMENT_SIZE:
                     raise ValueError(f"it is larger than {MAX_DOCUMENT_SIZE >> 20} MiB")
-        return content
+        return bytes(content)
 
     def write_listing(self, folder: str) -> None:
         """Update a folder's listing.json, which web caches need. Failures are ignored."""

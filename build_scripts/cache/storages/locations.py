@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -11,16 +11,37 @@ from apex_build.cache.storages.base import Storage
 from apex_build.cache.storages.folder import Folder
 from apex_build.core import home
 from apex_build.core.errors import InputError, UnsupportedError
-from apex_build.core.text import redact
+from apex_build.core.events import Note, Notify, ignore
+from apex_build.core.urls import HOW_TO_WRITE, MISTYPED, exists_up_to_at, is_mistyped, is_url
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 
 
-def open_storages(locations: Sequence[str], *, offline: bool = False) -> list[Storage]:
-    """Choose a backend for each location, without touching the disk or the network."""
-    configured = filter(None, map(str.strip, os.environ.get("APEX_BUILD_CACHE", "").split(",")))
-    chosen = dict.fromkeys(locations or list(configured) or [str(home.default_cache())])
-    return [_open(name) for name in chosen if not offline or _scheme(name) in (None, "file")]
+def open_storages(
+    locations: Sequence[str], *, offline: bool = False, notify: Notify = ignore
+) -> list[Storage]:
+    """Choose a backend for each location, without reading it."""
+    noticed: set[str] = set()
+
+    def on_slow(location: str) -> None:
+        if location not in noticed:
+            noticed.add(location)
+            notify(Note(f"Still waiting for the cache {location}, which is slow."))
+
+    chosen = dict.fromkeys(locations or _from_variable() or [str(home.default_cache())])
+    return [_open(n, on_slow) for n in chosen if not offline or _scheme(n) in (None, "file")]
+
+
+def _from_variable() -> list[str]:
+    """Split $APEX_BUILD_CACHE. Raise if a comma seems to lie within a password."""
+    names = [name.strip() for name in os.environ.get("APEX_BUILD_CACHE", "").split(",")]
+    follows_url = False
+    for name in names:
+        ends_login = not _scheme(name) and re.search(r"@([A-Za-z\[]|\d+\.)", name)
+        if follows_url and ends_login and not exists_up_to_at(name):
+            raise InputError("cache-invalid", f"APEX_BUILD_CACHE {MISTYPED}.", HOW_TO_WRITE)
+        follows_url = follows_url or ":" in os.path.splitdrive(name)[1]
+    return list(filter(None, names))
 
 
 def _scheme(location: str) -> str | None:
@@ -28,10 +49,15 @@ def _scheme(location: str) -> str | None:
     return match[1].lower() if match else None
 
 
-def _open(location: str) -> Storage:
+def _open(location: str, on_slow: Callable[[str], None]) -> Storage:
     scheme = _scheme(location)
     if not location.strip():
         raise _invalid("--cache is empty.")
+    if scheme == "s3":
+        return _open_s3(location.partition("://")[2].strip("/"), on_slow)
+    is_scp = not scheme and is_url(location) and not exists_up_to_at(location)
+    if is_scp or is_mistyped(location):
+        raise _mistyped()
     if scheme is None:
         return Folder(Path(os.path.expanduser(location)).absolute())
     if scheme == "file":
@@ -39,13 +65,11 @@ def _open(location: str) -> Storage:
 
         return Folder(Path(url2pathname(urlsplit(location).path)).absolute())
     if scheme in ("http", "https"):
-        return _open_web(location)
-    if scheme == "s3":
-        return _open_s3(location.partition("://")[2].strip("/"))
+        return _open_web(location, on_slow)
     raise _invalid(f"A cache cannot be kept at {scheme}:// addresses.")
 
 
-def _open_web(url: str) -> Storage:
+def _open_web(url: str, on_slow: Callable[[str], None]) -> Storage:
     from apex_build.cache.storages.web import Web
 
     try:
@@ -54,12 +78,11 @@ def _open_web(url: str) -> Storage:
     except ValueError:
         valid = False
     if not valid:
-        # The address is not shown: a password in a malformed one cannot be redacted.
-        raise _invalid("A cache's web address is malformed; a password must be percent-encoded.")
-    return Web(url)
+        raise _mistyped()
+    return Web(url, on_slow)
 
 
-def _open_s3(root: str) -> Storage:
+def _open_s3(root: str, on_slow: Callable[[str], None]) -> Storage:
     if "@" in root or "?" in root:
         raise InputError(
             "cache-invalid",
@@ -71,12 +94,16 @@ def _open_s3(root: str) -> Storage:
     if not find_spec("s3fs"):
         raise UnsupportedError(
             "s3fs-missing",
-            f"The cache {redact(f's3://{root}')} needs s3fs, which is not installed.",
+            f"The cache s3://{root} needs s3fs, which is not installed.",
             "Install apex-build with its s3 extra, or run `pip install s3fs` where it is.",
         )
     from apex_build.cache.storages.s3 import S3
 
-    return S3(root)
+    return S3(root, on_slow)
+
+
+def _mistyped() -> InputError:
+    return InputError("cache-invalid", f"A cache's address {MISTYPED}.", HOW_TO_WRITE)
 
 
 def _invalid(cause: str) -> InputError:

@@ -1,22 +1,22 @@
 """A cache under a prefix of an S3 bucket. Endpoint and credentials are the AWS SDK's own."""
 
-import itertools
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from apex_build.cache.storages.base import File, Storage, UnreachableError
+from apex_build.cache.storages.base import CHUNK_SIZE, File, Storage, UnreachableError
+from apex_build.cache.storages.stalls import LEAST_BYTES, watched
 
-_RANGE_SIZE = 64 << 20
 # The second is S3's answer to the loser of two conditional puts that overlap.
 _ALREADY_EXISTS = ("PreconditionFailed", "ConditionalRequestConflict")
 
 
 class S3(Storage):
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, on_slow: Callable[[str], None]) -> None:
         self.location = f"s3://{root}"
         self._root = root
+        self._on_slow = lambda: on_slow(self.location)
         self._connection: Any = None
 
     def names(self, folder: str) -> list[str]:
@@ -35,11 +35,7 @@ class S3(Storage):
         ]
 
     def chunks(self, path: str) -> Generator[bytes, None, None]:
-        for start in itertools.count(0, _RANGE_SIZE):
-            chunk = self._read_range(f"{self._root}/{path}", start)
-            yield chunk
-            if len(chunk) != _RANGE_SIZE:
-                return
+        return watched(self._download(path), len, self._on_slow)
 
     def write(self, path: str, content: bytes | Path) -> None:
         with self._filesystem() as s3:
@@ -61,16 +57,22 @@ class S3(Storage):
         with self._filesystem() as s3:
             s3.rm_file(f"{self._root}/{path}")
 
-    def _read_range(self, name: str, start: int) -> bytes:
-        try:
-            with self._filesystem() as s3:
-                return bytes(s3.cat_file(name, start=start, end=start + _RANGE_SIZE))
-        except OSError as error:
-            if _code(error) == "InvalidRange":  # the object ends exactly there
-                return b""
-            raise
+    def _download(self, path: str) -> Generator[bytes, None, None]:
+        with self._filesystem() as s3:
+            from fsspec.asyn import sync  # type: ignore[import-untyped]
+
+            bucket = self._root.partition("/")[0]
+            body = s3.call_s3("get_object", Bucket=bucket, Key=self._key(path))["Body"]
+            try:
+                while chunk := sync(s3.loop, body.read, CHUNK_SIZE):
+                    yield chunk
+            finally:
+                s3.loop.call_soon_threadsafe(body.close)
 
     def _pages(self, folder: str, **options: str) -> Iterator[Any]:
+        return watched(self._list(folder, **options), lambda page: LEAST_BYTES, self._on_slow)
+
+    def _list(self, folder: str, **options: str) -> Generator[Any, None, None]:
         """Yield a listing's pages. s3fs's `ls` would list the whole cache for a missing folder."""
         options |= {"Bucket": self._root.partition("/")[0], "Prefix": self._key(f"{folder}/")}
         while True:

@@ -1,9 +1,9 @@
 """A read-only cache on a web server: any copy of a cache's folder, served as static files."""
 
 import base64
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
-from http.client import HTTPException
+from http.client import HTTPException, InvalidURL
 from string import punctuation
 from typing import NoReturn
 from urllib.error import HTTPError, URLError
@@ -12,6 +12,7 @@ from urllib.request import Request, urlopen
 
 from apex_build.cache.checked_json import loads
 from apex_build.cache.storages.base import CHUNK_SIZE, LISTING, ROOT, Storage, UnreachableError
+from apex_build.cache.storages.stalls import watched
 
 _TIMEOUT = 10
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -20,7 +21,8 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 class Web(Storage):
     read_only = True
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, on_slow: Callable[[str], None] = lambda location: None) -> None:
+        self._on_slow = on_slow
         self._url = urlsplit(url)
         self._server = f"{self._url.scheme}://{self._url.netloc.rpartition('@')[2]}"
         self.location = self._server + self._url.path.rstrip("/")
@@ -35,11 +37,14 @@ class Web(Storage):
             raise OSError(f"{folder}/{LISTING} is not a listing: {error}") from error
 
     def chunks(self, path: str) -> Generator[bytes, None, None]:
+        return watched(self._download(path), len, lambda: self._on_slow(self.location))
+
+    def _download(self, path: str) -> Generator[bytes, None, None]:
         try:
             with urlopen(self._request(path), timeout=_TIMEOUT) as response:
-                if self._url.scheme == "https" and not response.url.startswith("https:"):
+                if not response.url.lower().startswith(("https:", f"{self._url.scheme}:")):
                     raise URLError("it redirects to an address without HTTPS")
-                while chunk := response.read(CHUNK_SIZE):
+                while chunk := response.read1(CHUNK_SIZE):
                     yield chunk
                 if response.length:
                     raise URLError("the download broke off")
@@ -47,6 +52,8 @@ class Web(Storage):
             error.close()
             kind = FileNotFoundError if error.code in (404, 410) else OSError
             raise kind(f"HTTP {error.code} {error.reason}") from None
+        except (InvalidURL, ValueError, OverflowError):  # their text may quote a secret
+            raise UnreachableError("a redirect from it, or its address, is malformed") from None
         except (OSError, HTTPException) as error:
             raise UnreachableError(str(getattr(error, "reason", error))) from None
 

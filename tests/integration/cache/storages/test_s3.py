@@ -3,7 +3,7 @@
 import pytest
 
 from apex_build.cache.entries import wheel_path
-from apex_build.cache.storages import locations
+from apex_build.cache.storages import locations, stalls
 from apex_build.cache.storages import s3 as s3_storage
 from apex_build.cache.storages.locations import open_storages
 from apex_build.core.errors import UnsupportedError
@@ -17,6 +17,7 @@ from support.records import (
     open_caches,
     stock,
 )
+from support.web import dripping, serving
 
 URL = "https://example.org/apex"
 
@@ -33,10 +34,9 @@ def test_s3_serves_wheels_explanations_and_refs(s3_cache, out, tmp_path, events)
     assert events == []
 
 
-@pytest.mark.parametrize("ranges", [1, 2.5])
-def test_s3_reads_a_wheel_in_ranges(s3_cache, out, tmp_path, monkeypatch, ranges):
+def test_s3_reads_a_wheel_in_chunks(s3_cache, out, tmp_path, monkeypatch):
     entry = stock(s3_cache, tmp_path, make_record())
-    monkeypatch.setattr(s3_storage, "_RANGE_SIZE", int(entry.size / ranges))
+    monkeypatch.setattr(s3_storage, "CHUNK_SIZE", entry.size // 3)
     assert open_caches(s3_cache).fetch(make_spec(), out)[0] == entry
 
 
@@ -100,3 +100,17 @@ def test_an_unreachable_cache_is_one_warning_and_the_next_is_used(
         assert caches.store(make_wheel(tmp_path, make_record()), make_record(), CHECKS)
     assert caches.fetch(make_spec(), out)
     assert "secret" not in str(events)
+
+
+def test_a_stalled_endpoint_times_out(tmp_path, monkeypatch):
+    (tmp_path / "wheels").mkdir()
+    (tmp_path / "wheels/file").write_bytes(bytes(1000))
+    with serving(tmp_path, dripping("/wheels", "headers", 1)) as server:
+        for name, value in s3.client_environment(server).items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setattr(stalls, "NOTICE_SECONDS", 0.1)
+        monkeypatch.setattr(stalls, "STALL_SECONDS", 1)
+        [storage] = open_storages(["s3://wheels"])
+        for read in (storage.read, storage.names):
+            with pytest.raises(OSError, match="timed out"):
+                read("file")

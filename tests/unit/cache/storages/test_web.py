@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pytest
 
+from apex_build.cache.storages import stalls
 from apex_build.cache.storages.web import Web
 from support.records import (
     CHECKS,
@@ -17,7 +18,7 @@ from support.records import (
     open_caches,
     stock,
 )
-from support.web import Files, serving
+from support.web import Files, dripping, serving
 
 URL = "https://example.org/apex"
 
@@ -116,3 +117,45 @@ def test_one_unreadable_entry_does_not_hide_its_neighbours(cache, out, tmp_path,
     with serving(cache, Secretive) as server:
         assert open_caches(server, notify=events).fetch(make_spec("9.0"), out)
     assert "HTTP 403" in events.cautions[0]
+
+
+@pytest.mark.parametrize(("marker", "part"), [("/", "headers"), ("/", "body"), (".whl", "body")])
+def test_a_stalled_server_gets_a_notice_and_then_a_timeout(
+    cache, out, tmp_path, events, monkeypatch, marker, part
+):
+    for archs in ("9.0", "8.0 9.0"):
+        stock(cache, tmp_path, make_record(archs))
+    monkeypatch.setattr(stalls, "NOTICE_SECONDS", 0.05)
+    monkeypatch.setattr(stalls, "STALL_SECONDS", 0.5)
+    with serving(cache, dripping(marker, part, 1)) as server:
+        entry, _ = open_caches(server, cache, notify=events).fetch(make_spec("9.0"), out)
+    notice, warning = events
+    assert "Still waiting" in notice.text and "timed out" in warning.text
+    assert entry.location == str(cache)
+
+
+def test_a_slow_download_outlasts_the_timeout(tmp_path, monkeypatch):
+    (tmp_path / "file").write_bytes(content := bytes(40 * stalls.LEAST_BYTES))
+    monkeypatch.setattr(stalls, "NOTICE_SECONDS", 0.05)
+    monkeypatch.setattr(stalls, "STALL_SECONDS", 0.5)
+    slow = []
+    with serving(tmp_path, dripping("/", "body", stalls.LEAST_BYTES)) as server:
+        assert Web(server, slow.append).read("file") == content
+    assert slow == [server]
+
+
+@pytest.mark.parametrize(
+    "target", ["http://[::1/", "http://127.0.0.1:secret/", "http://[secret]/", "http://.localhost/"]
+)
+def test_a_malformed_redirect_is_a_warning(tmp_path, events, monkeypatch, target):
+    class Redirecting(Files):
+        def do_GET(self):
+            self.send_response(302)
+            self.send_header("Location", target)
+            self.end_headers()
+
+    monkeypatch.setenv("no_proxy", "*")
+    with serving(tmp_path, Redirecting) as server:
+        assert open_caches(server, notify=events).find(make_spec()) is None
+    cause = "a redirect from it, or its address, is malformed"
+    assert events.cautions == [f"Cannot read the cache {server}: {cause}."]
