@@ -17,7 +17,7 @@ from apex_build.cache.match import (
     distance,
     is_same_release,
 )
-from apex_build.cache.storages.base import Storage, UnreachableError, reason
+from apex_build.cache.storages.base import StalledError, Storage, UnreachableError, reason
 from apex_build.cache.storages.locations import open_storages
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
 from apex_build.core.events import Caution, Notify
@@ -47,7 +47,7 @@ class Caches:
     @classmethod
     def open(cls, locations: Sequence[str], *, offline: bool, notify: Notify) -> "Caches":
         """Open these locations; by default $APEX_BUILD_CACHE, else the user's own cache."""
-        return cls(open_storages(locations, offline=offline), notify)
+        return cls(open_storages(locations, offline=offline, notify=notify), notify)
 
     def find(self, spec: Spec, accept: Accept | None = None) -> Entry | None:
         """Return the entry that `fetch` would try first, without reading its wheel."""
@@ -61,6 +61,8 @@ class Caches:
         Wheels from other releases of apex-build come last, and only if `accept` returns True.
         """
         for storage, entry in self._matches(spec, accept):
+            if storage in self._unreachable:  # it stalled on the last wheel
+                continue
             if self._copy(storage, entry, out / entry.filename):
                 storage.mark_used(entries.entry_path(entry))
                 if risk := storage.tampering_risk(entries.wheel_path(entry)):
@@ -112,6 +114,11 @@ class Caches:
         newest = self._newest_ref(url, ref)
         return newest.revision if newest else None
 
+    def load_commit(self, url: str, ref: str) -> Revision | None:
+        """Return the recorded commit that `ref` spells, unless it is recorded as a branch."""
+        newest = self._newest_ref(url, ref)
+        return newest.revision if newest and newest.is_commit(ref) else None
+
     def _matches(self, spec: Spec, accept: Accept | None) -> Iterator[tuple[Storage, Entry]]:
         """Yield matching entries, best first. A hit in one cache leaves later ones unread."""
         own = bucket_of(spec)
@@ -157,6 +164,8 @@ class Caches:
             entries.copy_out(storage, entry, destination)
         except entries.UnusableError as error:
             self._unusable.append(entry)
+            if isinstance(error.__cause__, StalledError):
+                self._unreachable.add(storage)
             self._warn_once(f"{entry.filename} in {entry.location} is not used: {error}.")
             return False
         except OSError as error:
@@ -181,7 +190,7 @@ class Caches:
         saved = []
         for storage in self._storages:
             if seen := self._read(storage, refs.read, url, ref):
-                if ref and (seen.revision.commit or "").startswith(ref.lower()):
+                if seen.is_commit(ref):
                     return seen  # a commit never moves, so no server need be asked
                 saved.append(seen)
         return max(saved, key=lambda seen: seen.seen_at, default=None)

@@ -20,15 +20,27 @@ _COMMIT_FILE = re.compile(r"commit-[0-9a-f]+\.json")
 class SavedRef:
     revision: Revision
     seen_at: float
+    is_branch: bool = False  # recorded only for a name that could be a commit
+
+    def is_commit(self, ref: str) -> bool:
+        """Tell whether `ref`, by which this was found, is the commit itself and so cannot move."""
+        is_prefix = len(ref) >= 7 and (self.revision.commit or "").startswith(ref.lower())
+        return is_prefix and not self.is_branch
 
 
 def write(storage: Storage, url: str, ref: str, revision: Revision, after: float) -> None:
-    """Save a ref with a time later than `after`, even if this machine's clock is behind."""
+    """Save a ref with a time later than `after`, even if this machine's clock is behind.
+
+    `refs/heads/NAME`, where NAME could be a commit, is also saved as NAME and marked as a branch.
+    """
     folder = _folder(url)
-    content = dumps({"revision": asdict(revision), "seen_at": max(time.time(), after + 0.001)})
+    saved = {"revision": asdict(revision), "seen_at": max(time.time(), after + 0.001)}
+    content = dumps(saved)
     if revision.commit and _COMMIT.fullmatch(revision.commit):
         storage.write(f"{folder}/commit-{revision.commit}.json", content)
     storage.write(f"{folder}/ref-{_hash(ref)}.json", content)
+    if (name := ref.removeprefix("refs/heads/")) != ref and _COMMIT.fullmatch(name):
+        storage.write(f"{folder}/ref-{_hash(name)}.json", dumps({**saved, "is_branch": True}))
     storage.write_listing(folder)
 
 
@@ -50,7 +62,8 @@ def _read_commit(storage: Storage, folder: str, ref: str) -> SavedRef | None:
 def _read(storage: Storage, path: str) -> SavedRef | None:
     try:
         data = loads(storage.read(path))
-        return SavedRef(load(Revision, data["revision"]), float(data["seen_at"]))
+        revision = load(Revision, data["revision"])
+        return SavedRef(revision, float(data["seen_at"]), bool(data.get("is_branch")))
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
         return None
 

@@ -11,11 +11,14 @@ from pathlib import Path
 
 from apex_build.core import home, process
 from apex_build.core.errors import InputError, UnsupportedError
-from apex_build.core.text import redact
+from apex_build.core.urls import hide_login, redact
 
 _CONNECT_SECONDS = 20
 _DEFAULT_BRANCH = "refs/default-branch"
-_SETTINGS = ("core.autocrlf=false", "core.quotePath=false", "gc.auto=0", "maintenance.auto=false")
+_SETTINGS = (
+    *("core.autocrlf=false", "core.quotePath=false", "gc.auto=0", "maintenance.auto=false"),
+    "init.defaultRefFormat=files",  # Mirror.has reads them
+)
 _STALL_LIMITS = ("http.lowSpeedLimit=1000", "http.lowSpeedTime=60")
 # Like --unshallow, but no error if another process has just done the same.
 _UNSHALLOW = "--depth=2147483647"
@@ -55,7 +58,11 @@ class Repository:
         return _git(f"--git-dir={self.git_dir}", *arguments)
 
     def commit_of(self, ref: str) -> str | None:
-        for name in (ref, f"origin/{ref}"):
+        """Resolve a ref. A branch or tag wins over an abbreviated commit that is spelt the same."""
+        names = [ref, f"origin/{ref}"]
+        if re.fullmatch(r"[0-9a-fA-F]{4,39}", ref):
+            names = [f"refs/{kind}/{ref}" for kind in ("tags", "heads", "remotes/origin")] + [ref]
+        for name in names:
             found = self.run("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}")
             if found.ok:
                 return found.output.split()[-1]
@@ -104,6 +111,19 @@ class Mirror:
         name = hashlib.sha256(os.fsencode(redact(self.url))).hexdigest()[:16]
         return Repository(home.area("mirrors") / name)
 
+    @property
+    def label(self) -> str:
+        """Return the URL for messages. The user of `user@host:path` might be a token."""
+        return re.sub(r"^(?!git@)[\w.-]+@", "", redact(self.url))
+
+    def has(self, name: str) -> bool:
+        """Tell, without git, whether the last update brought a ref such as refs/heads/main."""
+        folder = self.repository.git_dir
+        with suppress(FileNotFoundError):
+            if name in (folder / "packed-refs").read_text(errors="replace").split():
+                return True
+        return (folder / name).is_file()
+
     def commit_of(self, ref: str) -> str | None:
         """Resolve a ref as of the last update."""
         if not home.is_filled(self.repository.git_dir):
@@ -113,7 +133,8 @@ class Mirror:
 
     def fixed_commit_of(self, ref: str) -> str | None:
         """Resolve `ref` only if it is a tag or a commit, which cannot have moved."""
-        return self.commit_of(ref if looks_like_commit(ref) else f"refs/tags/{ref}")
+        is_commit = looks_like_commit(ref) and (len(ref) >= 40 or not self.has(f"refs/heads/{ref}"))
+        return self.commit_of(ref if is_commit else f"refs/tags/{ref}")
 
     def update(self, ref: str) -> bool:
         """Fetch all branches and tags, and `ref`. Return whether their history is complete."""
@@ -159,7 +180,9 @@ class Mirror:
         completed = _git(*arguments, timeout=timeout)
         if completed.ok:
             return completed.output
-        url, evidence = redact(self.url), completed.tail(3)
+        url, evidence = self.label, tuple(hide_login(line, self.url) for line in completed.tail(3))
+        if completed.timed_out:
+            evidence += (f"git timed out: there was no answer in {timeout} s.",)
         if _REFUSED.search(completed.output):
             fix = "Check the URL, and that `git ls-remote` can read it without a password prompt."
             raise InputError("source-refused", f"git cannot read {url}.", fix, evidence)

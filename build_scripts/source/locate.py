@@ -14,7 +14,7 @@ from apex_build.core.events import Note, Notify
 from apex_build.core.profile import Profile
 from apex_build.core.spec import ChosenRevision, Revision
 from apex_build.core.tables import SAMPLE
-from apex_build.core.text import redact
+from apex_build.core.urls import HOW_TO_WRITE, MISTYPED, is_mistyped, redact
 from apex_build.source import content, snapshot
 from apex_build.source.git import RemoteUnavailableError, Repository
 from apex_build.source.remote import Remote
@@ -64,7 +64,9 @@ class Locator:
         """Find --source at --ref. `choose` is asked for a revision if a URL comes without one."""
         if source is None:
             source = "." if self.profile.is_tree(Path.cwd()) else self.profile.upstream
-        if _URL.fullmatch(url := source.removeprefix("git+")):
+        if is_mistyped(url := source.removeprefix("git+")) and not os.path.exists(source):
+            raise InputError("source-missing", f"--source {MISTYPED}.", HOW_TO_WRITE)
+        if _URL.fullmatch(url):
             return self._from_url(url, ref, choose)
         path = Path(os.path.expanduser(source))
         if source and os.path.isdir(path):
@@ -119,11 +121,11 @@ class Locator:
     def _from_url(self, url: str, ref: str | None, choose: Callable[[], ChosenRevision]) -> Source:
         remote = Remote(url, self.profile, self.caches, self.notify, self.offline, self.cache_only)
         if _ARCHIVE.fullmatch(remote.origin):
-            cause = f"{remote.origin} is an archive, and a URL must be a git repository's."
+            cause = f"{remote.label} is an archive, and a URL must be a git repository's."
             raise InputError("source-missing", cause, "Download it, and give --source the file.")
         chosen = None if ref else choose()
         revision, is_outdated = remote.resolve([chosen.ref, "HEAD"] if chosen else [ref or ""])
-        name = None if is_outdated else (remote.origin, revision.ref or "")
+        name = None if is_outdated else remote.saved_name(revision.ref or "")
         if chosen and revision.commit == chosen.ref:
             self.notify(Note(f"Using {chosen.name}: {chosen.reason}. --ref chooses another."))
             revision = replace(revision, ref=chosen.name)
@@ -133,7 +135,7 @@ class Locator:
 
         def check_out() -> Checkout:
             unpacked = remote.check_out(revision.commit or "")
-            return replace(self._checkout(revision, unpacked, remote.origin), url=url)
+            return replace(self._checkout(revision, unpacked, remote.label), url=url)
 
         return Source(revision, cache(check_out), name)
 

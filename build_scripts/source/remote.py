@@ -29,10 +29,20 @@ class Remote:
     def origin(self) -> str:
         return redact(self.url)
 
+    @property
+    def label(self) -> str:
+        return Mirror(self.url).label
+
+    def saved_name(self, ref: str) -> tuple[str, str]:
+        """Return the name to save a ref under. A branch that could pass for a commit says so."""
+        is_branch = looks_like_commit(ref) and self._kind_of(ref) == "heads"
+        return self.origin, f"refs/heads/{ref}" if is_branch else ref
+
     def resolve(self, refs: Sequence[str]) -> tuple[Revision, bool]:
         """Return the first of `refs` that exists, and whether the cache knows a later commit."""
-        if looks_like_commit(refs[0]) and (known := self._from_cache(refs[0])):
-            return known, False
+        may_be_commit = looks_like_commit(refs[0]) and not self._kind_of(refs[0])
+        if may_be_commit and (known := self.caches.load_commit(self.origin, refs[0])):
+            return replace(known, ref=refs[0]), False
         try:
             ref, commit = self._look_up(refs)
         except RemoteUnavailableError as error:
@@ -46,18 +56,23 @@ class Remote:
             return unpacked
         return snapshot.of_commit(Mirror(self.url).repository, self._look_up([commit])[1])
 
+    def _kind_of(self, ref: str) -> str | None:
+        """Return "tags" or "heads" if the mirror has one of this name. A full hash is neither."""
+        kinds = ("tags", "heads") if len(ref) < 40 else ()
+        return next((kind for kind in kinds if Mirror(self.url).has(f"refs/{kind}/{ref}")), None)
+
     def _look_up(self, refs: Sequence[str]) -> tuple[str, str]:
         mirror = Mirror(self.url)
         if commit := mirror.fixed_commit_of(refs[0]):
             return refs[0], commit
         if self.offline or self.cache_only:
             fix = "Run `apex-build download` with the same options where there is a network."
-            cause = f"{refs[0]} of {self.origin} has not been downloaded, and this run may not."
+            cause = f"{refs[0]} of {self.label} has not been downloaded, and this run may not."
             raise RemoteUnavailableError("offline", cause, fix)
-        self.notify(Step("source", f"Fetching {self.origin}"))
+        self.notify(Step("source", f"Fetching {self.label}"))
         is_complete = mirror.update(self._full_hash(refs[0]))
         if not is_complete:
-            text = f"{self.origin} gave only part of its history. The next fetch asks again."
+            text = f"{self.label} gave only part of its history. The next fetch asks again."
             self.notify(Caution(text))
         for ref in refs:
             if commit := mirror.commit_of(ref):
@@ -65,11 +80,11 @@ class Remote:
         if not is_complete and looks_like_commit(refs[0]):
             raise InputError(
                 "unknown-ref",
-                f"Commit {refs[0]} is not in the part of its history that {self.origin} gave.",
+                f"Commit {refs[0]} is not in the part of its history that {self.label} gave.",
                 "A commit can be fetched alone by all 40 digits. Or give --source a whole clone.",
             )
         advice = "`git ls-remote` lists those that it has."
-        raise mirror.repository.unknown_ref(refs[0], self.origin, advice)
+        raise mirror.repository.unknown_ref(refs[0], self.label, advice)
 
     def _revision(self, ref: str, commit: str) -> Revision:
         unpacked = snapshot.of_commit(Mirror(self.url).repository, commit)
@@ -83,7 +98,7 @@ class Remote:
         for ref, lookup in product(refs, lookups):
             if known := lookup(ref):
                 meaning = f"{ref} means {(known.commit or '')[:8]}, as when it was last fetched"
-                self.notify(Note(f"{self.origin} was not asked, so {meaning}."))
+                self.notify(Note(f"{self.label} was not asked, so {meaning}."))
                 return known
         raise error
 

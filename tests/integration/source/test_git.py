@@ -7,7 +7,7 @@ import pytest
 
 from support.builds import UPSTREAM, commit, files_in, git, redirect
 from support.runs import User
-from support.toolchains import write
+from support.toolchains import with_mounts, write
 
 SECRET_URL = "https://me:s3cret@example.invalid/apex.git"
 
@@ -135,3 +135,33 @@ def test_a_shallow_clone_says_so(reader, tree, tmp_path):
     assert "git fetch --unshallow --tags" in run.json["error"]["fix"]
     run = reader.build(clone.as_uri(), "--ext", "none", "--ref", "main").succeeded()
     assert run.json["commit"] == head and "only part of its history" in run.stderr
+
+
+@pytest.mark.parametrize("like_its_commit", [False, True])
+def test_a_branch_that_looks_like_a_commit_is_followed(reader, tree, tmp_path, like_its_commit):
+    first, url = commit(tree), tree.as_uri()
+    name = first[:8] if like_its_commit else "20250401"
+    git(tree, "checkout", "-q", "-b", name)
+    assert commit_built(reader, url, "--ref", name) == first
+    node = User(tmp_path / "node", {"APEX_BUILD_CACHE": reader.home / "wheels"})
+    for user in (node, reader):  # the first has the saved ref and no mirror
+        head = commit(tree)
+        assert commit_built(user, url, "--ref", name) == head
+
+
+def test_in_a_clone_a_remote_branch_wins_over_a_commit(reader, tree):
+    first, head = commit(tree), commit(tree)
+    git(tree, "update-ref", f"refs/remotes/origin/{first[:8]}", head)
+    assert commit_built(reader, tree, "--ref", first[:8]) == head
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["http://localhost:Qz7/Xk9", "http:/localhost:Qz7", "http://me:Qz7@Xk9", "git://me:Qz7", "Qz7"],
+)
+def test_a_mistyped_url_shows_no_password(user, start):
+    url = f"{start}@127.0.0.1:9/apex.git"
+    run = user.build(url, "-v", wrap=lambda command: with_mounts([], command, network=False))
+    assert run.json["error"]["id"] in ("source-missing", "source-refused", "no-network")
+    kept = f"{run.stdout} {run.stderr} {files_in(user.folder)}".lower()
+    assert "qz7" not in kept and "xk9" not in kept

@@ -59,3 +59,14 @@ def test_a_known_commit_leaves_later_caches_alone(cache, dead_address, events):
     caches = open_caches(cache, f"http://{dead_address}", notify=events)
     assert caches.load_ref(URL, "6424da3b") and events == []
     assert caches.load_ref(URL, "master") and "Cannot read" in events.cautions[0]
+
+
+def test_a_branch_is_no_commit_however_it_is_spelt(cache):
+    caches, short = open_caches(cache), REVISION.commit[:8]
+    caches.save_ref(URL, "20250401", REVISION)
+    assert caches.load_commit(URL, "20250401") is None
+    assert caches.load_commit(URL, short).commit == REVISION.commit
+    caches.save_ref(URL, f"refs/heads/{short}", REVISION)
+    assert caches.load_commit(URL, short) is None
+    assert caches.load_ref(URL, short) == REVISION
+    assert caches.load_commit(URL, REVISION.commit).commit == REVISION.commit
