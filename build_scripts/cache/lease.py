@@ -15,18 +15,17 @@ import json
 import os
 import platform
 import re
-import sys
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 from apex_build.cache.match import bucket_of
 from apex_build.cache.storages.base import ROOT, Storage
 from apex_build.core.events import Note, Notify
+from apex_build.core.pids import has_exited, pid_space
 from apex_build.core.record import load
 from apex_build.core.spec import Spec
 
@@ -54,15 +53,7 @@ class LeaseOwner:
 
     def is_known_dead(self) -> bool:
         """Tell whether the owner ran on this machine and has exited."""
-        if not self.pid_space or self.pid_space != _pid_space():
-            return False
-        try:
-            os.kill(self.pid, 0)
-        except ProcessLookupError:
-            return True
-        except PermissionError:
-            pass
-        return _is_zombie(self.pid)
+        return bool(self.pid_space) and self.pid_space == pid_space() and has_exited(self.pid)
 
 
 def current_user() -> str:
@@ -70,22 +61,6 @@ def current_user() -> str:
         return getpass.getuser()
     except (KeyError, OSError, ImportError):  # a container's user may have no name
         return "someone"
-
-
-def _pid_space() -> str | None:
-    """Identify this boot and pid namespace. Containers can share a host name but not pids."""
-    if sys.platform == "linux":
-        with suppress(OSError):
-            boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-            return f"{platform.node()} {boot} {os.readlink('/proc/self/ns/pid')}"
-    return None
-
-
-def _is_zombie(pid: int) -> bool:
-    try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
-    except OSError:
-        return False
 
 
 # Longer than the minute for which an NFS client may cache a file's attributes.
@@ -166,7 +141,7 @@ class Lease:
 
 
 def _heartbeat() -> bytes:
-    process = current_user(), platform.node(), os.getpid(), _pid_space()
+    process = current_user(), platform.node(), os.getpid(), pid_space()
     return json.dumps(asdict(LeaseOwner(*process, EXPIRES_AFTER, uuid.uuid4().hex))).encode()
 
 

@@ -149,6 +149,8 @@ def _unwanted_tools(record: Record, spec: Spec) -> Iterator[str]:
         # A compiler that the build had no use for cannot have been the wrong one.
         if used and wanted and used != wanted:
             yield f"is built with {name} {used}, not {wanted}"
+    if record.cxx == spec.cxx and record.cxx_digest not in (None, spec.cxx_digest) and spec.cxx:
+        yield "is built with another program than --cxx names now"
     if record.cuda_check_relaxed and not spec.allow_cuda_minor_mismatch:
         yield "is built with --allow-cuda-minor-mismatch, which was not given"
 

@@ -43,7 +43,7 @@ def add_cache_option(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, notify: Notify) -> Outcome:
-    storages = open_storages(args.cache)
+    storages = open_storages(args.cache, notify=notify)
     policy = Policy(args.older_than, args.max_size, args.damaged, args.all)
     if args.action == "prune":
         return _prune(storages, policy, notify, named=bool(args.cache), dry_run=args.dry_run)

@@ -9,6 +9,7 @@ from apex_build.cli.cache import add_cache_option
 from apex_build.cli.outcome import Commands, Outcome
 from apex_build.core.events import Note, Notify
 from apex_build.core.text import counted, redact
+from apex_build.core.urls import MISTYPED, is_mistyped
 
 
 def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
@@ -25,7 +26,7 @@ def run(args: argparse.Namespace, notify: Notify) -> Outcome:
     from apex_build.cache.storages.locations import open_storages
 
     folder = args.folder.absolute()
-    published = publish(open_storages(args.cache), folder, args.url, notify)
+    published = publish(open_storages(args.cache, notify=notify), folder, args.url, notify)
     url = args.url or folder.resolve().as_uri()
     wheels = [
         {
@@ -47,4 +48,6 @@ def _url(text: str) -> str:
     """Parse --url, dropping credentials because the page is public."""
     if not re.match(r"https?://[^/]|file:///", text):
         raise argparse.ArgumentTypeError("it must start with https://, http:// or file:///")
+    if is_mistyped(text):
+        raise argparse.ArgumentTypeError(f"it {MISTYPED}")
     return quote(redact(text).rstrip("/"), safe=":/%[]")

@@ -22,5 +22,9 @@ def run(args: argparse.Namespace, notify: Notify) -> Outcome:
 
     # Not in dist itself, where `pip install dist/*.whl` would take the sample for apex.
     result = selftest(Request.parse({"out": "dist/selftest", **option_values(args)}), notify)
-    failed = any(check.status == "failed" for check in result.checks)
+    # A build keeps a wheel that a broken torch could not import. A selftest has not passed then.
+    failed = any(
+        check.status == "failed" or (check.name, check.status) == ("imports", "skipped")
+        for check in result.checks
+    )
     return replace(report(result, notify), status=int(failed))

@@ -73,7 +73,8 @@ class Record:
     nvcc: str | None  # "13.0.88"
     cxx: str | None  # "gcc 12.2.0"
     cuda_check_relaxed: bool
-    # Early records have neither.
+    # Early records lack these.
+    cxx_digest: str | None = None  # tells a wrapper script from the compiler that it calls
     builder: str | None = None  # digest of the code that compiled and packed it
     patched: str | None = None  # digest of the tree after the rules and --patch
 

@@ -48,3 +48,4 @@ class Spec:
     engine: str | None = None
     nvcc: str | None = None  # as in Record
     cxx: str | None = None
+    cxx_digest: str | None = None

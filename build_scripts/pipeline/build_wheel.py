@@ -22,6 +22,7 @@ from apex_build.pipeline import identity, results
 from apex_build.pipeline.failures import diagnosing, verification_error
 from apex_build.pipeline.prepare import Prepared
 from apex_build.pipeline.results import BuildResult
+from apex_build.toolchain.compilers.host import fingerprint
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,7 @@ def _record(prepared: Prepared, recipe: Recipe, engine: EngineName) -> Record:
         engine=engine,
         nvcc=cuda.version if cuda else None,
         cxx=f"{cxx.family} {cxx.version}" if cxx else None,
+        cxx_digest=fingerprint(cxx) if cxx else None,
         cuda_check_relaxed=plan.relaxes_cuda_check,
         builder=identity.builder_digest(fast_engine=engine == "fast" and bool(recipe.modules)),
         patched=prepared.patched,

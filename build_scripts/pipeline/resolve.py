@@ -57,7 +57,7 @@ def resolve(
     archs = None
     if target.cuda and extensions.with_kernels(names):
         archs = gpus.resolve_archs(request.arch, partition=request.partition, notify=notify)
-    nvcc, cxx = _named_compilers(request) if names else (None, None)
+    nvcc, cxx, cxx_digest = _named_compilers(request) if names else (None, None, None)
     spec = Spec(
         target=target,
         runtime=interpreter.runtime if interpreter else runtime_of(Path(sys.executable)),
@@ -72,6 +72,7 @@ def resolve(
         engine=request.engine,
         nvcc=nvcc if archs else None,
         cxx=cxx,
+        cxx_digest=cxx_digest,
     )
     return Resolved(request, spec, source, patches, archs, environment, interpreter)
 
@@ -95,9 +96,9 @@ def _scan_project(project: Path) -> revisions.Needs:
     return scan(project)
 
 
-def _named_compilers(request: Request) -> tuple[str | None, str | None]:
+def _named_compilers(request: Request) -> tuple[str | None, ...]:
     if request.cuda_home is None and request.cxx is None:
-        return None, None
+        return None, None, None
     from apex_build.toolchain.compilers.selection import identify
 
     return identify(request.compiler_options)

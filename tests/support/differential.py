@@ -107,7 +107,10 @@ def write_tree(folder, programs):
         for name, text in program.files.items():
             is_bare = name.endswith((".cpp", ".cu")) and not re.search("<(c10|ATen|torch)/", text)
             write(tree / home / name, "#include <c10/macros/Export.h>\n" * is_bare + text)
-        blocks += [f'if "--{program.name}" in sys.argv:', f'    sys.argv.remove("--{program.name}")']
+        blocks += [
+            f'if "--{program.name}" in sys.argv:',
+            f'    sys.argv.remove("--{program.name}")',
+        ]
         main = [] if "run.py" in program.files else ["csrc/main.cpp"]
         flags = program.files.get("flags", "").split()
         for module, sources in program.modules.items():
@@ -120,7 +123,9 @@ def write_tree(folder, programs):
 def build_and_run(folder, programs, engine):
     """Return the build's run, and what each program printed."""
     tree = write_tree(folder / "tree", programs)
-    run = User(folder / "user").build(tree, "--ext", "all", "--arch", "9.0", "--engine", engine, "-v")
+    run = User(folder / "user").build(
+        tree, "--ext", "all", "--arch", "9.0", "--engine", engine, "-v"
+    )
     zipfile.ZipFile(run.succeeded().wheel).extractall(folder / "wheel")
     plan = json.dumps([(p.name, [*p.modules], p.files.get("run.py")) for p in programs])
     command = [TARGET, "-c", RUNNER, plan]

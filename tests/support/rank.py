@@ -20,7 +20,7 @@ def main():
     caches = open_caches(args.cache, notify=lambda event: say(event.text))
     out = args.work / "dist"
     if args.elsewhere:
-        lease._pid_space = lambda: "another machine"
+        lease.pid_space = lambda: "another machine"
     lease.EXPIRES_AFTER = args.expires_after
     if args.together:
         pause("ready")

@@ -12,6 +12,7 @@ from apex_build.cache.storages.folder import Folder
 from apex_build.core import home
 from apex_build.core.errors import InputError, UnsupportedError
 from apex_build.core.events import Note, Notify, ignore
+from apex_build.core.lists import json_list
 from apex_build.core.urls import HOW_TO_WRITE, MISTYPED, exists_up_to_at, is_mistyped, is_url
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
@@ -34,7 +35,10 @@ def open_storages(
 
 def _from_variable() -> list[str]:
     """Split $APEX_BUILD_CACHE. Raise if a comma seems to lie within a password."""
-    names = [name.strip() for name in os.environ.get("APEX_BUILD_CACHE", "").split(",")]
+    text = os.environ.get("APEX_BUILD_CACHE", "")
+    if listed := json_list(text):
+        return listed
+    names = [name.strip() for name in text.split(",")]
     follows_url = False
     for name in names:
         ends_login = not _scheme(name) and re.search(r"@([A-Za-z\[]|\d+\.)", name)

@@ -59,7 +59,7 @@ class S3(Storage):
 
     def _download(self, path: str) -> Generator[bytes, None, None]:
         with self._filesystem() as s3:
-            from fsspec.asyn import sync  # type: ignore[import-untyped]
+            from fsspec.asyn import sync
 
             bucket = self._root.partition("/")[0]
             body = s3.call_s3("get_object", Bucket=bucket, Key=self._key(path))["Body"]

@@ -16,7 +16,7 @@ from apex_build.toolchain.compilers.bounds import Bounds, Objection
 from apex_build.toolchain.compilers.choice import CompilerChoice, archs_of, describe
 from apex_build.toolchain.compilers.cuda_paths import SearchPath
 from apex_build.toolchain.compilers.discovery import Unusable
-from apex_build.toolchain.compilers.host import find_compilers, inspect_compiler, label
+from apex_build.toolchain.compilers.host import find_compilers, fingerprint, inspect_compiler, label
 from apex_build.toolchain.compilers.managed import Download
 from apex_build.toolchain.compilers.provision import fetched_compiler, fetched_toolkit
 from apex_build.toolchain.compilers.toolkits import Toolkit, find_toolkits, inspect_toolkit
@@ -227,7 +227,8 @@ def named_compiler(options: CompilerOptions) -> HostCompiler | None:
     return compiler
 
 
-def identify(options: CompilerOptions) -> tuple[str | None, str | None]:
-    """Return nvcc's version and the host compiler's label, each only if an option names it."""
+def identify(options: CompilerOptions) -> tuple[str | None, str | None, str | None]:
+    """Return the named nvcc's version, and the named host compiler's label and fingerprint."""
     toolkit, compiler = named_toolkit(options), named_compiler(options)
-    return toolkit.version if toolkit else None, label(compiler) if compiler else None
+    nvcc = toolkit.version if toolkit else None
+    return (nvcc, label(compiler), fingerprint(compiler)) if compiler else (nvcc, None, None)

@@ -235,8 +235,8 @@ def test_the_pybind11_bug_counts_only_in_a_torch_that_has_it(machine):
 
 def test_identify_answers_only_for_what_is_named(machine):
     home, gxx = machine.toolkit("12.4.131"), machine.gcc("12.2.0")
-    assert identify(CompilerOptions()) == (None, None)
-    assert identify(CompilerOptions(cuda_home=home, cxx=str(gxx))) == ("12.4.131", "gcc 12.2.0")
+    assert identify(CompilerOptions()) == (None, None, None)
+    assert identify(CompilerOptions(cuda_home=home, cxx=str(gxx)))[:2] == ("12.4.131", "gcc 12.2.0")
 
 
 def test_a_cache_hit_imports_no_search():
