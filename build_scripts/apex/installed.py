@@ -1,8 +1,11 @@
 """Find every apex in an environment, however it was installed."""
 
+import base64
 import csv
+import hashlib
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, cast, get_args
@@ -47,56 +50,93 @@ def _installs_in(folder: Path) -> Iterator[Install]:
         yield Install("folder", package, None, package)
 
 
+def is_complete(install: Install) -> bool:
+    """Return whether it has a RECORD, which installers write last, and every file of that."""
+    files = (install.path.parent / name for name in read_listing(install.path))
+    return (install.path / "RECORD").exists() and all(
+        file.suffix == ".pyc" or file.exists() for file in files
+    )
+
+
 def _describe(path: Path, kind: Kind, version: str | None) -> Install:
-    root = link_target(path) if kind == "egg-link" else path if kind == "egg" else path.parent
+    site = path.parent
+    root = link_target(path, site) if kind == "egg-link" else path if kind == "egg" else site
     package = root / "apex" if (root / "apex").is_dir() else None
     return Install(kind, path, version, package)
 
 
-def link_target(egg_link: Path) -> Path:
+def link_target(egg_link: Path, site: Path) -> Path:
     first_line = egg_link.read_text(errors="replace").partition("\n")[0]
-    return egg_link.parent / first_line.strip()
+    return site / first_line.strip()
 
 
-def files_of(install: Install) -> list[Path]:
-    """Return an install's files within its own folder, so never those of a user's checkout."""
-    folder = install.path.parent.resolve()
-    listed, foreign = _listed(install), _foreign_modules(folder)
-    inside = [p for p in listed if folder in p.parents and not p.is_dir() and p not in foreign]
-    owns_package = install.kind in ("dist-info", "egg-info") and install.package
-    return [*inside, *([folder / "apex"] if owns_package else []), install.path]
+def files_of(install: Install, foreign: Container[Path] = ()) -> list[Path]:
+    """Return an install's metadata, package and other files, but never a linked checkout."""
+    folder, metadata = install.path.parent, install.path
+    package = [folder / "apex"] if install.package == folder / "apex" else []
+    rest = [
+        path
+        for path in listed_files(metadata)
+        if not (path in foreign or path.is_dir() or {*package, metadata} & {*path.parents})
+    ]
+    return list(dict.fromkeys([metadata, *package, *rest]))
 
 
 def loose_modules(folder: Path, names: Iterable[str]) -> list[Path]:
     """Return the compiled modules of these names that no distribution in `folder` lists."""
-    folder = folder.resolve()
-    ours = {path for install in _installs_in(folder) for path in _listed(install)}
+    ours = {path for install in _installs_in(folder) for path in listed_files(install.path)}
     unlisted = {*_compiled(folder, names)} - ours
     # Usually there are none, which saves reading the RECORD of every other package.
-    return sorted(unlisted - _foreign_modules(folder)) if unlisted else []
+    return sorted(unlisted - foreign_files(folder).keys()) if unlisted else []
 
 
-def _listed(install: Install) -> Iterator[Path]:
-    metadata, folder = install.path, install.path.parent
-    paths = (
-        *(folder / row[0] for row in csv.reader(_lines(metadata / "RECORD")) if row),
-        *(metadata / line for line in _lines(metadata / "installed-files.txt") if line),
-        # `setup.py install` lists no files, only the names of its top-level modules.
-        *_compiled(folder, _lines(metadata / "top_level.txt")),
-    )
-    return (path.parent.resolve() / path.name for path in paths)
+def listed_files(metadata: Path) -> dict[Path, str]:
+    """Map what a distribution lists in its own folder to its hash, which may be empty.
+
+    A file behind a link to a folder is left out: it lies somewhere else.
+    """
+    folder, real = metadata.parent, metadata.parent.resolve()
+    files = {folder / name: digest for name, digest in read_listing(metadata).items()}
+    # `setup.py install` lists no files, only the names of its top-level modules.
+    files = dict.fromkeys(_compiled(folder, _lines(metadata / "top_level.txt")), "") | files
+    parents = {path.parent for path in files}
+    direct = {p for p in parents if p.resolve() == real / p.relative_to(folder)}
+    return {path: digest for path, digest in files.items() if path.parent in direct}
 
 
-def _foreign_modules(folder: Path) -> set[Path]:
-    """Return the compiled modules directly in `folder` that another distribution claims."""
-    names = {
-        line.removeprefix("../").partition(".")[0]
-        for metadata in folder.glob("*.*-info")
-        if not _METADATA.fullmatch(metadata.name)
-        for listing in ("RECORD", "installed-files.txt", "top_level.txt")
-        for line in _lines(metadata / listing)
-    }
-    return {*_compiled(folder, names)}
+def read_listing(metadata: Path, name: str | None = None) -> dict[str, str]:
+    """Map each file of RECORD or installed-files.txt, as a path from site-packages, to its hash.
+
+    `name` is what the metadata folder is called in site-packages.
+    """
+    old_style = _lines(metadata / "installed-files.txt")
+    rows = [[f"{name or metadata.name}/{line}"] for line in old_style if line]
+    rows += filter(None, csv.reader(_lines(metadata / "RECORD")))
+    files = {os.path.normpath(row[0]): "".join(row[1:2]) for row in rows}
+    return {f: digest for f, digest in files.items() if f[:2] != ".." and not os.path.isabs(f)}
+
+
+def record_hash(file: Path) -> str:
+    """Return a file's hash as a RECORD spells it."""
+    digest = hashlib.sha256()
+    with file.open("rb") as stream:
+        while block := stream.read(2**20):
+            digest.update(block)
+    return f"sha256={base64.urlsafe_b64encode(digest.digest()).decode().rstrip('=')}"
+
+
+def foreign_files(folder: Path) -> dict[Path, Path]:
+    """Map each file that a distribution other than apex claims in `folder` to its metadata."""
+    claims: dict[Path, Path] = {}
+    compiled = [*folder.glob("*.so"), *folder.glob("*.pyd")]
+    for metadata in sorted(folder.glob("*.*-info")):
+        if not _METADATA.fullmatch(metadata.name):
+            names = _lines(metadata / "top_level.txt")
+            files = [*read_listing(metadata)] or [*names, *(f"{name}.py" for name in names)]
+            paths = [folder / file for file in files]
+            paths += (module for module in compiled if module.name.partition(".")[0] in names)
+            claims |= dict.fromkeys(paths, metadata)
+    return claims
 
 
 def _compiled(folder: Path, names: Iterable[str]) -> list[Path]:

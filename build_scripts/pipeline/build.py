@@ -74,5 +74,5 @@ def _deliver(
         from apex_build.apex.install import install
 
         notify(Step("install", f"Installing into {interpreter.executable}"))
-        install(result.wheel, interpreter, offline=request.offline, notify=notify)
+        install(result.wheel, interpreter, request.source, offline=request.offline, notify=notify)
     return result

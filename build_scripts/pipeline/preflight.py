@@ -3,7 +3,7 @@
 from packaging.version import Version
 
 from apex_build.apex import revisions
-from apex_build.apex.install import require_writable
+from apex_build.apex.install import modules_of, require_installable
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, Notify, ignore
 from apex_build.core.tables import table
@@ -18,12 +18,13 @@ from apex_build.toolchain.compilers.selection import require_toolkit
 def preflight(resolved: Resolved, notify: Notify) -> Extensions:
     """Run the checks, and return the extensions to build."""
     request, interpreter = resolved.request, resolved.interpreter
-    if request.install and interpreter and not request.dry_run:
-        require_writable(interpreter)
     if resolved.environment and not interpreter:
         resolved.environment.require_released()
         _check_predicted_cuda(resolved)
     extensions = select_extensions(resolved.spec, resolved.source.check_out().tree, notify)
+    if request.install and interpreter and not request.dry_run:
+        modules = modules_of(extensions.names, extensions.tree)
+        require_installable(interpreter, modules, request.source, notify)
     check_revision(resolved, notify)
     # Any other build applies them next, with nothing to wait for in between.
     if resolved.patches and (request.dry_run or not interpreter):

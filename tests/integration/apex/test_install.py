@@ -7,10 +7,18 @@ import subprocess
 import pytest
 from uv import find_uv_bin
 
-from support.builds import AWKWARD, Environment, files_in, real_target
-from support.installs import ANSWER, Installer
+from support.builds import AWKWARD, Environment, commit, files_in, real_target
+from support.installs import (
+    ANSWER,
+    Installer,
+    distribution,
+    kept,
+    kill_and_check,
+    old_apex,
+)
 from support.runs import TARGET
 from support.toolchains import with_mounts, write
+from support.trees import light_tree
 
 
 @pytest.fixture
@@ -63,14 +71,14 @@ def test_modules_that_no_package_lists_go_if_they_are_surely_apex(install_python
     site = environment.site
     write(site / "other-1.dist-info/RECORD", "fmhalib.so,,\nbnp.so,,\n")
     write(site / "apex-0.1-py3.6.egg-info/top_level.txt", "apex\nbnp\n")
-    kept = {write(site / name) for name in ("fmhalib.so", "bnp.so", "syncbn.so", "amp_C_v2.so")}
+    staying = {write(site / name) for name in ("fmhalib.so", "bnp.so", "syncbn.so", "amp_C_v2.so")}
     # The second time, the wheel is installed already.
     for name in ("amp_C.cpython-311-x86_64-linux-gnu.so", "fused_layer_norm_cuda.so"):
         write(site / name)
         run = install_python_only(environment)
         assert f"no package lists: {name}." in run.succeeded().stderr
         assert run.stderr.count("No package lists") == run.stderr.count("syncbn.so") == 1
-        assert set(site.glob("*.so")) == kept
+        assert set(site.glob("*.so")) == staying
 
 
 def test_an_environment_that_uv_made(install, tmp_path):
@@ -134,3 +142,39 @@ def test_the_wheel_notices_another_torch_in_one_line(compiled, tmp_path):
     assert f"built for torch {real_target().target.torch}, but torch 2.6.0+cu124" in first
     assert first.endswith("apex-build --install --ext cpp_ext,cuda_ext")
     assert second.startswith("Traceback")
+
+
+@pytest.mark.parametrize(("whom", "step"), [("tool", 12), ("both", 9), ("tool-but-not-pip", 9)])
+def test_after_a_kill_the_next_run_finds_a_whole_apex(install_python_only, tmp_path, whom, step):
+    assert kill_and_check(install_python_only, tmp_path, whom, step)
+
+
+def test_a_checkout_is_refused_before_a_build_and_on_a_hit(install_python_only, user, environment):
+    checkout = light_tree(environment.site / "apex")
+    commit(checkout)
+    before, options = files_in(checkout), install_python_only.options(environment)
+    missed = user.build(checkout, *options).refused("install-over-checkout", 3)
+    assert "--source" in missed.stderr and not (user.folder / "dist").exists()
+    assert ".git" in install_python_only(environment).refused("install-over-checkout", 3).stderr
+    assert files_in(checkout) == before
+
+
+def test_a_module_of_another_distribution_is_refused_before_a_build(user, tree, environment):
+    distribution(environment.site, "neox-1.dist-info", {"amp_C.so": ""})
+    run = user.build(tree, "--arch", "9.0", "--install", "--python", environment.folder)
+    assert "pip uninstall neox" in run.refused("install-conflict", 3).stderr
+    assert not (user.home / "objects").exists()
+
+
+def test_an_apex_from_a_container_image_is_replaced(install_python_only, environment, tmp_path):
+    site, (upper, work) = environment.site, (tmp_path / "upper", tmp_path / "work")
+    old_apex(site)
+    lower = site.rename(tmp_path / "lower")
+    for folder in (site, upper, work):
+        folder.mkdir()
+    layers = f"lowerdir={lower},upperdir={upper},workdir={work},redirect_dir=nofollow"
+    mount = ["-t", "overlay", "-o", layers, "overlay", site]
+    if subprocess.run(with_mounts([mount], ["true"]), capture_output=True).returncode:
+        pytest.skip("overlayfs cannot be mounted here")
+    install_python_only(environment, wrap=lambda cmd: with_mounts([mount], cmd)).succeeded()
+    assert (upper / "apex/optimizers/__init__.py").exists() and not kept(upper)
