@@ -178,3 +178,13 @@ def test_an_apex_from_a_container_image_is_replaced(install_python_only, environ
         pytest.skip("overlayfs cannot be mounted here")
     install_python_only(environment, wrap=lambda cmd: with_mounts([mount], cmd)).succeeded()
     assert (upper / "apex/optimizers/__init__.py").exists() and not kept(upper)
+
+
+def test_offline_a_missing_requirement_is_copied(user, tree, tmp_path):
+    environment = Environment.make(tmp_path / "env", with_pip=False)
+    for link in (environment.folder / "borrowed").glob("packaging*"):
+        link.unlink()
+    write(tree / "apex/versions.py", "import packaging\n")
+    options = ("--ext", "none", "--offline", "--install", "--python", environment.folder)
+    user.build(tree, *options).succeeded()
+    assert environment.evaluate("import packaging.version").status == 0
