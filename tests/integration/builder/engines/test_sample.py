@@ -10,6 +10,7 @@ from same_kernels import compare
 from uv import find_uv_bin
 
 from support.builds import commit, with_objects_of
+from support.cuda_stand_in import launches, stand_in
 from support.project import ROOT
 from support.runs import TARGET, User, sample_copy
 from support.trees import edit
@@ -113,3 +114,14 @@ def test_kernels_read_no_python_header_so_that_they_serve_every_python(fast):
     manifests = [path.read_text() for path in (fast[0].home / "objects").glob("*/*.json")]
     reads = sorted(("unit.cu" in text, "Python.h" in text) for text in manifests)
     assert reads == [(False, True), (False, True), (True, False)]
+
+
+def test_both_engines_launch_the_same_kernels_in_the_numerics_check(fast, reference, tmp_path):
+    variables = stand_in(tmp_path, TARGET)
+    ours, theirs = (launches(run.wheel, variables, TARGET) for _, _, run in (fast, reference))
+    assert ours == theirs
+    # 33 x 96 values in blocks of 256, for two weights and three steps. Then 33 rows.
+    adam = [line for line in ours if line.startswith("update(float*, float const*")]
+    assert [line.partition(") ")[2] for line in adam] == ["grid 13,1,1 block 256,1,1 shared 0"] * 6
+    (norm,) = (line for line in ours if "normalise_rows<float>" in line)
+    assert norm.endswith("grid 1,1,1 block 64,1,1 shared 0")
