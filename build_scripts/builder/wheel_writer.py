@@ -131,7 +131,8 @@ def _metadata(
         license_files=list(licences),
         requires_dist=list(requires),
     )
-    return Metadata.from_raw(fields, validate=True).as_rfc822().as_bytes()
+    message = Metadata.from_raw(fields, validate=True).as_rfc822()
+    return _lines([f"{name.title()}: {value}" for name, value in message.items()])
 
 
 def _digest(files: Mapping[str, bytes]) -> str:

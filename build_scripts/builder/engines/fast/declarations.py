@@ -25,12 +25,12 @@ _DIRECTIVE_OR_LITERAL = re.compile(
 )
 _STRUCTURE = re.compile(r"[{};]")
 _BRACE = re.compile(r"[{}]")
-_NEXT = re.compile(r"\s*(.?)")
+_GOES_ON = re.compile(r"\s*[,{>.]")
 _NAMESPACE = re.compile(r'(inline )?namespace\b([\w: ]*)|extern ?""')
 
 # An outline is a declaration with each (...) as §, each <...> as ¤ and each {...} as ¶.
 _POINTER = re.compile(r"\( ?(?:\w+ ?:: ?)*[*&][ *&]*(?:const )?(\w+) ?(?:\[[^\]]*\])*\)(?= ?[(\[])")
-_OPERATOR = re.compile(r"\boperator\b ?(?:\(\)|[^(\w]+)?[^(]*")
+_OPERATOR = re.compile(r"\boperator\b ?(?:\(\)|[^(]*)")
 _PARENTHESES, _ANGLES = re.compile(r"\([^()]*\)"), re.compile(r"<[^<>]*>")
 _DECORATION = re.compile(
     r"\b(?:__attribute__|__declspec|alignas|noexcept|throw|explicit|__extension__)\b ?§?"
@@ -118,8 +118,7 @@ def _after_block(code: str, position: int) -> int:
 
 def _ends_function(head: str, code: str, position: int) -> bool:
     """Tell a function's body from a class's, an initialiser, or braces within the signature."""
-    following = _NEXT.match(code, position)
-    is_inside = head.count("(") > head.count(")") or (following and following[1] in ",{>.")
+    is_inside = head.count("(") > head.count(")") or _GOES_ON.match(code, position)
     return not is_inside and _classify(head)[0] == "function"
 
 

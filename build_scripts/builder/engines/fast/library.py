@@ -9,11 +9,12 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_build.builder.engines.fast.declarations import WORD, declarations, pieces
+from apex_build.builder.engines.fast.declarations import WORD, Declaration, declarations, pieces
 
 FORCED = ""  # stands for the command line, which includes cuda_runtime.h and the like
 MARKER = re.compile(r'# (\d+) "((?:\\.|[^"\\])*)"(.*)')
 _INCLUDE = re.compile(r'#include(_next)? ([<"])(.*)[>"]')
+_REPEATED_NAME = re.compile(r"using (?:(\w+) = )?(?:::)?(\w+)::(?(1)\1|\w+)")
 _BUILT_IN_TYPE = re.compile(r"\b(int|long|short|char|float|double|void|unsigned|\w*int\w+_t)\b")
 
 
@@ -23,9 +24,8 @@ class Name(NamedTuple):
     scope: str  # "at::cuda"; empty for the global one
     name: str
     kind: str  # a Declaration's; an alias of a class counts as a type
-    # For an operator, a specialisation or a member, which code uses without naming it here: the
-    # words of its declaration. Otherwise empty.
-    subjects: str
+    is_implicit: bool  # an operator, a specialisation or a member: code uses it without naming it
+    operands: str  # the library types that a function takes, or that a specialisation is for
 
 
 @dataclass
@@ -65,7 +65,7 @@ class Library:
         for header, rows in self.declared.items():
             for name in map(Name._make, rows):
                 table.setdefault(name.name, []).append((header, name))
-                if name.subjects:
+                if name.is_implicit:
                     table[""].append((header, name))
         return table
 
@@ -127,7 +127,7 @@ def read_library(output: str, main: str, root: Path, portable: Callable[[str], s
             library.definers.setdefault(macro[2], []).append(header)
             if macro[1] == "define":
                 ever_defined.add(macro[2])
-    _add_skipped_includes(library, requested, list(folders))
+    _add_skipped_includes(library, requested, list(folders), root)
     del library.includes[main]
     for table in (library.includes, library.definers):
         table.update({key: list(dict.fromkeys(headers)) for key, headers in table.items()})
@@ -141,14 +141,16 @@ def read_library(output: str, main: str, root: Path, portable: Callable[[str], s
 
 
 def _add_skipped_includes(
-    library: Library, requested: list[tuple[str, re.Match[str]]], folders: list[str]
+    library: Library, requested: list[tuple[str, re.Match[str]]], folders: list[str], root: Path
 ) -> None:
     """Add the includes that a guard made the preprocessor skip, for which it names no path."""
 
     @cache
     def candidates(name: str) -> list[str]:
         places = (os.path.normpath(f"{folder}/{name}") for folder in folders)
-        return [place for place in places if place in library.includes]
+        existing = [place for place in places if (root / place).is_file()]
+        # `#pragma once` also skips a copy of a header that was read, so the first may be unread.
+        return [place for place in existing if place in library.includes] or existing[:1]
 
     for includer, include in requested:
         is_next, bracket, name = include.groups()
@@ -162,17 +164,44 @@ def _add_skipped_includes(
 
 
 def _add_names(library: Library, code: str, header_at: Callable[[int], str]) -> None:
+    every = list(declarations(code))
+    types: dict[str, set[str]] = {}  # the classes that each name of a type stands for
+    for each in every:
+        for name in (name for name in each.names if name in each.outline):  # no enumerator
+            if each.kind == "type":
+                types[name] = {name}
+            elif each.kind == "alias" and not each.is_attached:
+                classes = _classes(WORD.findall(each.head), types)
+                types[name] = types.get(name, classes) & classes
+    library.directives = [
+        ("".join(each.scope[-1:]), each.names[-1]) for each in every if each.kind == "directive"
+    ]
     found: dict[str, dict[Name, None]] = {}
-    for each in declarations(code):
+    for each in every:
         kind: str = each.kind
+        # Such as `using at::Tensor` in torch, which has `using namespace at` anyway.
+        repeated = kind == "alias" and _REPEATED_NAME.fullmatch(each.outline)
+        if kind == "directive" or (repeated and repeated[2] in library.nominated(each.scope[-1:])):
+            continue
         if kind == "alias" and not each.scope and not _BUILT_IN_TYPE.search(each.head):
             kind = "type"
-        if kind == "directive":
-            library.directives.append(("".join(each.scope[-1:]), each.names[-1]))
-            continue
         for name in each.names:
+            operands = " ".join(sorted(_classes(_operands(each, name), types)))
             is_implicit = each.is_attached or name == "operator"
-            subjects = " ".join(dict.fromkeys(WORD.findall(each.head))) if is_implicit else ""
-            row = Name("::".join(each.scope), name, kind, subjects)
+            row = Name("::".join(each.scope), name, kind, is_implicit, operands)
             found.setdefault(header_at(each.end), {})[row] = None
     library.declared = {header: list(rows) for header, rows in found.items()}
+
+
+def _classes(words: Iterable[str], types: dict[str, set[str]]) -> set[str]:
+    return {name for word in words for name in types.get(word, ())}
+
+
+def _operands(declared: Declaration, name: str) -> list[str]:
+    """Return the words of the parameters that have no default, or of all that it is attached to."""
+    if declared.is_attached:
+        return WORD.findall(declared.head)
+    if declared.kind != "function":
+        return []
+    parameters = declared.head.partition(name)[2].partition("(")[2]
+    return WORD.findall(re.sub(r",?[^,]*=.*|\) ?(->|noexcept|requires).*", "", parameters))

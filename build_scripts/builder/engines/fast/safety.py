@@ -40,7 +40,7 @@ _PARAMETER = re.compile(
     r"|(const|void|int|bool|float|double|long|char|unsigned)\b[\w :*&]*"
     r"|[\w :]+[*&]+|[\w:]+ [\w :*&]+"
 )
-_USE = re.compile(r"(\.|->|(?:(\w*) ?::)|&)? ?\b([A-Za-z_]\w*)(?= ?([(<])?)")
+_TOKEN = re.compile(r"\w+|::|->|\S")
 
 
 def why_not_expanded(file: File, passes: Sequence[Expansion], root: Path) -> Iterator[str]:
@@ -130,54 +130,77 @@ def _clashes(
     """
     if not headers:
         return
-    words = set(WORD.findall(code))
-    for qualifier, name in sorted(_uses(code, any_word)):
-        rows = library.by_name.get(name, ())
-        if found := [n for header, n in rows if header in headers and _matters(n)]:
-            kept = {n.scope for header, n in rows if header in rest and _matters(n)}
-            scopes = _scopes_searched(qualifier, code, library)
-            for n in found:
-                if last_name(n.scope) in scopes and (n.kind == "function" or n.scope not in kept):
-                    yield f"{n.scope}::{name}"
+    words, visible = set(WORD.findall(code)), library.nominated(["", *_nominated_by(code)])
+    for qualifier, name in sorted(_lookups(code, any_word)):
+        rows = [(h, n) for h, n in library.by_name.get(name, ()) if _is_named(n)]
+        kept = {n.scope for header, n in rows if header in rest}
+        for header, n in (row for row in rows if row[0] in headers):
+            if any(other.kind == "namespace" for _, other in library.by_name.get(qualifier, ())):
+                is_reached = last_name(n.scope) in library.nominated([qualifier])
+            else:  # a function may also be found in its arguments' namespace
+                homes = {t.scope for o in n.operands.split() for _, t in _types(o, library)}
+                is_reached = last_name(n.scope) in visible or n.scope in {"std", *homes}
+            is_new = n.kind == "function" or n.scope not in kept
+            if is_reached and is_new and _applies(header, n, library, rest):
+                yield f"{n.scope}::{name} (in {os.path.basename(header)})"
+    scopes = {row[0] for header in rest for row in library.declared.get(header, ())}
     for header, n in library.by_name[""]:
-        is_named = n.name in words or n.name == "operator" or n.kind != "function"
-        if header in headers and is_named and _concerns(n, library, rest):
+        # Without its specialisation, std::hash is an error.
+        is_used = (
+            n.name in words or n.name == "operator" or (n.kind != "function" and n.name != "hash")
+        )
+        if (
+            header in headers
+            and is_used
+            and n.scope in scopes
+            and _applies(header, n, library, rest)
+        ):
             yield f"{n.scope}::{n.name} (in {os.path.basename(header)})"
 
 
-def _matters(name: Name) -> bool:
-    return name.kind not in ("forward", "namespace") and not name.subjects
+def _is_named(name: Name) -> bool:
+    return name.kind not in ("forward", "namespace") and not name.is_implicit
 
 
-def _uses(code: str, any_word: bool) -> set[tuple[str, str]]:
-    """Return the qualifier and name of each lookup that can reach a namespace."""
-    return {
-        (qualifier if before.endswith("::") else "", name)
-        for before, qualifier, name, after in _USE.findall(" ".join(code.split()))
-        if before not in (".", "->") and (before or after or any_word)
-    }
+def _applies(header: str, name: Name, library: Library, rest: Collection[str]) -> bool:
+    """Could code that sees only the `rest` have values of all the types that this is for?"""
+    for operand in name.operands.split():
+        types = _types(operand, library)
+        near = [h for h, _ in types if h == header] or [
+            h for h, n in types if n.scope == name.scope
+        ]
+        if not any(definer in rest for definer in near or (h for h, _ in types)):
+            return False
+    return True
 
 
-def _scopes_searched(qualifier: str, code: str, library: Library) -> set[str]:
-    """Return, by last name, the namespaces that a lookup may search. Too many do no harm."""
-    if any(n.kind == "namespace" for _, n in library.by_name.get(qualifier, ())):
-        return library.nominated([qualifier])
-    by_argument = ("std", "at", "c10", "pybind11")
-    return library.nominated(["", *by_argument, *_nominated_by(code)])
+def _types(name: str, library: Library) -> list[tuple[str, Name]]:
+    return [(h, n) for h, n in library.by_name.get(name, ()) if n.kind == "type" and _is_named(n)]
+
+
+def _lookups(code: str, any_word: bool) -> set[tuple[str, str]]:
+    """Return the qualifier and name wherever another declaration could change what is found.
+
+    That is in a call, a template's name, a qualified name, and where an address is taken.
+    """
+    tokens, found = ["", "", *_TOKEN.findall(code), ""], set()
+    for earlier, before, name, after in zip(
+        tokens, tokens[1:], tokens[2:], tokens[3:], strict=False
+    ):
+        if before == "::":
+            found.add((earlier, name))
+        elif before not in (".", "->") and (
+            any_word
+            or after in ("(", "<")
+            or (before == "&" and earlier in ("(", ",", "=", "return"))
+        ):
+            found.add(("", name))
+    return found
 
 
 def _nominated_by(code: str) -> list[str]:
     """List the namespaces that the code uses with `using namespace`, or gives another name."""
     return re.findall(r"\bnamespace\s+(?:\w+\s*=\s*)?[\w:\s]*?(\w+)\s*;", code)
-
-
-def _concerns(name: Name, library: Library, headers: Collection[str]) -> bool:
-    """Is an operator, specialisation or member only about types that these headers define?"""
-    for word in name.subjects.split():
-        definers = [h for h, n in library.by_name.get(word, ()) if n.kind == "type" and _matters(n)]
-        if definers and not any(header in headers for header in definers):
-            return False
-    return True
 
 
 def why_not_joined(file: File, passes: Sequence[Expansion], root: Path) -> Iterator[str]:
@@ -264,7 +287,7 @@ def _changed_lookups(each: Expansion, root: Path) -> Iterator[str]:
                 yield "it declares an operator outside a class"
             elif name in global_uses:
                 yield f"it refers to ::{name}"
-            elif any(last_name(n.scope) in nominated and not n.subjects for n in rows(name)):
+            elif any(last_name(n.scope) in nominated and not n.is_implicit for n in rows(name)):
                 yield f"a library declares {name} too"
             elif takes_global_type:  # a template finds it by its arguments' namespace
                 earlier = (t for t in templates if t.end <= declared.start and name not in t.names)

@@ -12,6 +12,7 @@ MACRO = "AT_PER_OPERATOR_HEADERS"
 _API = "torch/csrc/api/include"
 _INCLUDE = re.compile(r"^#include <([^>]+)>\n", re.MULTILINE)
 _CALL = re.compile(r"(?<![.>\w])(\w+?)(?:_symint)?(?:_outf?|_)?\s*[(<]")
+_ADDRESS = re.compile(r"(?:[(,=]\s*&|\b(?:at|torch)::)\s*(\w+)")
 # Functions.h itself defines overloads of these.
 _ALWAYS = {"var", "var_mean", "std", "std_mean"}
 _PYTHON = re.compile(r"\b(?:PYBIND11_\w+|py::|pybind11|_?Py[A-Z_]|THP[A-Z])")
@@ -43,7 +44,7 @@ def slim_headers(torch_include: Path, code: str) -> dict[str, str]:
     """Return the stand-ins for a unit with this code, by the name that they are included as."""
     if not (torch_include / "ATen/ops").is_dir():  # per-operator headers came with torch 1.11
         return {}
-    operators = {*_CALL.findall(code), *_ALWAYS}
+    operators = {*_CALL.findall(code), *_ADDRESS.findall(code), *_ALWAYS}
     natives = set(re.findall(r"\bnative::(\w+?)(?:_out|_cuda|_cpu|_)?\b", code))
     unused = {header for header, sign in _OPTIONAL.items() if not re.search(sign, code)}
     if not _calls_a_factory(code, (torch_include / _FACTORIES).read_text("latin-1")):

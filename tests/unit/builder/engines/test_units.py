@@ -1,0 +1,33 @@
+"""Grouping files into units."""
+
+import pytest
+
+from apex_build.builder.engines.fast.units import CompileMode, File, plan_units
+from apex_build.builder.includes import Includes
+from apex_build.builder.recipe import Module
+
+
+def files_of(name, extension, count, *flags):
+    module = Module(name, extension, (), (), (), (), (), nvcc_flags=flags)
+    paths = [f"src/{name}{number}.cu" for number in range(count)]
+    return [File(module, path, Includes({path: ""}, {"ATen/ATen.h": None})) for path in paths]
+
+
+@pytest.mark.parametrize(("width", "sizes"), [(2, [8, 2, 1]), (4, [3, 3, 2, 2, 1]), (64, [1] * 11)])
+def test_units_are_shared_by_flags_and_split_for_the_cores(width, sizes):
+    files = [
+        *files_of("a", "cuda_ext", 5, "-O3"),
+        *files_of("b", "cuda_ext", 3, "-O3"),
+        *files_of("c", "cuda_ext", 2, "-O3", "--use_fast_math"),
+        *files_of("d", "xentropy", 1, "-O3"),
+    ]
+    units = plan_units(files, dict.fromkeys(files, CompileMode.MERGED), width)
+    assert [len(unit.files) for unit in units] == sizes
+
+
+def test_a_file_that_falls_back_changes_no_other_unit():
+    files = files_of("a", "cuda_ext", 6)
+    modes = dict.fromkeys(files, CompileMode.MERGED)
+    before = set(plan_units(files, modes, 2))
+    after = set(plan_units(files, {**modes, files[0]: CompileMode.PLAIN}, 2))
+    assert [unit.files for unit in before & after] == [tuple(files[1::2])]
