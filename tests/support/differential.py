@@ -19,6 +19,7 @@ import subprocess
 import zipfile
 from dataclasses import dataclass
 
+from support.project import ROOT
 from support.runs import TARGET, User
 from support.toolchains import write
 from support.trees import light_tree
@@ -87,9 +88,9 @@ class Program:
         return {self.name: first, **({f"{self.name}_2": second} if second else {})}
 
 
-def read_programs(folder):
+def read_programs(tier):
     programs = []
-    for file in sorted(folder.glob("*.txt")):
+    for file in sorted((ROOT / "tests" / tier / "builder/engines/programs").glob("*.txt")):
         for block in re.split(r"(?m)^=== ", file.read_text())[1:]:
             title, *parts = re.split(r"(?m)^--- (\S+)\n", block)
             name, expected, joined = re.match(r"(\w+): (.*?)( joined)?\n", title).groups()
@@ -133,9 +134,8 @@ def build_and_run(folder, programs, engine):
     return run, {name: text.strip() for name, text in re.findall(r"(?m)^(\w+): (.*)", output)}
 
 
-def check(program, fast, reference):
-    assert reference[1][program.name] == program.expected
-    remarks = re.findall(rf".*csrc/{program.name}/.*", fast[0].stderr)
-    assert fast[1][program.name] == program.expected, remarks
+def check(program, run, printed):
+    remarks = re.findall(rf".*csrc/{program.name}/.*", run.stderr)
+    assert printed[program.name] == program.expected, remarks
     if program.is_joined:
-        assert [line for line in remarks if "running:" not in line] == []
+        assert remarks == []

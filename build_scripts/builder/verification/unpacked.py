@@ -51,10 +51,10 @@ def unpack(wheel: Path, folder: Path) -> Unpacked:
 
 
 def extension_modules(folder: Path) -> dict[str, Path]:
+    """Find the modules by import name. A library such as libfoo.so has no ABI tag, and is none."""
     binaries = sorted(path for path in folder.rglob("*") if path.suffix in (".so", ".pyd"))
-    names = (".".join(path.relative_to(folder).parts) for path in map(_without_tags, binaries))
-    found = zip(names, binaries, strict=True)
-    return {name: path for name, path in found if not name.rpartition(".")[2].startswith("lib")}
+    modules = (path for path in binaries if not re.fullmatch(r"lib[^.]*\.so", path.name))
+    return {".".join(_without_tags(path).relative_to(folder).parts): path for path in modules}
 
 
 def _without_tags(path: Path) -> Path:

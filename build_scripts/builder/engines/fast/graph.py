@@ -16,10 +16,8 @@ from apex_build.core.events import Notify, Progress
 
 _POLL_SECONDS = 0.5
 _SIGKILL_STATUS = 137
-_COMPILER_VARIABLES = {
-    "PWD": HERE,
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # nvcc's front ends fault in a gigabyte each
-}
+# Compilers fault in a gigabyte each on torch's headers. Small programs lose by it.
+_HUGE_PAGES = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1"
 # Each job leaves its output and its status in its own folder: ninja's merged output does not say
 # which job is running, nor reliably which one failed.
 _RULE = """\
@@ -81,7 +79,7 @@ def run_all(commands: Sequence[str], workspace: Workspace, parallel: int) -> Non
 def _ninja(text: str, workspace: Workspace, parallel: int, *options: str) -> process.Completed:
     (workspace.root / "build.ninja").write_text(text, errors="surrogateescape")
     command = [str(workspace.root / "bin/ninja"), "-j", str(parallel), *options]
-    env = {**workspace.env, **_COMPILER_VARIABLES}
+    env = {**workspace.env, "PWD": HERE}
     return process.run(command, cwd=workspace.root, env=env, log=workspace.log)
 
 
@@ -90,6 +88,7 @@ def _ninja_file(schedule: Schedule) -> str:
     for job in schedule.jobs:
         threaded = job.unit.is_cuda and schedule.nvcc_threads > 1
         command = [*job.command, *(["--threads", str(schedule.nvcc_threads)] if threaded else [])]
+        command = [_HUGE_PAGES, *command] if job.unit.files[0].uses_torch else command
         blocks.append(
             f"build {job.unit.object}: compile\n"
             f"  compile = {_escape(shlex.join(command))}\n"

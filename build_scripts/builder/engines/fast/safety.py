@@ -33,7 +33,7 @@ _LOCAL_ATTRIBUTES = {
 }
 _ATTRIBUTE = re.compile(r"__attribute__ ?\(\(((?:[^()]|\([^()]*\))*)|\[\[(.*?)\]\]")
 _PLAIN_TYPE = re.compile(
-    r"(static |const |volatile |unsigned |signed |long |short |int |char |bool |float |double "
+    r"(static |extern |inline |const |volatile |unsigned |signed |long |short |int |char |bool |float |double "
     r"|(std ?:: ?)?(u?int\d+_t|size_t) )+\w+|.*\*( ?const)? ?\w+"
 )
 _PARAMETER = re.compile(
@@ -47,7 +47,7 @@ def why_not_expanded(file: File, passes: Sequence[Expansion], root: Path) -> Ite
     """Is the file's expanded code, placed after all of its libraries, what it would be alone?"""
     for path, text in file.includes.own.items():
         if asked := _ASKS_THE_PREPROCESSOR.search(text):
-            yield f"{path} uses {asked[0]}"
+            yield f"{path.removeprefix('src/')} uses {asked[0]}"
     yield from _shadowed_headers(file, passes[0].library, root)
     for each in passes:
         yield from (f"it has {d}" for d in each.directives if not _LOCAL_PRAGMA.match(d))
@@ -143,18 +143,14 @@ def _clashes(
             is_new = n.kind == "function" or n.scope not in kept
             if is_reached and is_new and _applies(header, n, library, rest):
                 yield f"{n.scope}::{name} (in {os.path.basename(header)})"
-    scopes = {row[0] for header in rest for row in library.declared.get(header, ())}
+    # These are found through a type of their namespace, or a `using namespace`.
+    scopes = {row[0] for h in rest for row in library.declared.get(h, ()) if row[2] == "type"}
     for header, n in library.by_name[""]:
-        # Without its specialisation, std::hash is an error.
-        is_used = (
-            n.name in words or n.name == "operator" or (n.kind != "function" and n.name != "hash")
-        )
-        if (
-            header in headers
-            and is_used
-            and n.scope in scopes
-            and _applies(header, n, library, rest)
-        ):
+        is_used = n.name in words or n.name == "operator" or n.kind != "function"
+        is_reached = n.scope in scopes or last_name(n.scope) in visible
+        # Without its specialisation, std::hash is an error, which cannot go unnoticed.
+        is_relevant = header in headers and is_used and is_reached and n.name != "hash"
+        if is_relevant and _applies(header, n, library, rest):
             yield f"{n.scope}::{n.name} (in {os.path.basename(header)})"
 
 
@@ -207,7 +203,7 @@ def why_not_joined(file: File, passes: Sequence[Expansion], root: Path) -> Itera
     """Does the code mean the same in a namespace of its own, beside other modules' code?"""
     for path, text in file.includes.own.items():
         if asked := _ASKS_FOR_A_NAME.search(text):
-            yield f"{path} uses {asked[0]}"
+            yield f"{path.removeprefix('src/')} uses {asked[0]}"
     for each in {each.code: each for each in passes}.values():
         constants = {"true", "false", "nullptr", "__null", "sizeof"}
         for declared in each.declarations:

@@ -1,23 +1,23 @@
-"""The fast engine gives what separate compilation gives. support/differential.py has the method."""
+"""The fast engine gives what separate compilation gives. support/differential.py has the method.
 
-from pathlib import Path
+The exhaustive tier also builds these programs with the reference engine, to prove their values.
+"""
 
 import pytest
 
 from support.differential import build_and_run, check, read_programs
 
-PROGRAMS = read_programs(Path(__file__).with_name("programs"))
+PROGRAMS = read_programs("integration")
 
 
 @pytest.fixture(scope="module")
-def builds(tmp_path_factory):
-    engines = ("fast", "reference")
-    return [build_and_run(tmp_path_factory.mktemp(name), PROGRAMS, name) for name in engines]
+def built(tmp_path_factory):
+    return build_and_run(tmp_path_factory.mktemp("programs"), PROGRAMS, "fast")
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=str)
-def test_both_engines_give_the_right_value(builds, program):
-    check(program, *builds)
+def test_the_fast_engine_gives_the_right_value(built, program):
+    check(program, *built)
 
 
 @pytest.mark.parametrize(
@@ -28,5 +28,5 @@ def test_both_engines_give_the_right_value(builds, program):
         "because: it needs the typeinfo name for Oops",
     ],
 )
-def test_verbose_says_why_a_file_went_the_slow_way(builds, line):
-    assert line in builds[0][0].stderr
+def test_verbose_says_why_a_file_went_the_slow_way(built, line):
+    assert line in built[0].stderr
