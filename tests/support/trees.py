@@ -1,8 +1,10 @@
 """The sample tree's setup.py over sources without torch's headers: real compiles, in seconds."""
 
 import shutil
+import subprocess
+import zipfile
 
-from support.runs import sample_copy
+from support.runs import TARGET, sample_copy
 
 MODULE = """\
 #include <Python.h>
@@ -53,3 +55,9 @@ def edit(path, old, new):
     text = path.read_text()
     assert old in text
     path.write_text(text.replace(old, new))
+
+
+def answers(run, folder, *modules):
+    zipfile.ZipFile(run.wheel).extractall(folder)
+    code = f"import torch; print(*(__import__(name).answer() for name in {modules}))"
+    return subprocess.check_output([TARGET, "-c", code], cwd=folder, text=True).split()

@@ -16,7 +16,7 @@ from apex_build.core.events import Notify, Progress
 
 _POLL_SECONDS = 0.5
 _SIGKILL_STATUS = 137
-# Compilers fault in a gigabyte each on torch's headers. Small programs lose by it.
+# nvcc's front ends fault in a gigabyte each. Small programs lose by it.
 _HUGE_PAGES = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1"
 # Each job leaves its output and its status in its own folder: ninja's merged output does not say
 # which job is running, nor reliably which one failed.
@@ -88,7 +88,7 @@ def _ninja_file(schedule: Schedule) -> str:
     for job in schedule.jobs:
         threaded = job.unit.is_cuda and schedule.nvcc_threads > 1
         command = [*job.command, *(["--threads", str(schedule.nvcc_threads)] if threaded else [])]
-        command = [_HUGE_PAGES, *command] if job.unit.files[0].uses_torch else command
+        command = [_HUGE_PAGES, *command] if job.unit.is_cuda else command
         blocks.append(
             f"build {job.unit.object}: compile\n"
             f"  compile = {_escape(shlex.join(command))}\n"

@@ -33,8 +33,8 @@ _LOCAL_ATTRIBUTES = {
 }
 _ATTRIBUTE = re.compile(r"__attribute__ ?\(\(((?:[^()]|\([^()]*\))*)|\[\[(.*?)\]\]")
 _PLAIN_TYPE = re.compile(
-    r"(static |extern |inline |const |volatile |unsigned |signed |long |short |int |char |bool |float |double "
-    r"|(std ?:: ?)?(u?int\d+_t|size_t) )+\w+|.*\*( ?const)? ?\w+"
+    r"((static|extern|inline|const|volatile|unsigned|signed|long|short|int|char|bool|float|double"
+    r"|(std ?:: ?)?(u?int\d+_t|size_t)) )+[\w:]+|.*\*( ?const)? ?\w+"
 )
 _PARAMETER = re.compile(
     r"|(const|void|int|bool|float|double|long|char|unsigned)\b[\w :*&]*"

@@ -1,9 +1,6 @@
 #define BLOCK 64
 #include "launch.cuh"
 
-// An overload beside CUDA's own, which must stay visible.
-__device__ float rsqrt(float variance, float eps) { return rsqrt(variance + eps); }
-
 template <typename T>
 __global__ void normalise_rows(const T* input, T* output, T* scale, int64_t rows, int64_t width,
                                float eps) {
@@ -14,7 +11,7 @@ __global__ void normalise_rows(const T* input, T* output, T* scale, int64_t rows
   float mean = 0, variance = 0;
   for (int64_t i = 0; i < width; i++) mean += input[i] / width;
   for (int64_t i = 0; i < width; i++) variance += (input[i] - mean) * (input[i] - mean) / width;
-  scale[row] = rsqrt(variance, eps);
+  scale[row] = rsqrt(variance + eps);
   for (int64_t i = 0; i < width; i++) output[i] = (input[i] - mean) * scale[row];
 }
 

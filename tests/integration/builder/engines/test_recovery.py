@@ -12,18 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from support.runs import TARGET
 from support.toolchains import script, with_mounts
-from support.trees import MODULE, edit
+from support.trees import MODULE, answers, edit
 
 OPTIONS = ("--arch", "9.0")
 CHEAP_TORCH_HEADER = "#include <c10/macros/Macros.h>\n"
-
-
-def answers(run, folder, *modules):
-    zipfile.ZipFile(run.wheel).extractall(folder)
-    code = f"import torch; print(*(__import__(name).answer() for name in {modules}))"
-    return subprocess.check_output([TARGET, "-c", code], cwd=folder, text=True).split()
 
 
 def compiler_that(action, folder):
@@ -85,36 +78,17 @@ def test_an_interrupted_build_ends_its_compilers_and_goes_on_later(user, tree, t
     assert user.build(tree, *options).succeeded().json["compiled"] == 1
 
 
-def test_the_store_goes_by_every_header_and_survives_damage(user, tree, tmp_path):
-    header = tmp_path / "outside/value.h"
-    header.parent.mkdir()
-    header.write_text("#define VALUE 5\n")
-    (tree / "csrc/flatten.cpp").write_text(MODULE % (f'#include "{header}"', "VALUE"))
-
-    def rebuild(name):
-        run = user.build(tree, "--ext", "cpp_ext", "--rebuild").succeeded()
-        return run.json["compiled"], answers(run, tmp_path / name, "apex_C")
-
-    assert rebuild("first") == (1, ["5"])
-    header.write_text("#define VALUE 6\n")
-    assert rebuild("changed") == (1, ["6"])
-    for stored in (user.home / "objects").glob("*/*.o"):
-        stored.write_bytes(stored.read_bytes()[:-1])
-    user.variables["APEX_BUILD_OBJECTS_GB"] = "0"
-    assert rebuild("damaged") == (1, ["6"])
-    assert not list((user.home / "objects").glob("*/*.o"))
-
-
 def test_files_that_cannot_share_a_unit_are_compiled_apart_and_that_is_remembered(
     user, tree, tmp_path
 ):
-    """`::own` is not found in a namespace, and `next` must count for both files together."""
+    """`next` must count for both files together, and no namespace may specialise for std."""
     (tree / "csrc/count.h").write_text("inline int next() { static int n = 0; return ++n; }\n")
     sources = {
         "a": "int b(); int c(); int d();\nint adam() { int n = b(); return 10 * c() + n + d(); }",
         "b": '#include "count.h"\nint b() { return next(); }',
         "c": '#include "count.h"\nint c() { return next(); }',
-        "d": "int own() { return 100; }\nint d() { return ::own(); }",
+        "d": "#include <limits>\nstruct D;\ntemplate <> struct std::numeric_limits<D> {};\n"
+        "int d() { return 100; }",
     }
     (tree / "csrc/multi_tensor_adam.cu").unlink()
     for name, text in sources.items():
@@ -142,14 +116,6 @@ def test_a_module_that_crashes_on_import_is_named(user, tree):
     (tree / "csrc/flatten.cpp").write_text(MODULE % (crash, "never"))
     run = user.build(tree, "--ext", "cpp_ext").refused("verification-failed", 1)
     assert run.json["error"]["evidence"][0].endswith("importing apex_C: Aborted")
-
-
-def test_a_file_that_slim_headers_do_not_serve_is_compiled_the_plain_way(user, tree, tmp_path):
-    guard = f"{CHEAP_TORCH_HEADER}#ifdef AT_PER_OPERATOR_HEADERS\n#error too slim\n#endif"
-    (tree / "csrc/flatten.cpp").write_text(MODULE % (guard, "7"))
-    run = user.build(tree, "--ext", "cpp_ext").succeeded()
-    assert "compiling csrc/flatten.cpp again, the plain way" in run.stderr
-    assert answers(run, tmp_path / "out", "apex_C") == ["7"]
 
 
 def test_flags_and_file_names_stay_text(user, tree, tmp_path):

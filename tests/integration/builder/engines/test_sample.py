@@ -112,7 +112,8 @@ def test_an_edited_kernel_compiles_one_unit_and_shows_in_the_comparison(fast, re
 
 def test_kernels_read_no_python_header_so_that_they_serve_every_python(fast):
     manifests = [path.read_text() for path in (fast[0].home / "objects").glob("*/*.json")]
-    reads = sorted(("unit.cu" in text, "Python.h" in text) for text in manifests)
+    units = (text for text in manifests if "/unit.c" in text)
+    reads = sorted(("unit.cu" in text, "Python.h" in text) for text in units)
     assert reads == [(False, True), (False, True), (True, False)]
 
 

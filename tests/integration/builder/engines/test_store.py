@@ -1,0 +1,62 @@
+"""An object or a wheel is reused only if all that went into it is the same."""
+
+import shutil
+
+from support.toolchains import script, write
+from support.trees import MODULE, answers, edit
+
+
+def test_the_store_goes_by_every_header_and_survives_damage(user, tree, tmp_path):
+    header = tmp_path / "outside/value.h"
+    header.parent.mkdir()
+    header.write_text("#define VALUE 5\n")
+    (tree / "csrc/flatten.cpp").write_text(MODULE % (f'#include "{header}"', "VALUE"))
+
+    def rebuild(name):
+        run = user.build(tree, "--ext", "cpp_ext", "--rebuild").succeeded()
+        return run.json["compiled"], answers(run, tmp_path / name, "apex_C")
+
+    assert rebuild("first") == (1, ["5"])
+    header.write_text("#define VALUE 6\n")
+    assert rebuild("changed") == (1, ["6"])
+    for stored in (user.home / "objects").glob("*/*.o"):
+        stored.write_bytes(stored.read_bytes()[:-1])
+    user.variables["APEX_BUILD_OBJECTS_GB"] = "0"
+    assert rebuild("damaged") == (1, ["6"])
+    assert not list((user.home / "objects").glob("*/*.o"))
+
+
+def test_a_header_that_appears_where_the_compiler_looked_in_vain(user, tree, tmp_path):
+    """One turns __has_include's answer, and one hides a header in a later folder."""
+    asks = '#if __has_include("new.h")\n#define ASKED 2\n#else\n#define ASKED 1\n#endif'
+    write(tree / "csrc/flatten.cpp", MODULE % (f"{asks}\n#include <v.h>", "10 * ASKED + V"))
+    write(tmp_path / "late/v.h", "#define V 1\n")
+    folders = [str(tmp_path / "early"), str(tmp_path / "late")]
+    edit(tree / "setup.py", '["csrc/flatten.cpp"]', f'["csrc/flatten.cpp"], include_dirs={folders}')
+
+    def rebuild(name):
+        run = user.build(tree, "--ext", "cpp_ext", "--rebuild").succeeded()
+        return answers(run, tmp_path / name, "apex_C")
+
+    assert rebuild("first") == ["11"]
+    write(tree / "csrc/new.h")
+    assert rebuild("asked") == ["21"]
+    write(tmp_path / "early/v.h", "#define V 2\n")
+    assert rebuild("hidden") == ["22"]
+
+
+def test_an_edited_wrapper_makes_a_new_object_and_a_new_wheel(user, tree, tmp_path):
+    write(tree / "csrc/flatten.cpp", MODULE % ("", "VALUE"))
+    wrapper = f'exec {shutil.which("g++")} $(cat {tmp_path}/flags) "$@"'
+    options = ("--ext", "cpp_ext", "--cxx", script(tmp_path / "bin/g++", wrapper))
+    for value in "12":
+        write(tmp_path / "flags", f"-DVALUE={value}")
+        assert answers(user.build(tree, *options).succeeded(), tmp_path / value, "apex_C") == [
+            value
+        ]
+    assert user.build(tree, *options, "--cache-only").succeeded().json["cache"] == "hit"
+    script(tmp_path / "bin/g++", f"# Edited.\n{wrapper}")
+    assert (
+        "another program"
+        in user.build(tree, *options, "--cache-only").refused("cache-miss", 3).stderr
+    )
