@@ -138,4 +138,4 @@ def check(program, run, printed):
     remarks = re.findall(rf".*csrc/{program.name}/.*", run.stderr)
     assert printed[program.name] == program.expected, remarks
     if program.is_joined:
-        assert remarks == []
+        assert remarks == [], remarks

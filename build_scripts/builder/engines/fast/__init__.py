@@ -1,8 +1,8 @@
 """Compiles the same kernels as the tree's setup.py, while parsing torch's headers far less often.
 
-Files are preprocessed (preprocess), judged (safety), grouped (units), joined (merge), given smaller
-headers (slim), looked up (store), compiled (commands, graph) and linked (link). A file takes a
-shortcut only while no check objects, and is otherwise compiled in a plainer way.
+Files are preprocessed (preprocess), checked (header_checks, join_checks), grouped (units), joined
+(merge), given smaller headers (slim), looked up (store), compiled (commands, graph) and linked
+(link). A file takes a shortcut only while no check objects, and else falls back to a plainer way.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -10,9 +10,11 @@ from functools import cache
 
 from apex_build.builder.engines import Compiled
 from apex_build.builder.engines.compile_errors import compile_error, first_error
-from apex_build.builder.engines.fast import safety, slim
+from apex_build.builder.engines.fast import slim
 from apex_build.builder.engines.fast.commands import Compilers, Job
 from apex_build.builder.engines.fast.graph import Run, Schedule, run_graph
+from apex_build.builder.engines.fast.header_checks import why_not_expanded, why_not_with
+from apex_build.builder.engines.fast.join_checks import names_used_as_values, why_not_joined
 from apex_build.builder.engines.fast.link import Linker
 from apex_build.builder.engines.fast.merge import unit_files
 from apex_build.builder.engines.fast.preprocess import Preprocessor
@@ -90,9 +92,10 @@ class _Build:
             return PLAIN, "it includes none of torch's headers, so there is nothing to save"
         if not (passes := self._expanded.get(file)):
             return PLAIN, "g++ could not preprocess it apart from its libraries"
-        for mode, check in ((PLAIN, safety.why_not_expanded), (SLIM, safety.why_not_joined)):
-            if reason := next(check(file, passes, self._workspace.root), None):
-                return mode, reason
+        if reason := next(why_not_expanded(file, passes, self._workspace.root), None):
+            return PLAIN, reason
+        if reason := next(why_not_joined(passes, self._workspace.root), None):
+            return SLIM, reason
         return MERGED, ""
 
     def _file_key(self, file: File) -> str:
@@ -148,7 +151,7 @@ class _Build:
             for file in unit.files:
                 passes = self._expanded[file]
                 headers = slim.real_headers(read, unit.folder, passes[0].library.paths)
-                for is_extra, reason in safety.why_not_with(passes, headers):
+                for is_extra, reason in why_not_with(passes, headers):
                     self._fall_back(
                         [file], CompileMode(unit.mode + 1) if is_extra else PLAIN, reason
                     )
@@ -169,7 +172,7 @@ class _Build:
     def _link(self, units: Sequence[Unit]) -> bool:
         """Link every module. False if some file has to be compiled again first."""
         linker = Linker(units, self._workspace, self._compilers)
-        values = cache(lambda file: safety.functions_used_as_values(self._expanded[file]))
+        values = cache(lambda file: names_used_as_values(self._expanded[file]))
         if split := dict(linker.split_entities(values)):
             for file, reason in split.items():
                 self._fall_back([file], SLIM, reason)

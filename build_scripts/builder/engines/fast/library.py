@@ -36,6 +36,7 @@ class Library:
     includes: dict[str, list[str]] = field(default_factory=dict)
     definitions: dict[str, str] = field(default_factory=dict)  # each macro's last directive
     definers: dict[str, list[str]] = field(default_factory=dict)  # who defines or undefines it
+    predefined: list[str] = field(default_factory=list)  # by the compiler or its flags
     restored: list[str] = field(default_factory=list)  # by pop_macro, of which gcc does not tell
     declared: dict[str, list[Name]] = field(default_factory=dict)
     directives: list[tuple[str, str]] = field(
@@ -122,13 +123,16 @@ def read_library(output: str, main: str, root: Path, portable: Callable[[str], s
                         library.paths.setdefault(suffix[1:], header)
         elif include := _INCLUDE.match(directive):
             requested.append((header, include))
-        elif is_header and (macro := re.match(r"#(define|undef) (\w+)", directive)):
+        elif (macro := re.match(r"#(define|undef) (\w+)", directive)) and not is_header:
+            library.predefined.append(macro[2])
+        elif macro:
             library.definitions[macro[2]] = directive
             library.definers.setdefault(macro[2], []).append(header)
             if macro[1] == "define":
                 ever_defined.add(macro[2])
     _add_skipped_includes(library, requested, list(folders), root)
-    del library.includes[main]
+    library.includes.pop(main, None)
+    library.includes.setdefault(FORCED, [])
     for table in (library.includes, library.definers):
         table.update({key: list(dict.fromkeys(headers)) for key, headers in table.items()})
     texts = (_read(root, header) for header in library.includes if header)
@@ -183,7 +187,12 @@ def _add_names(library: Library, code: str, header_at: Callable[[int], str]) -> 
         repeated = kind == "alias" and _REPEATED_NAME.fullmatch(each.outline)
         if kind == "directive" or (repeated and repeated[2] in library.nominated(each.scope[-1:])):
             continue
-        if kind == "alias" and not each.scope and not _BUILT_IN_TYPE.search(each.head):
+        if each.outline.startswith("namespace"):  # an alias
+            kind = "namespace"
+            library.directives.append((each.names[0], WORD.findall(each.outline)[-1]))
+        elif kind == "alias" and "using" in each.outline and "=" not in each.outline:
+            kind = "alias" if any(map(types.get, each.names)) else "function"
+        elif kind == "alias" and not each.scope and not _BUILT_IN_TYPE.search(each.head):
             kind = "type"
         for name in each.names:
             operands = " ".join(sorted(_classes(_operands(each, name), types)))

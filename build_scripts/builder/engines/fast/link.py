@@ -17,7 +17,10 @@ _NAMESPACE = re.compile(rf"{NAMESPACE_PREFIX}[0-9a-f]{{8}}")
 _NM_LINE = re.compile(r"^[0-9a-f ]+ (\S) (.+)$", re.MULTILINE)
 # nm's letters for symbols that other objects can see.
 _UNDEFINED, _STRONG, _WEAK_DATA, _WEAK_CODE = "Uwv", "TDBRi", "uV", "W"
-_TYPE_TABLES = ("_ZTI", "_ZTS", "_ZTV")
+# A type's identity, and the guard of an inline variable that is initialised at start-up.
+_STAYS_GLOBAL = re.compile(r"_ZT[ISV]|_ZGV[^Z]")
+# A constructor or destructor has several symbols, which demangle alike.
+_VARIANT = re.compile(r"[CD][012](?=[EIB])")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,10 @@ class Symbol:
     mangled: str
     original: str  # demangled, and as it would be without joining
     file: File | None  # the joined file whose namespace it has
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return self.original, *_VARIANT.findall(self.mangled)
 
 
 @dataclass(frozen=True)
@@ -55,9 +62,12 @@ class Linker:
         definitions: dict[str, list[tuple[Symbol, Module]]] = defaultdict(list)
         for unit, symbols in self._symbols.items():
             for symbol in symbols:
-                if symbol.mangled.startswith(_TYPE_TABLES):
-                    if symbol.file and "{lambda" not in symbol.original:
-                        yield symbol.file, f"it needs the {symbol.original}"
+                if (
+                    symbol.file
+                    and _STAYS_GLOBAL.match(symbol.mangled)
+                    and "{lambda" not in symbol.original
+                ):
+                    yield symbol.file, f"it needs the {symbol.original}"
                 elif symbol.kind in _STRONG + _WEAK_DATA + _WEAK_CODE:
                     owner = symbol.file or unit.files[0]
                     definitions[symbol.original].append((symbol, owner.module))
@@ -132,21 +142,24 @@ class Linker:
 def _function_name(demangled: str) -> str:
     count = 1
     while count:
-        demangled, count = re.subn(r"<[^<>]*>", "", demangled)
+        demangled, count = re.subn(r"<[^<>]*>|\[abi:\w+\]", "", demangled)
     return re.split(r"\W", demangled.partition("(")[0])[-1]
 
 
 def _aliases(symbols: Sequence[Symbol]) -> list[str]:
-    """Point each declaration at the definition that it would have met without joining."""
+    """Point each declaration at the definition that it would have met without joining.
+
+    Where that is in doubt the symbol stays undefined, and its file is compiled alone.
+    """
     defined = [s for s in symbols if s.kind in _STRONG + _WEAK_DATA + _WEAK_CODE]
     present = {symbol.mangled for symbol in defined}
-    by_name = {s.original: s for s in sorted(defined, key=lambda s: s.kind in _STRONG)}
-    return sorted(
-        {
-            f"-Wl,--defsym={symbol.mangled}={by_name[symbol.original].mangled}"
-            for symbol in symbols
-            if symbol.kind in _UNDEFINED
-            and symbol.mangled not in present
-            and symbol.original in by_name
-        }
-    )
+    candidates: dict[object, set[str]] = defaultdict(set)
+    for symbol in defined:
+        candidates[symbol.identity].add(symbol.mangled)
+    # A global variable's name is not mangled, so dlsym can ask for it.
+    aliases = {s.original: s.mangled for s in defined if s.file and s.original.isidentifier()}
+    for symbol in (s for s in symbols if s.kind in _UNDEFINED and s.mangled not in present):
+        found = candidates[symbol.identity]
+        if len(found) == 1:
+            (aliases[symbol.mangled],) = found
+    return [f"-Wl,--defsym={name}={target}" for name, target in sorted(aliases.items())]

@@ -33,8 +33,9 @@ def unit_files(
 def _source(unit: Unit, expansions: Sequence[Expansion]) -> str:
     names = dict.fromkeys(name for each in expansions for name, _ in each.includes)
     # The code is expanded already, and must not be expanded again.
+    library = expansions[0].library
     words = {word for each in expansions for word in each.words}
-    macros = sorted(words & {*expansions[0].library.definitions, slim.MACRO})
+    macros = sorted(words & {*library.definitions, *library.predefined, slim.MACRO})
     bodies = [each.text for each in expansions]
     if unit.mode is CompileMode.MERGED:
         pairs = zip(unit.files, bodies, strict=True)

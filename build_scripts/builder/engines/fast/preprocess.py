@@ -2,8 +2,8 @@
 
 The libraries' headers are preprocessed once for all files with the same flags. Each file is then
 preprocessed against empty stubs of those headers, with all their macros defined beforehand. That
-takes milliseconds and yields the file's own code. safety.py checks that it is the same code as the
-file would have had alone.
+takes milliseconds and yields the file's own code. header_checks.py checks that it is the same
+code as the file would have had alone.
 """
 
 import json
@@ -29,6 +29,11 @@ from apex_build.builder.workspace import Workspace
 _FOLDER = "preprocessed"
 _STUBS = f"{_FOLDER}/stubs"
 _START, _INCLUDED = "apex_build_start", "apex_build_included"
+# With these, expanded code would not compile to the same, or the checks would lack their evidence.
+_UNFOLLOWED_FLAGS = (
+    *("-i", "--include", "-Wp,", "-Xpreprocessor", "@", "-specs", "-finput-charset", "-fno-rtti"),
+    *("-flto", "-fno-weak"),
+)
 _PLAIN_NAME = re.compile(r"\w[\w+-]*([./][\w+-]+)*")
 
 
@@ -65,6 +70,7 @@ class Expansion:
     text: str = ""  # ready to compile, with #line and #pragma
     code: str = ""  # without those, and with its literals blanked
     includes: list[tuple[str, int]] = field(default_factory=list)  # library name, offset in `code`
+    files: set[str] = field(default_factory=set)  # the own files that it read
     directives: list[str] = field(default_factory=list)  # #pragma and the like
     set_before_include: set[str] = field(default_factory=set)  # macros, defined or undefined
     # Each macro that it expands or tests: its directive, and the number of includes before.
@@ -135,7 +141,7 @@ class Preprocessor:
             elif match := re.fullmatch(r"(-I|-isystem)(.*)", word):
                 folder = self._workspace.portable(match[2] or next(words))
                 (library if is_library(folder) else own).extend([match[1], folder])
-            elif word.startswith(("-i", "--include", "-Wp,", "-Xpreprocessor", "@")):
+            elif word.startswith(_UNFOLLOWED_FLAGS):
                 return None
             else:
                 rest.append(word)
@@ -239,6 +245,8 @@ def _read_code(output: str, found: Expansion) -> None:
         line += piece.count("\n")
         if marker := MARKER.match(directive):
             file, line = marker[2], int(marker[1]) - 1
+            if marker[3].startswith(" 1") and not file.startswith(_FOLDER):
+                found.files.add(os.path.normpath(file))
         elif macro := re.match(r"#(?:define|undef) (\w+)", directive):
             macros.add(macro[1])
         elif directive:

@@ -1,12 +1,14 @@
 """Stand-ins for torch's catch-all headers, which include only what one unit refers to.
 
 They are made from the installed torch's own headers by dropping includes, and come first on the
-include path. What to keep is only a guess: safety.py checks the headers that the unit then read.
+include path. What to keep is only a guess: header_checks.py checks what the unit then read.
 """
 
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+
+from apex_build.builder.includes import is_library
 
 MACRO = "AT_PER_OPERATOR_HEADERS"
 _API = "torch/csrc/api/include"
@@ -36,7 +38,7 @@ def real_headers(read: Iterable[str], folder: str, paths: Mapping[str, str]) -> 
     A stand-in counts as its original, except python.h's, which has none of the original's code.
     """
     stand_ins = {name.removeprefix(f"{folder}/include/") for name in read} - {"torch/python.h"}
-    real = {name for name in read if not name.startswith(folder)}
+    real = {name for name in read if is_library(name)}
     return real | {paths[name] for name in stand_ins if name in paths}
 
 

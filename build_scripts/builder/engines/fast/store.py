@@ -22,6 +22,7 @@ from apex_build.core.errors import InputError
 from apex_build.core.files import atomic_write
 
 DEFAULT_LIMIT_GB = 5.0
+_READS_UNLISTED_FILE = re.compile(r"(^|[,=])@|-specs|-fprofile-use|-fplugin|-options-file|^-optf")
 
 
 def size_limit() -> int:
@@ -65,6 +66,8 @@ class ObjectStore:
         """Store an object. A full or read-only store costs time later, and nothing now."""
         with suppress(OSError):
             names = self.files_read(output)
+            if any(_READS_UNLISTED_FILE.search(word) for word in command):
+                return
             if any(self._examine(name).is_unpredictable and not is_library(name) for name in names):
                 return
             content = (self._root / output).read_bytes()
@@ -141,7 +144,7 @@ class _Input(NamedTuple):
 def _examine(path: Path) -> _Input:
     content = path.read_bytes()
     probes = re.findall(rb'__has_include\w*\s*\(\s*(?:[<"]([^>"\n]+))?', content)
-    hidden = (b"__DATE__", b"__TIME__", b"__TIMESTAMP__", b".incbin")
+    hidden = (b"__DATE__", b"__TIME__", b"__TIMESTAMP__", b".incbin", b".include")
     return _Input(
         hashlib.sha256(content).hexdigest(),
         [os.fsdecode(probe) for probe in probes if probe],

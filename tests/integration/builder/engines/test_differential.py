@@ -25,7 +25,7 @@ def test_the_fast_engine_gives_the_right_value(built, program):
     [
         "csrc/open_pack/a.cpp is compiled the plain way: it has #pragma pack(1)",
         "csrc/overload_of_global/a.cpp is compiled alone: a library declares floor too",
-        "because: it needs the typeinfo name for Oops",
+        "because: it needs the typeinfo",
     ],
 )
 def test_verbose_says_why_a_file_went_the_slow_way(built, line):

@@ -1,16 +1,14 @@
-"""Decides whether a shortcut leaves the meaning of a file's code as it is.
+"""Checks that a file means the same with a unit's library headers as with its own includes.
 
-Each `why_...` function yields the reasons against one shortcut. A file takes it only if there are
-none. link.py has the checks that need the objects' symbols.
+Each `why_...` function yields reasons against that shortcut. A file takes it only with none.
 """
 
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache
 from pathlib import Path
 
-from apex_build.builder.engines.fast.declarations import WORD, Declaration
+from apex_build.builder.engines.fast.declarations import WORD
 from apex_build.builder.engines.fast.library import Library, Name, last_name, mentions
 from apex_build.builder.engines.fast.preprocess import Expansion
 from apex_build.builder.engines.fast.units import File
@@ -18,27 +16,10 @@ from apex_build.builder.includes import is_library
 
 # Their values depend on the real headers, or on the file that is compiled.
 _ASKS_THE_PREPROCESSOR = re.compile(r"__has_include|include_next|__COUNTER__|__BASE_FILE__")
-# These would show the namespace that a joined file is put in.
-_ASKS_FOR_A_NAME = re.compile(r"__PRETTY_FUNCTION__|source_location|typeid|type_index|type_name")
 # These affect only the next statement, or only warnings.
 _LOCAL_PRAGMA = re.compile(
     r"#pragma ((no)?unroll|GCC (unroll|ivdep|diagnostic)|nv_diag|diag_|nv_exec_check_disable"
     r"|hd_warning_disable|message|omp (parallel|for|simd|atomic|critical|barrier|single))"
-)
-# These do not concern the linker or the loader.
-_LOCAL_ATTRIBUTES = {
-    *("global", "device", "host", "shared", "constant", "launch_bounds", "grid_constant"),
-    *("always_inline", "noinline", "aligned", "packed", "visibility", "noreturn", "unused"),
-    *("maybe_unused", "nodiscard", "deprecated", "warn_unused_result", "format", "cold", "gnu"),
-}
-_ATTRIBUTE = re.compile(r"__attribute__ ?\(\(((?:[^()]|\([^()]*\))*)|\[\[(.*?)\]\]")
-_PLAIN_TYPE = re.compile(
-    r"((static|extern|inline|const|volatile|unsigned|signed|long|short|int|char|bool|float|double"
-    r"|(std ?:: ?)?(u?int\d+_t|size_t)) )+[\w:]+|.*\*( ?const)? ?\w+"
-)
-_PARAMETER = re.compile(
-    r"|(const|void|int|bool|float|double|long|char|unsigned)\b[\w :*&]*"
-    r"|[\w :]+[*&]+|[\w:]+ [\w :*&]+"
 )
 _TOKEN = re.compile(r"\w+|::|->|\S")
 
@@ -50,6 +31,8 @@ def why_not_expanded(file: File, passes: Sequence[Expansion], root: Path) -> Ite
             yield f"{path.removeprefix('src/')} uses {asked[0]}"
     yield from _shadowed_headers(file, passes[0].library, root)
     for each in passes:
+        unseen = sorted(each.files - file.includes.own.keys())
+        yield from (f"it reads {path}, which no plain #include names" for path in unseen)
         yield from (f"it has {d}" for d in each.directives if not _LOCAL_PRAGMA.match(d))
         for macro in sorted(each.set_before_include):
             if macro in each.library.definers or mentions(root, each.headers, macro):
@@ -130,7 +113,7 @@ def _clashes(
     """
     if not headers:
         return
-    words, visible = set(WORD.findall(code)), library.nominated(["", *_nominated_by(code)])
+    words, visible = set(WORD.findall(code)), library.nominated(["", *namespaces_used(code)])
     for qualifier, name in sorted(_lookups(code, any_word)):
         rows = [(h, n) for h, n in library.by_name.get(name, ()) if _is_named(n)]
         kept = {n.scope for header, n in rows if header in rest}
@@ -162,10 +145,9 @@ def _applies(header: str, name: Name, library: Library, rest: Collection[str]) -
     """Could code that sees only the `rest` have values of all the types that this is for?"""
     for operand in name.operands.split():
         types = _types(operand, library)
-        near = [h for h, _ in types if h == header] or [
-            h for h, n in types if n.scope == name.scope
-        ]
-        if not any(definer in rest for definer in near or (h for h, _ in types)):
+        here = [h for h, _ in types if h == header]
+        near = [h for h, n in types if n.scope == name.scope]
+        if not any(definer in rest for definer in here or near or [h for h, _ in types]):
             return False
     return True
 
@@ -180,119 +162,16 @@ def _lookups(code: str, any_word: bool) -> set[tuple[str, str]]:
     That is in a call, a template's name, a qualified name, and where an address is taken.
     """
     tokens, found = ["", "", *_TOKEN.findall(code), ""], set()
-    for earlier, before, name, after in zip(
-        tokens, tokens[1:], tokens[2:], tokens[3:], strict=False
-    ):
+    for at in range(len(tokens) - 3):
+        earlier, before, name, after = tokens[at : at + 4]
+        is_address = before == "&" and earlier in ("(", ",", "=", "return")
         if before == "::":
             found.add((earlier, name))
-        elif before not in (".", "->") and (
-            any_word
-            or after in ("(", "<")
-            or (before == "&" and earlier in ("(", ",", "=", "return"))
-        ):
+        elif before not in (".", "->") and (any_word or is_address or after in ("(", "<")):
             found.add(("", name))
     return found
 
 
-def _nominated_by(code: str) -> list[str]:
+def namespaces_used(code: str) -> list[str]:
     """List the namespaces that the code uses with `using namespace`, or gives another name."""
     return re.findall(r"\bnamespace\s+(?:\w+\s*=\s*)?[\w:\s]*?(\w+)\s*;", code)
-
-
-def why_not_joined(file: File, passes: Sequence[Expansion], root: Path) -> Iterator[str]:
-    """Does the code mean the same in a namespace of its own, beside other modules' code?"""
-    for path, text in file.includes.own.items():
-        if asked := _ASKS_FOR_A_NAME.search(text):
-            yield f"{path.removeprefix('src/')} uses {asked[0]}"
-    for each in {each.code: each for each in passes}.values():
-        constants = {"true", "false", "nullptr", "__null", "sizeof"}
-        for declared in each.declarations:
-            yield from _reaches_outside(
-                declared, each.code[declared.start : declared.end], constants
-            )
-            if declared.kind != "variable" or re.search(r"\bconst", declared.outline):
-                constants.update(declared.names)
-        yield from _changed_lookups(each, root)
-
-
-def _reaches_outside(declared: Declaration, text: str, constants: set[str]) -> Iterator[str]:
-    """Find what a namespace does not contain: C linkage, linker attributes and start-up code."""
-    name = next(iter(declared.names), " ".join(declared.head.split()[:3]))
-    if re.search(r'\bextern ?""', declared.head) and not name.startswith("PyInit_"):
-        yield f"{name} has C linkage"
-    if re.search(r"\b_*asm_*\b", declared.head):
-        yield f"{name} has assembler outside a function"
-    for listed in _ATTRIBUTE.findall(declared.head):
-        used = {w.strip("_") for w in WORD.findall(re.sub(r"\(.*?(\)|$)", "", "".join(listed)))}
-        yield from (f"{name} has the attribute {a}" for a in sorted(used - _LOCAL_ATTRIBUTES))
-    has_static_member = re.search(r"\b(static\s+inline|inline\s+static)\b[^(){};=]*[={;]", text)
-    if (declared.kind == "type" and has_static_member) or _may_run_code(declared, text, constants):
-        yield f"{name} may run code when the module is loaded"
-
-
-def _may_run_code(declared: Declaration, text: str, constants: set[str]) -> bool:
-    outline = declared.outline
-    if declared.kind == "function":
-        return not (outline.endswith("¶") or _is_prototype(declared, constants))
-    if declared.kind != "variable" or re.search(r"\bconstexpr\b", outline):
-        return False
-    target, value = re.match(r"([^=\[¶]*)(.*)", outline).groups()  # type: ignore[union-attr]
-    if "thread_local" in target or "__thread" in target:
-        return True
-    if target.startswith("extern") and not re.search("[=¶]", value):
-        return False
-    initialiser = re.sub(r"^[^={]*", "", text)
-    if re.search(r"[\w>\]]\s*\(|\bnew\b|\"\"\w", initialiser):
-        return True
-    if re.search(r"\b(PyModuleDef\w*|PyMethodDef|module_def) \w+ ?$", target):
-        return False  # C structures, which hold addresses
-    is_plain = _PLAIN_TYPE.fullmatch(target.strip()) and "§" not in outline.partition("=")[0]
-    return not (is_plain and constants.issuperset(re.findall(r"\b[A-Za-z_]\w*", initialiser)))
-
-
-def _is_prototype(declared: Declaration, constants: set[str]) -> bool:
-    """Tell `T name(T value);` from `T name(value);`, which constructs an object."""
-    if re.search(r"\bvoid [\w:¤ ]+§|\btemplate\b|= ?de", declared.outline):
-        return True
-    inner = re.search(rf"\b{declared.names[0]} ?\((.*)", declared.head)
-    first = re.split(r"[,)=]", re.sub(r"<[^()]*>", " T ", inner[1] if inner else "("))[0].strip()
-    return bool(_PARAMETER.fullmatch(first)) and first.partition(" ")[0] not in {*constants, "new"}
-
-
-def _changed_lookups(each: Expansion, root: Path) -> Iterator[str]:
-    """Find own names that would hide a library's, or that some lookup would no longer find."""
-    library = each.library
-    nominated = library.nominated(["", *_nominated_by(each.code)])
-    global_uses = set(re.findall(r"(?:\breturn|[^\w>\s])\s*::\s*(\w+)", each.code))
-    templates = [d for d in each.declarations if d.head.startswith("template")]
-
-    @cache
-    def rows(name: str) -> list[Name]:
-        return [n for header, n in library.by_name.get(name, ()) if header in each.headers]
-
-    for declared in each.declarations:
-        if declared.kind == "directive" or last_name("::".join(declared.scope)) not in nominated:
-            continue
-        takes_global_type = declared.kind == "function" and any(
-            n.kind in ("type", "forward") and not n.scope
-            for word in WORD.findall(declared.head)
-            for n in rows(word)
-        )
-        for name in declared.names:
-            if name == "operator":
-                yield "it declares an operator outside a class"
-            elif name in global_uses:
-                yield f"it refers to ::{name}"
-            elif any(last_name(n.scope) in nominated and not n.is_implicit for n in rows(name)):
-                yield f"a library declares {name} too"
-            elif takes_global_type:  # a template finds it by its arguments' namespace
-                earlier = (t for t in templates if t.end <= declared.start and name not in t.names)
-                calls = (re.search(rf"\b{name}\s*\(", each.code[t.start : t.end]) for t in earlier)
-                if any(calls) or mentions(root, each.headers, name):
-                    yield f"a template that precedes {name} may call it"
-
-
-def functions_used_as_values(passes: Sequence[Expansion]) -> set[str]:
-    """List the names that the code does something else with than call them."""
-    as_value = r"&\s*(?:\w+\s*::\s*)*(\w+)|\b(\w+)\s*(?:<[^;(){}]*>\s*)?[,);}=!]"
-    return {taken or passed for taken, passed in re.findall(as_value, passes[0].code)}
