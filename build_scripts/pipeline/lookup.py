@@ -13,6 +13,9 @@ from apex_build.pipeline import results
 from apex_build.pipeline.resolve import Resolved
 from apex_build.pipeline.results import BuildResult
 
+_OTHER_RELEASE = "Another release of apex-build made this wheel"
+_OUTDATED = f"{_OTHER_RELEASE}. A run without --cache-only brings it up to date."
+
 
 def look_up(
     resolved: Resolved, caches: Caches, notify: Notify, *, other_releases: bool = True
@@ -41,6 +44,8 @@ def look_up(
     accept = accepts if other_releases else None
     if request.dry_run:
         entry = caches.find(spec, accept)
+        if entry and not is_same_release(entry.record, spec):
+            notify(Caution(_OUTDATED))
         return results.cached(resolved, entry) if entry else None
     if not (found := caches.fetch(spec, request.out_folder, accept)):
         return None
@@ -56,11 +61,10 @@ def look_up(
 def _use_other_release(
     entry: Entry, wheel: Path, resolved: Resolved, caches: Caches, notify: Notify
 ) -> None:
-    made_by = "Another release of apex-build made this wheel"
     if resolved.request.cache_only:
-        notify(Caution(f"{made_by}. A run without --cache-only brings it up to date."))
+        notify(Caution(_OUTDATED))
     else:
-        notify(Note(f"{made_by}, from the same patched source."))
+        notify(Note(f"{_OTHER_RELEASE}, from the same patched source."))
         # Filed under today's rules too, so that the next run need not patch to find that out.
         caches.store(wheel, replace(entry.record, rules=resolved.spec.rules), entry.checks)
 

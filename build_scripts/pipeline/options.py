@@ -143,6 +143,8 @@ class Request:
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Request":
         """Convert the user's values, given by field name. Raises InputError for a wrong one."""
+        if values.get("torch_index") and not values.get("torch"):
+            raise InputError("usage", "--torch-index needs --torch.", "Add --torch VERSION.")
         return cls(**{n: OPTIONS[n].convert(v) for n, v in values.items() if v is not None})
 
     @property

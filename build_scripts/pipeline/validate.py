@@ -18,8 +18,6 @@ def validate(request: Request) -> None:
     for cause, holds in conflicts.items():
         if holds:
             raise InputError("usage", cause, "Leave one of them out.")
-    if request.torch_index and not request.torch:
-        raise InputError("usage", "--torch-index needs --torch.", "Add --torch VERSION.")
     torch = request.torch and torch_release(request.torch, request.torch_index)
     if torch and torch.variant and torch.variant.startswith(("cpu", "rocm")):
         is_rocm = torch.variant.startswith("rocm")

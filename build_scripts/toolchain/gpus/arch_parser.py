@@ -23,10 +23,11 @@ def parse_list(text: str, origin: str) -> tuple[Arch, ...]:
         raise _invalid(f"{origin} is longer than {MAX_LENGTH} characters.", _EXAMPLES)
     # Quotes survive in Docker's --env-file and in cmd.exe's `set`.
     parts = re.split(r"[;,]", re.sub(r"\s*\+\s*", "+", text.strip().strip("\"'")))
-    archs = normalise(arch for part in parts for arch in _parse_words(part.split(), origin))
-    if not archs:
-        raise _invalid(f"{origin} names no architecture.", _EXAMPLES)
-    return archs
+    return normalise(arch for part in parts for arch in _parse_words(part.split(), origin))
+
+
+def empty_list_error(origin: str) -> InputError:
+    return _invalid(f"{origin} names no architecture.", _EXAMPLES)
 
 
 def _parse_words(words: list[str], origin: str) -> Iterator[Arch]:

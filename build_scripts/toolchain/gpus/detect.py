@@ -8,7 +8,7 @@ from typing import Literal
 from apex_build.core.arch import Arch, arch_list, normalise
 from apex_build.core.events import Caution, Note, Notify
 from apex_build.toolchain.gpus import partitions
-from apex_build.toolchain.gpus.arch_parser import parse_list
+from apex_build.toolchain.gpus.arch_parser import empty_list_error, parse_list
 from apex_build.toolchain.gpus.devices import visible_devices
 
 ArchOption = Literal["auto", "all"] | tuple[Arch, ...]
@@ -41,7 +41,7 @@ def resolve_archs(
 
     TORCH_CUDA_ARCH_LIST comes before detection if there is no --arch, and after it with `auto`.
     """
-    if option and option != "auto":
+    if option is not None and option != "auto":
         if partition:
             notify(Caution("--partition has no effect, since --arch names the architectures."))
         return _listed(option, "option")
@@ -55,6 +55,8 @@ def resolve_archs(
 
 
 def _listed(option: Literal["all"] | tuple[Arch, ...], source: ArchSource) -> ArchRequest:
+    if not option:  # not refused sooner, as it does no harm to a build without kernels
+        raise empty_list_error("--arch" if source == "option" else f"${VARIABLE}")
     return ArchRequest(None, "all") if option == "all" else ArchRequest(option, source)
 
 

@@ -16,6 +16,7 @@ from support.trees import edit
         (["--ext", "none,cpp_ext"], "unknown-extension", 2, "alone"),
         (["--ext", "all,typo"], "unknown-extension", 2, "alone"),
         (["--arch", "banana"], "arch-list-invalid", 2, "banana"),
+        (["--arch", ""], "arch-list-invalid", 2, "names no architecture"),
         (["--arch", "3.5", "--toolchain", "system"], "arch-unsupported", 3, "3.5"),
         (["--ref", "v1"], "unknown-ref", 2, "needs a git repository"),
         (["--ref=--upload-pack=x"], "unknown-ref", 2, "cannot be a ref"),
@@ -32,6 +33,12 @@ from support.trees import edit
 )
 def test_wrong_options(user, tree, options, id, status, said):
     assert said in user.build(tree, *options).refused(id, status).stderr
+
+
+def test_an_empty_arch_does_not_matter_without_kernels(user, tree):
+    assert (
+        user.build(tree, "--arch", "", "--ext", "none", "--dry-run").succeeded().json["arch"] == []
+    )
 
 
 def test_a_mistyped_command(user):

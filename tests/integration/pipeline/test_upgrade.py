@@ -39,6 +39,7 @@ def test_the_first_releases_wheel_serves_cache_only_with_a_notice(upgraded, pyth
     run = upgraded.build(tree, *OPTIONS, "--cache-only").succeeded()
     assert run.wheel.read_bytes() == python_only.run.wheel.read_bytes()
     assert f"warning: {NOTICE}" in run.stderr
+    assert NOTICE in upgraded.build(tree, *OPTIONS, "--cache-only", "--dry-run").succeeded().stderr
     upgraded.build(tree, "--ext", "cpp_ext", "--cache-only").refused("cache-miss", 3)
 
 
