@@ -28,6 +28,7 @@ from apex_build.source import content
 class Timing:
     case: str
     seconds: float
+    cpu_seconds: float
     peak_bytes: int  # of the largest single process
     result: dict
 
@@ -42,7 +43,8 @@ def timed(case: str, options: list[str], home: Path) -> Timing:
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         sys.exit(f"{case} failed")
-    return Timing(case, time.monotonic() - started, usage.ru_maxrss * 1024, json.loads(output))
+    seconds, cpu_seconds = time.monotonic() - started, usage.ru_utime + usage.ru_stime
+    return Timing(case, seconds, cpu_seconds, usage.ru_maxrss * 1024, json.loads(output))
 
 
 def phases(log: Path) -> str:
@@ -77,7 +79,8 @@ def measure(args: argparse.Namespace, folder: Path) -> None:
             file.write(f"\nint edited_by_the_benchmark_{number}() {{ return 0; }}\n")
         timings.append(timed(f"{Path(name).name} edited", first, home))
 
-    print(table(("case", "seconds", "speed-up", "compiler runs", "peak GB"), rows(timings)))
+    columns = ("case", "seconds", "speed-up", "CPU-seconds", "compiler runs", "peak GB")
+    print(table(columns, rows(timings)))
     print(f"compiler time, cold: {phases(Path(cold.result['log']))}")
     if not args.no_reference:
         wheels = (Path(timing.result["wheel"]) for timing in timings[:2])
@@ -91,6 +94,7 @@ def rows(timings: list[Timing]) -> list[tuple[str, ...]]:
             timing.case,
             f"{timing.seconds:.0f}",
             f"{timings[0].seconds / timing.seconds:.1f}x",
+            f"{timing.cpu_seconds:.0f}",
             str(timing.result["compiled"]),
             f"{timing.peak_bytes / 1e9:.1f}",
         )
