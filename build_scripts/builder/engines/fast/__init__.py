@@ -91,7 +91,7 @@ class _Build:
         if not file.uses_torch:
             return PLAIN, "it includes none of torch's headers, so there is nothing to save"
         if not (passes := self._expanded.get(file)):
-            return PLAIN, "g++ could not preprocess it apart from its libraries"
+            return PLAIN, "it could not be preprocessed apart from its libraries, which takes g++"
         if reason := next(why_not_expanded(file, passes, self._workspace.root), None):
             return PLAIN, reason
         if reason := next(why_not_joined(passes, self._workspace.root), None):

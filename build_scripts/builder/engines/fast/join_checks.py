@@ -93,11 +93,15 @@ def _is_function(declared: Declaration, each: Expansion) -> bool:
     """Tell `T name(Type value);` from `T name(value);` as C++ does: by whether a type is first."""
     if re.search(r"¶$|= ?de|\bvoid [\w:¤ ]+§", declared.outline):
         return True
-    inside = re.search(rf"\b{declared.names[0]} ?(?:<[^()]*> ?)?\(([^=]*)\)", declared.head)
+    inside = re.search(rf"\b{declared.names[0]} ?(?:<[^()]*> ?)?\(([^=]*)[=)]", declared.head)
     first = inside and re.match(r" ?(?:\w* ?:: ?)*(\w*)", inside[1])
     if not (inside and first) or re.search(r'[({"]', inside[1]):
         return False
-    own = (d for d in each.declarations if d.kind in ("type", "alias") and first[1] in d.outline)
+    own = (
+        d
+        for d in each.declarations
+        if d.kind in ("type", "forward", "alias") and first[1] in d.outline
+    )
     libraries = [n.kind for _, n in each.library.by_name.get(first[1], ())] if first[1] else []
     return (
         not inside[1].strip()

@@ -162,7 +162,8 @@ def _add_skipped_includes(
         if bracket == '"' and beside in library.includes:
             library.includes[includer].append(beside)
         elif is_next:
-            library.includes[includer] += candidates(name)
+            own = max((f for f in folders if includer.startswith(f"{f}/")), key=len, default="")
+            library.includes[includer] += (h for h in candidates(name) if h != f"{own}/{name}")
         elif found := library.paths.get(name) or next(iter(candidates(name)), None):
             library.includes[includer].append(library.paths.setdefault(name, found))
 

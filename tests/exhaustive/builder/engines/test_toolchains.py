@@ -1,10 +1,12 @@
-"""The sample tree with compilers that do not quite fit."""
+"""The sample tree with compilers that do not quite fit, or with none."""
+
+import zipfile
 
 from apex_build.core.events import ignore
 from apex_build.core.home import fill_once
 from apex_build.toolchain.download.conda import create_prefix
 from support.downloading import OPTIONS, PYTHON, record_of, tree, user  # noqa: F401
-from support.toolchains import COMPILERS, downloads_home, path_without
+from support.toolchains import COMPILERS, downloads_home, path_without, without_system_cuda
 
 
 def provided_compiler(user, tree, pattern, *options):
@@ -36,3 +38,19 @@ def test_a_minor_mismatch_builds_only_on_request_and_is_recorded(user, tree, tmp
     run = user.build(tree, *options, "--allow-cuda-minor-mismatch")
     assert record_of(run, tmp_path).cuda_check_relaxed
     assert "warning: Using nvcc 12.1" in run.stderr
+
+
+def test_cuda_13_from_wheels_with_no_compiler_at_all_and_then_no_network(user, tree, tmp_path):
+    user.variables["PATH"] = path_without(COMPILERS, tmp_path / "bin")
+    user.run("download", "--source", tree, *OPTIONS, wrap=without_system_cuda).succeeded()
+    run = user.build(
+        tree, *OPTIONS, "--offline", wrap=lambda c: without_system_cuda(c, network=False)
+    )
+    assert record_of(run, tmp_path).nvcc.startswith("13.0.")
+    assert run.stderr.count("(fetched by apex-build)") == 2
+
+    downloads = (user.home / "toolchains").resolve()
+    (user.home / "toolchains").unlink()
+    user.run("verify", run.wheel, env={"LD_LIBRARY_PATH": ""}).succeeded()
+    with zipfile.ZipFile(run.wheel) as wheel:
+        assert not any(bytes(downloads) in wheel.read(name) for name in wheel.namelist())

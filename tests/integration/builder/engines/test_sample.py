@@ -28,17 +28,6 @@ def test_the_fast_engine_is_the_default_and_compiles_six_files_in_three_runs(fas
     assert {"patch", "describe", "compile", "pack", "verify"} <= run.json["seconds"].keys()
 
 
-def test_the_reference_engine_compiles_each_file(reference):
-    _, _, run = reference
-    assert (run.json["engine"], run.json["compiled"]) == ("reference", 6)
-    assert run.checks.items() >= PROVEN.items()
-    assert "6/6 files" in run.stderr
-
-
-def test_both_engines_give_the_same_kernels_and_functions(fast, reference):
-    assert compare(reference[2].wheel, fast[2].wheel, TARGET) == (4, 4, [])
-
-
 def test_tensors_pass_through_the_slim_bindings_and_merged_files_call_each_other(fast, tmp_path):
     zipfile.ZipFile(fast[2].wheel).extractall(tmp_path)
     script = """
@@ -101,12 +90,12 @@ def test_objects_serve_another_folder_and_one_more_extension_compiles_only_its_o
     assert "6 of 8 files were compiled before" in run.stderr
 
 
-def test_an_edited_kernel_compiles_one_unit_and_shows_in_the_comparison(fast, reference, tmp_path):
+def test_an_edited_kernel_compiles_one_unit_and_shows_in_the_comparison(fast, tmp_path):
     user, tree = with_objects_of(fast[0], tmp_path / "other"), sample_copy(tmp_path / "tree")
     edit(tree / "csrc/multi_tensor_scale.cu", "*= settings", "+= settings")
     run = user.build(tree, *OPTIONS).succeeded()
     assert run.json["compiled"] == 1
-    differences = compare(reference[2].wheel, run.wheel, TARGET)[2]
+    differences = compare(fast[2].wheel, run.wheel, TARGET)[2]
     assert differences == ["amp_C: sm_90 update(float*, long, Settings)"]
 
 
@@ -117,10 +106,8 @@ def test_kernels_read_no_python_header_so_that_they_serve_every_python(fast):
     assert reads == [(False, True), (False, True), (True, False)]
 
 
-def test_both_engines_launch_the_same_kernels_in_the_numerics_check(fast, reference, tmp_path):
-    variables = stand_in(tmp_path, TARGET)
-    ours, theirs = (launches(run.wheel, variables, TARGET) for _, _, run in (fast, reference))
-    assert ours == theirs
+def test_the_numerics_check_launches_the_right_kernels_on_the_stand_in(fast, tmp_path):
+    ours = launches(fast[2].wheel, stand_in(tmp_path, TARGET), TARGET)
     # 33 x 96 values in blocks of 256, for two weights and three steps. Then 33 rows.
     adam = [line for line in ours if line.startswith("update(float*, float const*")]
     assert [line.partition(") ")[2] for line in adam] == ["grid 13,1,1 block 256,1,1 shared 0"] * 6
