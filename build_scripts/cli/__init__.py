@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import difflib
+import gc
 import importlib
 import io
 import json
@@ -94,7 +95,12 @@ def _parse(words: list[str]) -> argparse.Namespace:
         near = difflib.get_close_matches(words[0], COMMANDS, n=1)
         fix = f"Did you mean `{near[0]}`?" if near else "Name a source with --source."
         raise InputError("usage", f"There is no command {words[0]!r}.", f"{fix} See --help.")
-    return _parser(words[:1] if words[0] in COMMANDS else COMMANDS).parse_args(words)
+    # Importing a command is half of a cache hit, and leaves no garbage to look for.
+    gc.disable()
+    parser = _parser(words[:1] if words[0] in COMMANDS else COMMANDS)
+    gc.freeze()
+    gc.enable()
+    return parser.parse_args(words)
 
 
 def _parser(names: Sequence[str]) -> argparse.ArgumentParser:

@@ -1,8 +1,11 @@
 """Turns a Request into a Spec. A cache hit runs this too, so it imports nothing heavy."""
 
+from __future__ import annotations
+
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from apex_build.apex import revisions
 from apex_build.apex.profile import APEX
@@ -16,9 +19,11 @@ from apex_build.source import user_patches
 from apex_build.source.locate import Locator, Source
 from apex_build.source.user_patches import UserPatch
 from apex_build.toolchain import gpus
-from apex_build.toolchain.python.environments import Environment
 from apex_build.toolchain.python.interpreter import find_interpreter, runtime_of
 from apex_build.toolchain.python.torch_release import torch_release
+
+if TYPE_CHECKING:
+    from apex_build.toolchain.python.environments import Environment
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ def managed_environment(request: Request) -> Environment | None:
     """Describe the environment that --torch asks for, without creating it."""
     if not request.torch:
         return None
+    from apex_build.toolchain.python.environments import Environment
+
     return Environment.of(torch_release(request.torch, request.torch_index), request.python)
 
 

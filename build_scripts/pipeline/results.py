@@ -13,11 +13,11 @@ from apex_build.core.record import AppliedRule, Check, Record
 from apex_build.pipeline.extensions import Extensions
 from apex_build.pipeline.options import Request
 from apex_build.pipeline.resolve import Resolved
-from apex_build.toolchain.python.environments import Environment
 
 if TYPE_CHECKING:
     from apex_build.pipeline.plan import Plan
     from apex_build.pipeline.prepare import Prepared
+    from apex_build.toolchain.python.environments import Environment
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class BuildResult:
         return {**asdict(self), **{key: path and str(path) for key, path in paths.items()}}
 
 
-def before_resolving(request: Request, environment: Environment) -> BuildResult:
+def before_resolving(request: Request, environment: "Environment") -> BuildResult:
     """Report a dry run for a --torch of which nothing is known until it is downloaded."""
     later = "the rest: known once that is there, as after `apex-build download`"
     return BuildResult(
