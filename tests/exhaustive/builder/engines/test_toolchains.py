@@ -54,3 +54,13 @@ def test_cuda_13_from_wheels_with_no_compiler_at_all_and_then_no_network(user, t
     user.run("verify", run.wheel, env={"LD_LIBRARY_PATH": ""}).succeeded()
     with zipfile.ZipFile(run.wheel) as wheel:
         assert not any(bytes(downloads) in wheel.read(name) for name in wheel.namelist())
+
+
+def test_cuda_12_from_conda_forge_for_a_torch_that_is_not_installed(user, tree, tmp_path):
+    options = (*OPTIONS, "--torch", "2.6.0", *PYTHON)
+    record = record_of(user.build(tree, *options), tmp_path)
+    assert (record.nvcc[:5], record.target.cxx11_abi) == ("12.4.", False)
+
+    for area in ("toolchains", "environments"):
+        (user.home / area).unlink()
+    assert user.build(tree, *options, "--offline").succeeded().json["cache"] == "hit"

@@ -96,7 +96,8 @@ def test_an_edited_kernel_compiles_one_unit_and_shows_in_the_comparison(fast, tm
     run = user.build(tree, *OPTIONS).succeeded()
     assert run.json["compiled"] == 1
     differences = compare(fast[2].wheel, run.wheel, TARGET)[2]
-    assert differences == ["amp_C: sm_90 update(float*, long, Settings)"]
+    modules = ("amp_C", "fused_layer_norm_cuda")  # they share a unit, and so its kernels
+    assert differences == [f"{name}: sm_90 update(float*, long, Settings)" for name in modules]
 
 
 def test_kernels_read_no_python_header_so_that_they_serve_every_python(fast):
