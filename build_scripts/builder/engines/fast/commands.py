@@ -36,7 +36,8 @@ class Compilers:
         self._nvcc = self._nvcc_identity = self._nvcc_help = ""
         if cuda := workspace.toolchain.cuda:
             self._nvcc = workspace.relative(str(cuda.home / "bin/nvcc"))
-            self._nvcc_identity = self.ask(self._nvcc, "--version")
+            program = hashlib.sha256((cuda.home / "bin/nvcc").read_bytes())  # it may be a wrapper
+            self._nvcc_identity = self.ask(self._nvcc, "--version") + program.hexdigest()
             self._nvcc_help = self.ask(self._nvcc, "--help")
 
     def ask(self, *command: str) -> str:
