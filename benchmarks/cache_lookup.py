@@ -24,6 +24,7 @@ from apex_build.cache import Entry, entries
 from apex_build.cache.inventory import map_over
 from apex_build.cache.storages.locations import open_storages
 from apex_build.core import home
+from apex_build.core.files import file_sha256
 from support import s3
 from support.records import CHECKS, REVISION, make_record, make_spec, make_wheel, open_caches
 
@@ -58,7 +59,7 @@ def fill(location, size, scratch):
         bucket, arch = divmod(number, len(ARCHS))
         record = make_record(ARCHS[arch], revision=revision(bucket))
         wheel = make_wheel(scratch / f"wheel-{number}", record)
-        facts = wheel.name, entries.file_sha256(wheel), wheel.stat().st_size, time.time()
+        facts = wheel.name, file_sha256(wheel), wheel.stat().st_size, time.time()
         entry = Entry(record, CHECKS, *facts, storage.location)
         storage.write(entries.wheel_path(entry), wheel)
         storage.write(entries.entry_path(entry), entry.to_bytes())

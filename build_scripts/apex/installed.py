@@ -2,7 +2,6 @@
 
 import base64
 import csv
-import hashlib
 import os
 import re
 from collections.abc import Container, Iterable, Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Literal, cast, get_args
 
 from apex_build.apex.tree import is_pypi_apex
+from apex_build.core.files import file_sha256
 
 _METADATA = re.compile(r"apex(?:-(?P<version>\d[^-]*?)(?:-py.*)?)?\.(?P<kind>dist-info|egg[\w-]*)")
 
@@ -118,11 +118,8 @@ def read_listing(metadata: Path, name: str | None = None) -> dict[str, str]:
 
 def record_hash(file: Path) -> str:
     """Return a file's hash as a RECORD spells it."""
-    digest = hashlib.sha256()
-    with file.open("rb") as stream:
-        while block := stream.read(2**20):
-            digest.update(block)
-    return f"sha256={base64.urlsafe_b64encode(digest.digest()).decode().rstrip('=')}"
+    digest = bytes.fromhex(file_sha256(file))
+    return f"sha256={base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
 
 
 def foreign_files(folder: Path) -> dict[Path, Path]:

@@ -14,8 +14,8 @@ from packaging.version import Version
 
 from apex_build.cache.checked_json import dumps, loads
 from apex_build.cache.match import bucket_of
-from apex_build.cache.storages.base import BUCKET_NAME, CHUNK_SIZE, ROOT, Storage, reason
-from apex_build.core.files import atomic_write
+from apex_build.cache.storages.base import BUCKET_NAME, ROOT, Storage, reason
+from apex_build.core.files import atomic_write, file_sha256
 from apex_build.core.record import Check, NewerFormatError, Record, load
 
 ENTRY_NAME = re.compile(r"\w[\w.+!]*(-[\w.+!]+)+\.json", re.ASCII)
@@ -202,11 +202,3 @@ def is_copy(path: Path, entry: Entry) -> bool:
         return path.stat().st_size == entry.size and file_sha256(path) == entry.sha256
     except OSError:
         return False
-
-
-def file_sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(CHUNK_SIZE):
-            digest.update(chunk)
-    return digest.hexdigest()

@@ -1,5 +1,6 @@
 """Atomic file writes, and plain questions about files."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Callable, Iterator
@@ -39,3 +40,11 @@ def size_of(folder: Path) -> int:
     """Add up the sizes of the files below a folder, without following links."""
     files = (Path(top, name) for top, _, names in os.walk(folder) for name in names)
     return sum(file.lstat().st_size for file in files)
+
+
+def file_sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()

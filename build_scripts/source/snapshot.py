@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex_build.cache.entries import file_sha256
 from apex_build.core import home
+from apex_build.core.files import file_sha256
 from apex_build.source import content
 from apex_build.source.git import Repository, looks_like_commit
 

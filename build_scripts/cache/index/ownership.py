@@ -7,11 +7,10 @@ import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from apex_build.cache.entries import file_sha256
 from apex_build.cache.index import pages
 from apex_build.cache.inventory import BUILT_NAME
 from apex_build.core.errors import InputError
-from apex_build.core.files import is_real_file, is_real_folder
+from apex_build.core.files import file_sha256, is_real_file, is_real_folder
 
 PAGE = "index.html"
 

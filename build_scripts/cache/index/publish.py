@@ -12,7 +12,6 @@ from apex_build.cache.entries import (
     DamagedError,
     UnusableError,
     copy_out,
-    file_sha256,
     is_copy,
     wheel_path,
 )
@@ -23,7 +22,7 @@ from apex_build.cache.inventory import scan
 from apex_build.cache.storages.base import Storage
 from apex_build.core.errors import InputError, UnsupportedError
 from apex_build.core.events import Caution, Notify, Progress
-from apex_build.core.files import atomic_write
+from apex_build.core.files import atomic_write, file_sha256
 
 
 def publish(

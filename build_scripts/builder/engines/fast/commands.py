@@ -10,6 +10,7 @@ from apex_build.builder.engines.fast import slim
 from apex_build.builder.engines.fast.units import CompileMode, File, Unit
 from apex_build.builder.workspace import HERE, Workspace
 from apex_build.core import process
+from apex_build.core.files import file_sha256
 from apex_build.toolchain.compilers.host import fingerprint
 
 _FIXED_TIME = 315_532_800
@@ -36,8 +37,8 @@ class Compilers:
         self._nvcc = self._nvcc_identity = self._nvcc_help = ""
         if cuda := workspace.toolchain.cuda:
             self._nvcc = workspace.relative(str(cuda.home / "bin/nvcc"))
-            program = hashlib.sha256((cuda.home / "bin/nvcc").read_bytes())  # it may be a wrapper
-            self._nvcc_identity = self.ask(self._nvcc, "--version") + program.hexdigest()
+            digest = file_sha256(cuda.home / "bin/nvcc")  # it may be a wrapper
+            self._nvcc_identity = self.ask(self._nvcc, "--version") + digest
             self._nvcc_help = self.ask(self._nvcc, "--help")
 
     def ask(self, *command: str) -> str:
