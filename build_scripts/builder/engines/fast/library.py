@@ -2,10 +2,12 @@
 
 import os
 import re
-from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import accumulate, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -114,13 +116,11 @@ def read_library(output: str, main: str, root: Path, portable: Callable[[str], s
     library, header, is_header = Library(), FORCED, False
     requested: list[tuple[str, re.Match[str]]] = []
     folders: dict[str, None] = {}
-    code, offsets, owners, size = [], [], [], 0
+    code: list[tuple[str, str]] = []  # by header
     ever_defined = set()
     for _, blanked, directive in pieces(output):
         if not blanked.isspace():
-            code.append(blanked)
-            offsets.append(size := size + len(blanked))
-            owners.append(header)
+            code.append((header, blanked))
             if "((global))" in blanked or "((managed))" in blanked:
                 library.with_kernels.append(header)
         if marker := MARKER.match(directive):
@@ -153,8 +153,28 @@ def read_library(output: str, main: str, root: Path, portable: Callable[[str], s
     library.restored = sorted(
         name for name in popped & ever_defined if library.definitions[name].startswith("#undef")
     )
-    _add_names(library, "".join(code), lambda end: owners[bisect_right(offsets, end - 1)])
+    _add_names(library, [found for run in _outermost_runs(code) for found in _declared_in(run)])
     return library
+
+
+def _outermost_runs(code: list[tuple[str, str]]) -> Iterator[tuple[tuple[str, str], ...]]:
+    """Cut the code wherever the header changes outside all braces and declarations."""
+    run, depth = [], 0
+    for header, parts in groupby(code, itemgetter(0)):
+        text = "".join(part for _, part in parts)
+        run.append((header, text))
+        depth += text.count("{") - text.count("}")
+        if not depth and text.rstrip().endswith((";", "}")):
+            yield tuple(run)
+            run = []
+    yield tuple(run)
+
+
+@cache  # most headers give the same code with any flags
+def _declared_in(run: tuple[tuple[str, str], ...]) -> list[tuple[str, Declaration]]:
+    ends = list(accumulate(len(text) for _, text in run))
+    found = declarations("".join(text for _, text in run))
+    return [(run[bisect_left(ends, each.end)][0], each) for each in found]
 
 
 def _add_skipped_includes(
@@ -171,8 +191,8 @@ def _add_skipped_includes(
 
     for includer, include in requested:
         is_next, bracket, name = include.groups()
-        beside = os.path.normpath(os.path.join(os.path.dirname(includer), name))
-        if bracket == '"' and beside in library.includes:
+        beside = bracket == '"' and os.path.normpath(os.path.join(os.path.dirname(includer), name))
+        if beside and beside in library.includes:
             library.includes[includer].append(beside)
         elif is_next:
             own = max((f for f in folders if includer.startswith(f"{f}/")), key=len, default="")
@@ -181,8 +201,8 @@ def _add_skipped_includes(
             library.includes[includer].append(library.paths.setdefault(name, found))
 
 
-def _add_names(library: Library, code: str, header_at: Callable[[int], str]) -> None:
-    every = list(declarations(code))
+def _add_names(library: Library, by_header: list[tuple[str, Declaration]]) -> None:
+    every = [each for _, each in by_header]
     types: dict[str, set[str]] = {}  # the classes that each name of a type stands for
     for each in every:
         for name in (name for name in each.names if name in each.outline):  # no enumerator
@@ -198,7 +218,7 @@ def _add_names(library: Library, code: str, header_at: Callable[[int], str]) -> 
         for name in each.names[-1:]
     ]
     found: dict[str, dict[Name, None]] = {}
-    for each in every:
+    for header, each in by_header:
         kind: str = each.kind
         # Such as `using at::Tensor` in torch, which has `using namespace at` anyway.
         repeated = kind == "alias" and _REPEATED_NAME.fullmatch(each.outline)
@@ -215,7 +235,7 @@ def _add_names(library: Library, code: str, header_at: Callable[[int], str]) -> 
             operands = " ".join(sorted(_classes(_operands(each, name), types)))
             is_implicit = each.is_attached or name == "operator"
             row = Name("::".join(each.scope), name, kind, is_implicit, operands)
-            found.setdefault(header_at(each.end), {})[row] = None
+            found.setdefault(header, {})[row] = None
     library.declared = {header: list(rows) for header, rows in found.items()}
 
 
@@ -223,6 +243,7 @@ def _classes(words: Iterable[str], types: dict[str, set[str]]) -> set[str]:
     return {name for word in words for name in types.get(word, ())}
 
 
+@cache
 def _operands(declared: Declaration, name: str) -> list[str]:
     """Return the words of the parameters that have no default, or of all that it is attached to."""
     if declared.is_attached:
