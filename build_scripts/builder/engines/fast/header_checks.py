@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from apex_build.builder.engines.fast.declarations import WORD
+from apex_build.builder.engines.fast.declarations import WORD, Declaration
 from apex_build.builder.engines.fast.library import Library, Name, last_name, mentions
 from apex_build.builder.engines.fast.preprocess import Expansion
 from apex_build.builder.engines.fast.units import File
@@ -115,9 +115,18 @@ def _late_includes(each: Expansion, root: Path) -> Iterator[str]:
         for used in _clashes(code, each.library, late, each.headers - late):
             yield f"it uses {used} before it includes {name}"
         earlier = (d for d in each.declarations if d.end <= offset and d.kind != "directive")
-        for own in (own for d in earlier if not d.scope for own in d.names):
-            if mentions(root, late, own):
+        for d, own in ((d, own) for d in earlier if not d.scope for own in d.names):
+            if not is_second_name_of_type(d, own, each.library) and mentions(root, late, own):
                 yield f"it declares {own} before it includes {name}, which may use it"
+
+
+def is_second_name_of_type(declared: Declaration, name: str, library: Library) -> bool:
+    """Recognise the likes of `using at::Half`.
+
+    Types do not overload, so a lookup that finds this and a library's finds one type, or fails.
+    """
+    kinds = {n.kind for _, n in library.by_name.get(name, ()) if _is_named(n)}
+    return declared.kind == "alias" and "type" in kinds and kinds <= {"type", "alias"}
 
 
 def why_not_with(passes: Sequence[Expansion], read: Collection[str]) -> Iterator[tuple[bool, str]]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from apex_build.builder.engines.fast.declarations import WORD, Declaration
-from apex_build.builder.engines.fast.header_checks import namespaces_used
+from apex_build.builder.engines.fast.header_checks import is_second_name_of_type, namespaces_used
 from apex_build.builder.engines.fast.library import Name, last_name, mentions
 from apex_build.builder.engines.fast.preprocess import Expansion
 
@@ -80,7 +80,7 @@ def _is_constant_initialised(outline: str, text: str, constants: set[str]) -> bo
         return False
     if target.startswith("extern") and not re.search("[=¶]", outline):
         return True
-    initialiser = re.sub(r"^[^={]*", "", text)
+    initialiser = re.sub(rf"^[^={{]*|\bsizeof\s*{_NESTED}", "", text)
     if re.search(r"[\w>\])]\s*\(|\bnew\b|\"\"\w", initialiser):
         return False
     if re.search(r"\b(PyModuleDef\w*|PyMethodDef|module_def) \w+$", target):
@@ -125,6 +125,8 @@ def _changed_lookups(each: Expansion, root: Path) -> Iterator[str]:
                 yield "it declares an operator outside a class"
             elif is_outermost and name in global_uses:
                 yield f"it refers to ::{name}"
+            elif is_second_name_of_type(declared, name, each.library):
+                continue
             elif any(last_name(n.scope) in rivals and not n.is_implicit for n in _seen(name, each)):
                 yield f"a library declares {name} too"
             elif is_outermost and _may_be_found_by_argument(declared, each, root):

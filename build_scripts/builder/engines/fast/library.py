@@ -233,7 +233,9 @@ def _add_names(library: Library, by_header: list[tuple[str, Declaration]]) -> No
             kind = "type"
         for name in each.names:
             operands = " ".join(sorted(_classes(_operands(each, name), types)))
-            is_implicit = each.is_attached or name == "operator"
+            # A literal's suffix is a name, whose lack is an error.
+            is_operator = name == "operator" and not re.search(r'operator ?""', each.head)
+            is_implicit = each.is_attached or is_operator
             row = Name("::".join(each.scope), name, kind, is_implicit, operands)
             found.setdefault(header, {})[row] = None
     library.declared = {header: list(rows) for header, rows in found.items()}

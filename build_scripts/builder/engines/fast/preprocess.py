@@ -238,7 +238,7 @@ def _library_command(each: Pass) -> list[str]:
 
 
 def _read_code(output: str, found: Expansion) -> None:
-    text, code, macros = [], [], set[str]()
+    text, code, macros, library = [], [], set[str](), found.library
     file, line, size = "", 0, 0  # `line` is that of the directive before the piece
     for piece, blanked, directive in pieces(output):
         if file.startswith(_STUBS) and _INCLUDED in piece:
@@ -253,8 +253,10 @@ def _read_code(output: str, found: Expansion) -> None:
             file, line = marker[2], int(marker[1]) - 1
             if marker[3].startswith(" 1") and not file.startswith(_FOLDER):
                 found.files.add(os.path.normpath(file))
-        elif macro := re.match(r"#(?:define|undef) (\w+)", directive):
-            macros.add(macro[1])
+        elif macro := re.match(r"#(define|undef) (\w+)", directive):
+            macros.add(name := macro[2])
+            if macro[1] == "undef" and not (name in library.definitions or name in library.predefined):
+                macros.remove(name)  # as if the file had never had it
         elif directive:
             found.directives.append(directive)
             text.append(f"{directive}\n")
