@@ -21,11 +21,19 @@ from apex_build.builder.engines.fast.header_checks import (
 )
 from apex_build.builder.engines.fast.join_checks import names_used_as_values, why_not_joined
 from apex_build.builder.engines.fast.link import Linker
+from apex_build.builder.engines.fast.merge import torch_includes
 from apex_build.builder.engines.fast.phases import UnfollowableError, without_arch_list
 from apex_build.builder.engines.fast.preprocess import Preprocessor
 from apex_build.builder.engines.fast.steps import UnitSteps
 from apex_build.builder.engines.fast.store import ObjectStore
-from apex_build.builder.engines.fast.units import CompileMode, File, Unit, plan_units, read_files
+from apex_build.builder.engines.fast.units import (
+    CompileMode,
+    File,
+    Unit,
+    find_peers,
+    plan_units,
+    read_files,
+)
 from apex_build.builder.engines.fast.workers import Workers
 from apex_build.builder.engines.toolchain_errors import toolchain_error
 from apex_build.builder.jobs import Jobs
@@ -83,18 +91,19 @@ class _Build:
         self._runs = 0
 
     def run(self) -> Compiled:
-        joinable = []
+        first: dict[CompileMode, list[File]] = {mode: [] for mode in CompileMode}
         for file in self._files:
             mode, reason = self._quickest_safe_mode(file)
-            joinable += [file] * (mode is MERGED)
+            first[mode].append(file)
             if mode is not PLAIN:
                 mode, reason = self._store.load_mode(self._file_key(file)) or (mode, reason)
             self._modes[file] = mode
             if reason:
                 self._notify(Detail(f"{_name(file)} is compiled {_HOW[mode]}: {reason}"))
+        peers = find_peers(first[SLIM], self._width, lambda f: torch_includes(self._expanded[f][0]))
         while True:  # until no file falls back, and no compiler is killed
             modes = {f: m for f, m in self._modes.items() if f.module.extension not in self._failed}
-            units = plan_units(joinable, modes, self._width, self._host_side)
+            units = plan_units(first[MERGED], modes, self._width, self._host_side, peers)
             try:
                 if self._compile(units) and self._link(units):
                     break
@@ -177,7 +186,7 @@ class _Build:
         for files, names in read.items():
             for file in (file for file in files if self._modes[file] <= unit.mode):
                 passes = self._expanded[file]
-                headers = slim.real_headers(names, unit.folder, passes[0].library.paths)
+                headers = slim.real_headers(names, unit.header_folder, passes[0].library.paths)
                 for is_extra, reason in why_not_with(passes, headers):
                     mode = CompileMode(unit.mode + 1) if is_extra else PLAIN
                     self._fall_back([file], mode, reason)

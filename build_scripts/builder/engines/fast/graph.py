@@ -1,5 +1,6 @@
 """Runs steps side by side as their inputs appear, and takes from the store what it has."""
 
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -33,6 +34,7 @@ class Step:
     env: Mapping[str, str] = field(default_factory=dict)
     sources: tuple[File, ...] = ()  # the files whose code it preprocesses
     seconds_per_mb: float = 0  # of its inputs, on top of `cost`
+    precompile: Command = ()  # is run once for all steps that have it, unless all are stored
 
     @property
     def is_stored(self) -> bool:
@@ -63,6 +65,8 @@ class Graph:
         self._notify = notify
         self._started_at: dict[Step, float] = {}
         self._timings: list[Timing] = []
+        self._precompiled: set[Command] = set()
+        self._precompiling = threading.Lock()
 
     def run(
         self,
@@ -125,12 +129,21 @@ class Graph:
             request = Request(key, step.inputs, step.outputs, words, "-MF" in words)
             if (read := self._store.restore(request)) is not None:
                 return Run(step, read=read)
+        if step.precompile:
+            self._precompile(step.precompile, workers)
         self._started_at[step] = time.monotonic()
         status, output = self._perform(step, workers)
         if status or not request:
             return Run(step, status, output)
         self._timings.append(Timing(self._cost(step), self._elapsed(step)))
         return Run(step, read=self._store.keep(request), has_compiled=True)
+
+    def _precompile(self, command: Command, workers: Workers) -> None:
+        """Precompile a header. If that fails, g++ reads its text instead."""
+        with self._precompiling:
+            if command not in self._precompiled:
+                self._precompiled.add(command)
+                workers.run(command)
 
     def _perform(self, step: Step, workers: Workers) -> tuple[int, str]:
         status, output = 0, ""

@@ -115,8 +115,8 @@ def _late_includes(each: Expansion, root: Path) -> Iterator[str]:
         for used in _clashes(code, each.library, late, each.headers - late):
             yield f"it uses {used} before it includes {name}"
         earlier = (d for d in each.declarations if d.end <= offset and d.kind != "directive")
-        for d, own in ((d, own) for d in earlier if not d.scope for own in d.names):
-            if not is_second_name_of_type(d, own, each.library) and mentions(root, late, own):
+        for where, own in ((d, own) for d in earlier if not d.scope for own in d.names):
+            if not is_second_name_of_type(where, own, each.library) and mentions(root, late, own):
                 yield f"it declares {own} before it includes {name}, which may use it"
 
 

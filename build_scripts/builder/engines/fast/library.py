@@ -204,9 +204,10 @@ def _add_skipped_includes(
 def _add_names(library: Library, by_header: list[tuple[str, Declaration]]) -> None:
     every = [each for _, each in by_header]
     types: dict[str, set[str]] = {}  # the classes that each name of a type stands for
+    defined = {name for each in every if each.kind == "type" for name in each.names}
     for each in every:
         for name in (name for name in each.names if name in each.outline):  # no enumerator
-            if each.kind == "type":
+            if each.kind == "type" or (each.kind == "forward" and name in defined):
                 types[name] = {name}
             elif each.kind == "alias" and not each.is_attached:
                 classes = _classes(WORD.findall(each.head), types)

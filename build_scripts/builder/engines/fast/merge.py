@@ -4,18 +4,19 @@ Files reuse names for enums, functors and kernels, so each joined file gets a na
 link.py later reconnects the functions that the files declare to each other.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from apex_build.builder.engines.fast import slim
 from apex_build.builder.engines.fast.preprocess import Expansion
-from apex_build.builder.engines.fast.units import CompileMode, File, Unit
+from apex_build.builder.engines.fast.units import CompileMode, File, Unit, is_torch
 from apex_build.builder.workspace import Workspace
 
 Expanded = Mapping[File, Sequence[Expansion]]
 
 
 def slim_headers(unit: Unit, expanded: Expanded, workspace: Workspace) -> dict[str, str]:
-    code = "".join(dict.fromkeys(each.code for file in unit.files for each in expanded[file]))
+    files = unit.peers or unit.files
+    code = "".join(dict.fromkeys(each.code for file in files for each in expanded[file]))
     return slim.slim_headers(workspace.interpreter.torch_dir / "include", code)
 
 
@@ -32,7 +33,6 @@ def whole_source(unit: Unit, expanded: Expanded) -> str:
 def source_for(unit: Unit, files: Sequence[File], arch: int, expanded: Expanded) -> str:
     """Return the source of these files for one pass."""
     passes = {f: next(each for each in expanded[f] if each.arch == arch) for f in files}
-    names = dict.fromkeys(name for each in passes.values() for name, _ in each.includes)
     # The code is expanded already, and must not be expanded again.
     words = {word for file in files for word in passes[file].words}
     libraries = {id(each.library): each.library for each in passes.values()}.values()
@@ -40,5 +40,19 @@ def source_for(unit: Unit, files: Sequence[File], arch: int, expanded: Expanded)
     bodies = [passes[file].text for file in files]
     if unit.mode is CompileMode.MERGED:
         bodies = [f"namespace {file.namespace} {{\n{passes[file].text}}}\n" for file in files]
-    includes = (f"#include <{name}>\n" for name in names)
+    includes = (f"#include <{name}>\n" for name in _included(passes.values()))
     return "".join([*includes, *(f"#undef {m}\n" for m in sorted(words & macros)), *bodies])
+
+
+def torch_includes(each: Expansion) -> str:
+    """Return the lines with which a file's source includes torch."""
+    return "".join(f"#include <{name}>\n" for name in _included([each]) if is_torch(name))
+
+
+def _included(passes: Iterable[Expansion]) -> Iterable[str]:
+    names: dict[str, None] = {}
+    for each in passes:
+        names.update((name, None) for name, _ in each.includes)
+        if each.library.paths.get(slim.LOGGING) in each.headers:
+            names[slim.LOGGING] = None
+    return names

@@ -255,7 +255,9 @@ def _read_code(output: str, found: Expansion) -> None:
                 found.files.add(os.path.normpath(file))
         elif macro := re.match(r"#(define|undef) (\w+)", directive):
             macros.add(name := macro[2])
-            if macro[1] == "undef" and not (name in library.definitions or name in library.predefined):
+            if macro[1] == "undef" and not (
+                name in library.definitions or name in library.predefined
+            ):
                 macros.remove(name)  # as if the file had never had it
         elif directive:
             found.directives.append(directive)

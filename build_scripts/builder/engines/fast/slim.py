@@ -24,7 +24,14 @@ _OPTIONAL = {
     "ATen/TensorIndexing.h": r"\bindexing\b|\bindex(_put_)?\s*\(\s*\{",
     "torch/library.h": r"TORCH_LIBRARY|RegisterOperators|torch::Library",
     "torch/csrc/autograd/variable.h": r"\bautograd\b",
+    "torch/csrc/autograd/custom_function.h": r"\bautograd\b",
+    "torch/csrc/jit/runtime/custom_operator.h": r"\bjit\b",
+    "torch/csrc/jit/serialization/import.h": r"\bjit\b",
+    "torch/csrc/jit/serialization/pickle.h": r"\bjit\b|pickle",
+    "torch/custom_class.h": r"\bclass_\b|CustomClass",
 }
+# It prints std's containers, and may be reached only through the headers above.
+LOGGING = "c10/util/Logging.h"
 _LISTS = re.compile(r"ListRef\b|\bList<|IValue|\bindex(_put_)?\s*\(\s*\{")
 _LIST_OVERLOAD = re.compile(r"^inline [^\n]*\(ITensorListRef .*?^}\n", re.MULTILINE | re.DOTALL)
 _FACTORIES = "torch/csrc/autograd/generated/variable_factories.h"
@@ -69,6 +76,7 @@ def slim_headers(torch_include: Path, code: str) -> dict[str, str]:
         ),
         "ATen/ATen.h": filtered("ATen/ATen.h", lambda header: header not in unused),
         "torch/types.h": filtered(f"{_API}/torch/types.h", lambda header: header not in unused),
+        "torch/script.h": filtered("torch/script.h", lambda header: header not in unused),
         f"{_API}/torch/types.h": "#include <torch/types.h>\n",
         "torch/all.h": filtered(f"{_API}/torch/all.h", is_named) + "\n#include <torch/version.h>\n",
         "torch/python.h": _bindings((torch_include / _API / "torch/python.h"), code),

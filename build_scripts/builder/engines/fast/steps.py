@@ -15,7 +15,12 @@ from apex_build.builder.engines.fast import kernels, slim
 from apex_build.builder.engines.fast.commands import Compilers
 from apex_build.builder.engines.fast.graph import Step
 from apex_build.builder.engines.fast.header_checks import may_have_device_code, needs_arch_list
-from apex_build.builder.engines.fast.merge import slim_headers, source_for, whole_source
+from apex_build.builder.engines.fast.merge import (
+    slim_headers,
+    source_for,
+    torch_includes,
+    whole_source,
+)
 from apex_build.builder.engines.fast.phases import HOST, Command, Phases, without_arch_list
 from apex_build.builder.engines.fast.preprocess import Expansion, arch_of
 from apex_build.builder.engines.fast.units import CompileMode, File, Unit, short_hash
@@ -41,9 +46,10 @@ class UnitSteps:
         self._workspace = workspace
         (workspace.root / unit.folder).mkdir(parents=True, exist_ok=True)
         self._is_plain = unit.mode is CompileMode.PLAIN
-        self._headers = {} if self._is_plain else slim_headers(unit, expanded, workspace)
-        for name, text in self._headers.items():
-            workspace.write(f"{unit.folder}/include/{name}", text)
+        self._include = f"{unit.header_folder}/include"
+        if not (self._is_plain or (workspace.root / self._include).exists()):
+            for name, text in slim_headers(unit, expanded, workspace).items():
+                workspace.write(f"{self._include}/{name}", text)
         self._serves_any_archs = not self._is_plain and not (
             unit.is_cuda and any(needs_arch_list(expanded[f], workspace.root) for f in unit.files)
         )
@@ -63,8 +69,8 @@ class UnitSteps:
     def _flags(self, file: File) -> Command:
         flags = [*file.flags, file.name_flag]
         if not self._is_plain:
-            slim_flags = [f"-I{self._folder}/include", f"-D{slim.MACRO}"] * bool(self._headers)
-            flags = [*slim_flags, *file.shortcut_flags]
+            is_slim = (self._workspace.root / self._include).exists()
+            flags = [*[f"-I{self._include}", f"-D{slim.MACRO}"] * is_slim, *file.shortcut_flags]
         if self._unit.mode is CompileMode.MERGED:
             # So that the linker can drop what belongs to the unit's other modules.
             prefix = "-Xcompiler=" if file.is_cuda else ""
@@ -84,10 +90,23 @@ class UnitSteps:
             for module in _namespaces(unit.files):  # of an earlier try, phase by phase
                 (self._workspace.root / unit.fatbin(module)).unlink(missing_ok=True)
             command = self._compilers.whole_nvcc(command, unit)
+        precompile: Command = ()
+        if unit.peers:
+            header = f"{unit.header_folder}/torch.h"
+            self._workspace.write(header, torch_includes(self._expanded[first][0]))
+            precompile = (*command, "-MD", "-x", "c++-header", header, "-o", f"{header}.gch")
+            command += ("-include", header, "-fpch-deps")
         command += ("-MD", "-MF", f"{unit.object}.d", "-c", source, "-o", unit.object)
         phase, inputs = "nvcc" if unit.is_cuda else "C++", () if self._is_plain else (source,)
         return Step(
-            phase, unit, (command,), inputs, (unit.object,), cost=unit.cost, sources=unit.files
+            phase,
+            unit,
+            (command,),
+            inputs,
+            (unit.object,),
+            cost=unit.cost,
+            sources=unit.files,
+            precompile=precompile,
         )
 
     def _front_end(

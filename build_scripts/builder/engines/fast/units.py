@@ -41,7 +41,7 @@ class File:
 
     @cached_property
     def uses_torch(self) -> bool:
-        return any(name.startswith(("ATen/", "torch/", "c10/")) for name in self.includes.libraries)
+        return any(map(is_torch, self.includes.libraries))
 
     @cached_property
     def namespace(self) -> str:
@@ -88,6 +88,7 @@ class Unit:
 
     files: tuple[File, ...]
     mode: CompileMode
+    peers: tuple[File, ...] = ()  # the files with which it shares a precompiled header
 
     @property
     def is_cuda(self) -> bool:
@@ -97,6 +98,11 @@ class Unit:
     def folder(self) -> str:
         names = (file.namespace for file in self.files)
         return f"units/{self.mode.name.lower()}-{short_hash(*names)}"
+
+    @cached_property
+    def header_folder(self) -> str:
+        names = (file.namespace for file in self.peers)
+        return f"units/shared-{short_hash(*names)}" if self.peers else self.folder
 
     @property
     def object(self) -> str:
@@ -131,7 +137,13 @@ class Unit:
 
     @property
     def _header_seconds(self) -> int:
+        if self.peers:
+            return 3
         return 50 if self.mode is CompileMode.PLAIN and self.files[0].uses_torch else 15
+
+
+def is_torch(header: str) -> bool:
+    return header.startswith(("ATen/", "torch/", "c10/"))
 
 
 def read_files(recipe: Recipe, root: Path) -> list[File]:
@@ -152,6 +164,7 @@ def plan_units(
     modes: Mapping[File, CompileMode],
     width: int,
     host_side: Callable[[File], object] = lambda file: file.flag_set,
+    peers: Mapping[File, tuple[File, ...]] = {},
 ) -> list[Unit]:
     """Group the files of `modes` into units for `width` cores, the slowest first.
 
@@ -163,9 +176,22 @@ def plan_units(
         merged = tuple(file for file in batch if modes.get(file) is CompileMode.MERGED)
         if len(merged) > 1:
             units.append(Unit(merged, CompileMode.MERGED))
-    alone = (file for file in modes if not any(file in unit.files for unit in units))
-    units += [Unit((file,), max(modes[file], CompileMode.SLIM)) for file in alone]
+    for file in [file for file in modes if not any(file in unit.files for unit in units)]:
+        mode = max(modes[file], CompileMode.SLIM)
+        units.append(Unit((file,), mode, peers.get(file, ()) if mode is CompileMode.SLIM else ()))
     return sorted(units, key=lambda unit: -unit.cost)
+
+
+def find_peers(
+    alone: Sequence[File], width: int, headers: Callable[[File], str]
+) -> dict[File, tuple[File, ...]]:
+    """Group the C++ files that have the same `headers`, where precompiling those saves time."""
+    groups: dict[object, list[File]] = defaultdict(list)
+    for file in (file for file in alone if not file.is_cuda):
+        groups[file.module.extension, file.shortcut_flags, headers(file)].append(file)
+    # Precompiling takes as long as two files, while the other cores wait.
+    large = (tuple(group) for group in groups.values() if len(group) > 3 * width)
+    return {file: group for group in large for file in group}
 
 
 def _batches(
