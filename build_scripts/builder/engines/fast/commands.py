@@ -16,7 +16,7 @@ from apex_build.core.files import file_sha256
 from apex_build.toolchain.compilers.host import fingerprint
 
 _FOLLOWED_RELEASES = ("11.", "12.", "13.")
-_MANY_CORES = 8  # with these, the last ptxas would run while the others have nothing to do
+_MOST_PTXAS_THREADS = 4
 
 
 class Compilers:
@@ -42,10 +42,9 @@ class Compilers:
             programs = self._programs_of_nvcc()
             digests = (file_sha256(workspace.root / p) for p in (self._nvcc[0], *programs.values()))
             self._nvcc_identity = self.ask(self._nvcc[0], "--version") + "".join(digests)
-            if width >= _MANY_CORES and "--split-compile" in self.ask(
-                programs.get("ptxas", "ptxas"), "--help"
-            ):
-                self.ptxas_threads = ("--split-compile=4",)
+            # Else the last ptxas would run while the other cores have nothing to do.
+            if width > 1 and "--split-compile" in self.ask(programs.get("ptxas", "ptxas"), "-h"):
+                self.ptxas_threads = (f"--split-compile={min(width, _MOST_PTXAS_THREADS)}",)
 
     def _programs_of_nvcc(self) -> dict[str, str]:
         phases = self.phases(())

@@ -16,7 +16,7 @@ from apex_build.builder.engines.fast.preprocess import Expansion
 # These would show the namespace. In a failed assert's message, that does no harm.
 _ASKS_FOR_A_NAME = re.compile(
     r"__assert_fail\s*\([^()]*\)|(__PRETTY_FUNCTION__|__builtin_FUNCTION|source_location|typeid"
-    r"|type_index|type_name)"
+    r"|type_index|type_name|\bvirtual\b)"
 )
 # These do not concern the linker or the loader.
 _LOCAL_ATTRIBUTES = {

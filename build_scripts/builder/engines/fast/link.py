@@ -147,10 +147,13 @@ class Linker:
 
 
 def _function_name(demangled: str) -> str:
+    """Return the name by which code could take a function's address. A constructor has none."""
     count = 1
     while count:
         demangled, count = re.subn(r"<[^<>]*>|\[abi:\w+\]", "", demangled)
-    return re.split(r"\W", demangled.partition("(")[0])[-1]
+    qualified = demangled.partition("(")[0]
+    is_constructor = re.search(r"\b(\w+)::~?\1$", qualified)
+    return "" if is_constructor else re.split(r"\W", qualified)[-1]
 
 
 def _aliases(symbols: Sequence[Symbol]) -> list[str]:
