@@ -63,8 +63,9 @@ class CppFile:
         """Yield every run of tokens that match these regular expressions, one for each token."""
         tokens = self.tokens if within is None else within
         first, *rest = (re.compile(each).fullmatch for each in pattern)
-        for n, token in enumerate(tokens[: max(len(tokens) - len(rest), 0)]):
-            if first(token.text) and all(m(tokens[n + k].text) for k, m in enumerate(rest, 1)):
+        starts = set(filter(first, {token.text for token in tokens}))
+        for n, token in enumerate(tokens[: max(len(tokens) - len(rest), 0)] if starts else ()):
+            if token.text in starts and all(m(tokens[n + k].text) for k, m in enumerate(rest, 1)):
                 yield list(tokens[n : n + len(pattern)])
 
     def beside(self, token: Token, offset: int) -> str:

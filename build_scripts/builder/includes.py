@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 _BLOCK_COMMENT = re.compile(r"^[ \t]*/\*.*?\*/", re.DOTALL | re.MULTILINE)
@@ -24,22 +25,29 @@ def is_library(path: str) -> bool:
     return path.startswith(("deps/", "/usr/")) or bool(drive)
 
 
-def scan_includes(root: Path, source: str, include_dirs: Sequence[str]) -> Includes:
-    found = Includes()
+def include_scanner(root: Path, include_dirs: Sequence[str]) -> Callable[[str], Includes]:
+    """Return a function that scans a source file. It reads each header once for all files."""
     own_dirs = [folder for folder in include_dirs if not is_library(folder)]
 
-    def read(path: str) -> None:
+    @cache
+    def read(path: str) -> tuple[str, list[tuple[str, str | None]]]:
+        """Return a file's text, and each name that it includes with the own header of that name."""
         # Latin-1 maps every byte to itself, whatever the file's real encoding is.
-        text = found.own[path] = (root / path).read_text("latin-1").removeprefix("\xef\xbb\xbf")
+        text, named = (root / path).read_text("latin-1").removeprefix("\xef\xbb\xbf"), []
         for quoted, angled in _INCLUDE.findall(_BLOCK_COMMENT.sub("", text)):
             name = os.fsdecode((quoted or angled).encode("latin-1"))
             folders = [os.path.dirname(path), *own_dirs] if quoted else ["", *own_dirs]
             places = (os.path.normpath(os.path.join(folder, name)) for folder in folders)
-            header = next((place for place in places if (root / place).is_file()), None)
+            named.append((name, next((p for p in places if (root / p).is_file()), None)))
+        return text, named
+
+    def scan(path: str, found: Includes) -> Includes:
+        found.own[path], named = read(path)
+        for name, header in named:
             if not header:
                 found.libraries[name] = None
             elif header not in found.own:
-                read(header)
+                scan(header, found)
+        return found
 
-    read(source)
-    return found
+    return lambda source: scan(source, Includes())

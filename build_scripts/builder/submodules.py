@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urljoin
 
-from apex_build.builder.includes import scan_includes
+from apex_build.builder.includes import include_scanner
 from apex_build.builder.recipe import Module, Recipe
 from apex_build.builder.workspace import Workspace
 from apex_build.core import home
@@ -88,7 +88,7 @@ def _missing_file(module: Module, workspace: Workspace) -> str | None:
     for source in module.sources:
         if not (root / source).is_file():
             return f"setup.py names {source.removeprefix('src/')}, which is not in the tree"
-    read = (scan_includes(root, source, module.include_dirs) for source in module.sources)
+    read = map(include_scanner(root, module.include_dirs), module.sources)
     included = {name for file in read for name in file.libraries}
     folders = [root / folder for folder in (*module.include_dirs, *_SYSTEM_INCLUDES)]
     major = (workspace.interpreter.target.cuda or "").partition(".")[0]

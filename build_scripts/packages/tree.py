@@ -14,7 +14,8 @@ from apex_build.patcher.apply import list_files, patch_files
 from apex_build.patcher.report import PatchReport
 from apex_build.patches import rules
 
-_NOT_ITS_CODE = ("cutlass", "third_party", "3rdparty", "tests", "test", "examples", "docs")
+_VENDORED = ("cutlass", "composable_kernel", "third_party", "3rdparty")
+_NOT_ITS_CODE = (*_VENDORED, "tests", "test", "examples", "docs")
 
 
 def patch(tree: Path) -> PatchReport:

@@ -45,6 +45,7 @@ from apex_build.core.events import Caution, Detail, Note, Notify
 
 MERGED, SLIM, PLAIN = CompileMode
 _HOW = {SLIM: "alone", PLAIN: "the plain way"}
+_MAX_EXAMINED_MB = 4  # more means a library in the tree, such as CUTLASS
 
 
 def compile_recipe(
@@ -80,7 +81,7 @@ class _Build:
         self._store = ObjectStore(workspace, self._compilers.system_dirs, objects)
         self._graph = Graph(workspace, self._compilers, self._store, notify)
         self._files = read_files(recipe, workspace.root)
-        candidates = [file for file in self._files if file.uses_torch and self._compilers.is_gcc]
+        candidates = [f for f in self._files if self._compilers.is_gcc and not _why_no_gain(f)]
         with Workers(workspace, jobs.count) as workers:
             preprocessor = Preprocessor(workspace, self._compilers, self._store, workers)
             self._expanded = preprocessor.expand(candidates)
@@ -118,8 +119,8 @@ class _Build:
         return Compiled(self._runs, self._failed)
 
     def _quickest_safe_mode(self, file: File) -> tuple[CompileMode, str]:
-        if not file.uses_torch:
-            return PLAIN, "it includes none of torch's headers, so there is nothing to save"
+        if no_gain := _why_no_gain(file):
+            return PLAIN, no_gain
         if not (passes := self._expanded.get(file)):
             return PLAIN, "it could not be preprocessed apart from its libraries, which takes g++"
         if reason := next(why_not_expanded(file, passes, self._workspace.root), None):
@@ -243,6 +244,14 @@ class _Build:
 
     def _first_error(self, output: str) -> str:
         return "".join(first_error(output, self._workspace)[:1])
+
+
+def _why_no_gain(file: File) -> str:
+    if not file.uses_torch:
+        return "it includes none of torch's headers, so there is nothing to save"
+    if file.own_bytes > _MAX_EXAMINED_MB * 1e6:
+        return f"with its own headers it has over {_MAX_EXAMINED_MB} MB, too much to check"
+    return ""
 
 
 def _name(file: File) -> str:

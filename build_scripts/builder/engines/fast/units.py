@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from apex_build.builder.includes import Includes, scan_includes
+from apex_build.builder.includes import Includes, include_scanner
 from apex_build.builder.recipe import Module, Recipe
 
 # Bounds a compiler's memory, and the cost of a change to one file.
@@ -42,6 +42,10 @@ class File:
     @cached_property
     def uses_torch(self) -> bool:
         return any(map(is_torch, self.includes.libraries))
+
+    @cached_property
+    def own_bytes(self) -> int:
+        return sum(map(len, self.includes.own.values()))
 
     @cached_property
     def namespace(self) -> str:
@@ -132,7 +136,7 @@ class Unit:
 
     def cost_of(self, files: Sequence[File]) -> float:
         """The same for one of nvcc's passes over these files."""
-        code = sum(2 + sum(map(len, f.includes.own.values())) / 10_000 for f in files)
+        code = sum(2 + file.own_bytes / 10_000 for file in files)
         return (self._header_seconds + code) / 3
 
     @property
@@ -147,8 +151,9 @@ def is_torch(header: str) -> bool:
 
 
 def read_files(recipe: Recipe, root: Path) -> list[File]:
+    scanner = cache(lambda *folders: include_scanner(root, folders))
     return [
-        File(module, path, scan_includes(root, path, _include_dirs(module, path)))
+        File(module, path, scanner(*_include_dirs(module, path))(path))
         for module in recipe.modules
         for path in module.sources
     ]
