@@ -136,7 +136,8 @@ class Unit:
 
     def cost_of(self, files: Sequence[File]) -> float:
         """The same for one of nvcc's passes over these files."""
-        code = sum(2 + file.own_bytes / 10_000 for file in files)
+        # Of a library in the tree, most is templates that the file never uses.
+        code = sum(2 + min(file.own_bytes, 10**6) / 10_000 for file in files)
         return (self._header_seconds + code) / 3
 
     @property

@@ -2,14 +2,14 @@
 
 import pytest
 
-from apex_build.builder.engines.fast.units import CompileMode, File, plan_units
+from apex_build.builder.engines.fast.units import CompileMode, File, find_peers, plan_units
 from apex_build.builder.includes import Includes
 from apex_build.builder.recipe import Module
 
 
-def files_of(name, extension, count, *flags):
+def files_of(name, extension, count, *flags, suffix="cu"):
     module = Module(name, extension, (), (), (), (), (), nvcc_flags=flags)
-    paths = [f"src/{name}{number}.cu" for number in range(count)]
+    paths = [f"src/{name}{number}.{suffix}" for number in range(count)]
     return [File(module, path, Includes({path: ""}, {"ATen/ATen.h": None})) for path in paths]
 
 
@@ -38,3 +38,22 @@ def test_files_whose_flags_differ_only_for_the_device_share_the_host_side():
     files = [exact[0], *fast, exact[1]]
     (unit,) = plan_units(files, dict.fromkeys(files, CompileMode.MERGED), 1, lambda file: "same")
     assert unit.parts == [tuple(exact), tuple(fast)]
+
+
+@pytest.mark.parametrize(("width", "sharing"), [(1, {"a": 7, "b": 4}), (2, {"a": 7}), (3, {})])
+def test_a_header_is_precompiled_for_more_than_three_files_a_core(width, sharing):
+    files = [
+        *files_of("a", "cuda_ext", 7, suffix="cpp"),
+        *files_of("b", "cuda_ext", 4, suffix="cpp"),
+        *files_of("kernels", "cuda_ext", 20),
+    ]
+    peers = find_peers(files, width, headers=lambda file: file.module.name)
+    assert {file.module.name: len(group) for file, group in peers.items()} == sharing
+
+
+def test_a_file_that_goes_the_plain_way_leaves_its_peers_header_as_it_is():
+    files = files_of("a", "cpp_ext", 4, suffix="cpp")
+    peers = find_peers(files, 1, headers=lambda file: "")
+    modes = {**dict.fromkeys(files, CompileMode.SLIM), files[0]: CompileMode.PLAIN}
+    units = plan_units([], modes, 1, peers=peers)
+    assert [unit.peers for unit in units] == [(), *[tuple(files)] * 3]
