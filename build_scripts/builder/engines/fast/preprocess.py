@@ -61,6 +61,10 @@ class Pass:
         return f"{_FOLDER}/{short_hash(*self.command, *self.library_flags)}"
 
     @property
+    def source(self) -> str:
+        return f"{self.folder}/library.cpp"
+
+    @property
     def output(self) -> str:
         """The host's pass gives a Library. The others give only their macros."""
         return f"{self.folder}/library.{'macros' if self.arch else 'json'}"
@@ -164,31 +168,38 @@ class Preprocessor:
                 names_of.setdefault(each, {}).update(names)
         # The host's passes go first: while Python reads their output, g++ runs the others.
         order = sorted(names_of, key=lambda each: each.arch)
-        found = self._workers.map(lambda each: self._library_pass(each, names_of[each]), order)
-        read = dict(zip(order, found, strict=True))
+        requests = [self._library_request(each, names_of[each]) for each in order]
+        restored = self._workers.pool.map(self._restore_or_run, order, requests)
+        read = {
+            each: headers or self._keep_library(each, request)
+            for each, request, headers in zip(order, requests, restored, strict=True)
+        }
         return {
             passes: self._load_library(passes, read)
             for passes in wanted
             if all(read[each] for each in passes)
         }
 
-    def _library_pass(self, each: Pass, names: Iterable[str]) -> list[str]:
-        """Write the pass's output. Return the headers that it has read, or none if it fails."""
+    def _library_request(self, each: Pass, names: Iterable[str]) -> Request:
         code = [Path(module.__file__ or "").read_bytes() for module in (scanner, reader)]
-        main, flags = f"{each.folder}/library.cpp", (*each.command[1:], *each.library_flags)
+        flags = (*each.command[1:], *each.library_flags)
         includes = (f"#if __has_include(<{n}>)\n#include <{n}>\n#endif\n" for n in names)
-        self._write(main, text := "".join(includes))
+        self._write(each.source, text := "".join(includes))
         key = self._compilers.key("-D__CUDACC__" in flags, flags, text, code)
-        request = Request(key, (), (each.output,), flags)
-        if read := self._store.restore(request):
-            return read
-        self._workers.run(_library_command(each))
+        return Request(key, (), (each.output,), flags)
+
+    def _restore_or_run(self, each: Pass, request: Request) -> list[str] | None:
+        if not (headers := self._store.restore(request)):
+            self._workers.run(_library_command(each))
+        return headers
+
+    def _keep_library(self, each: Pass, request: Request) -> list[str]:
+        """Write the pass's output. Return the headers that it has read, or none if it failed."""
         if not (output := self._text(f"{each.folder}/library.ii")):
             return []
         if not each.arch:
-            output = json.dumps(
-                vars(read_library(output, main, self._root, self._workspace.portable))
-            )
+            library = read_library(output, each.source, self._root, self._workspace.portable)
+            output = json.dumps(vars(library))
         self._write(each.output, output)
         return self._store.keep(request)
 
@@ -234,7 +245,7 @@ class Preprocessor:
 def _library_command(each: Pass) -> list[str]:
     dump = ["-fdirectives-only", "-dM"] if each.arch else ["-dD", "-dI"]
     outputs = ["-MD", "-MF", f"{each.output}.d", "-o", f"{each.folder}/library.ii"]
-    return [*each.command, *each.library_flags, *dump, f"{each.folder}/library.cpp", *outputs]
+    return [*each.command, *each.library_flags, *dump, each.source, *outputs]
 
 
 def _read_code(output: str, found: Expansion) -> None:
