@@ -35,9 +35,8 @@ def without_threads(flags: List[str]) -> List[str]:
 
 def adapt(extension: Any, settings: Settings) -> None:
     links = settings["links"]
-    extension.sources = sorted(
-        map(str, extension.sources)
-    )  # glob's order depends on the file system
+    # glob's order depends on the file system.
+    extension.sources = sorted(map(str, extension.sources))
     extension.include_dirs = [through_links(str(path), links) for path in extension.include_dirs]
     extension.library_dirs = [through_links(path, links) for path in extension.library_dirs]
     extension.extra_link_args = extension.extra_link_args + settings["link_flags"]
@@ -82,11 +81,11 @@ def run_setup(settings: Settings, extensions: List[str], setup: Callable[..., An
         setup(**arguments)
 
     setuptools.setup = adapted_setup
-    sys.argv = ["setup.py", "build", "--build-lib", settings["built"]]
+    # bdist_wheel runs `build` itself. After a `build`, it would compile every file again.
+    packing = ["bdist_wheel", "--dist-dir", settings["own_wheel"]] if settings["own_wheel"] else []
+    sys.argv = ["setup.py", *packing, "build", "--build-lib", settings["built"]]
     sys.argv += ["--build-temp", settings["temp"]]
     sys.argv += [settings["extensions"][name] for name in extensions]
-    if settings["own_wheel"]:
-        sys.argv += ["bdist_wheel", "--dist-dir", settings["own_wheel"]]
     sys.path[0] = os.getcwd()
     runpy.run_path(os.path.abspath("setup.py"), run_name="__main__")
 

@@ -40,16 +40,14 @@ def test_it_has_kernels_for_the_architecture_and_the_metadata_of_its_own_build(f
     assert {data, "widget/table.json"} <= set(zipfile.ZipFile(run.wheel).namelist())
 
 
-@pytest.mark.exhaustive
-def test_the_reference_engine_packs_the_same_files(first):
+def test_the_reference_engine_compiles_each_file_once_and_packs_the_same_files(first, tmp_path):
     def names(run):
         listed = zipfile.ZipFile(run.wheel).namelist()
         return {re.sub(r"\.h[0-9a-f]{12}", "", name) for name in listed}
 
-    user, run = first
-    assert names(
-        user.run(*WIDGET, "--engine", "reference", "--cache", "other").succeeded()
-    ) == names(run)
+    user = User(tmp_path, first[0].variables)
+    run = user.run(*WIDGET, "--engine", "reference").succeeded()
+    assert (run.json["compiled"], names(run)) == (2, names(first[1]))
 
 
 @pytest.mark.exhaustive
