@@ -23,6 +23,10 @@ from pathlib import Path
 NOISE = re.compile(
     r"apex_build_file_\w+::|_INTERNAL_\w+::|_GLOBAL__N_\w+::|\(anonymous namespace\)::"
 )
+# A slot's offset may be put into a register first, as for the function that `assert` calls.
+SLOT_BY_REGISTER = re.compile(
+    r"MOV (R\d+), (0x\w+)(?=(?:(?!\b\1\b).)*?\nLDC\S* \w+, c\[0x4\]\[\1\])", re.DOTALL
+)
 LIST_FUNCTIONS = """
 import importlib, json, sys, torch
 modules = {name: vars(importlib.import_module(name)) for name in sys.argv[1:]}
@@ -57,6 +61,7 @@ def instructions(function: str) -> str:
     """Bank 4 holds the addresses of a unit's variables and strings: number them by first use."""
     slots: dict[str, int] = {}
     code = "\n".join(re.findall(r"/\*[0-9a-f]{4,}\*/\s+(.*?)\s*;", function))
+    code = SLOT_BY_REGISTER.sub(r"MOV \1, c[0x4][\2]", code)
     return re.sub(r"c\[0x4\]\[\w+\]", lambda m: f"slot{slots.setdefault(m[0], len(slots))}", code)
 
 
