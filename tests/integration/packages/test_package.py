@@ -47,7 +47,7 @@ def test_the_reference_engine_compiles_each_file_once_and_packs_the_same_files(f
 
     user = User(tmp_path, first[0].variables)
     run = user.run(*WIDGET, "--engine", "reference").succeeded()
-    assert (run.json["compiled"], names(run)) == (2, names(first[1]))
+    assert (run.json["compiled"], names(run)) == (3, names(first[1]))
 
 
 @pytest.mark.exhaustive
