@@ -31,7 +31,7 @@ def look_up(
 
     @cache
     def patched_digest(relax_cuda_check: bool) -> str:
-        from apex_build.pipeline.prepare import try_patching
+        from apex_build.pipeline.patched_copy import try_patching
 
         return try_patching(resolved, relax_cuda_check=relax_cuda_check)
 

@@ -8,7 +8,7 @@ from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, Notify, ignore
 from apex_build.core.tables import table
 from apex_build.pipeline.extensions import Extensions, select_extensions
-from apex_build.pipeline.prepare import try_patching
+from apex_build.pipeline.patched_copy import try_patching
 from apex_build.pipeline.resolve import Resolved
 from apex_build.toolchain import gpus
 from apex_build.toolchain.compilers.choice import archs_of

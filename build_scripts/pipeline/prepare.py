@@ -3,23 +3,22 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex_build.apex.patching import patch, require_syntax_after
 from apex_build.builder.introspect import describe
 from apex_build.builder.recipe import Recipe
 from apex_build.builder.submodules import fetch_submodules, missing_headers
 from apex_build.builder.wheel_writer import requirements
 from apex_build.builder.workspace import Workspace, create_workspace
+from apex_build.cache.objects import Objects
 from apex_build.core import home
 from apex_build.core.arch import arch_list
-from apex_build.core.events import Caution, Note, Notify, Step, ignore
+from apex_build.core.events import Caution, Notify, Step
 from apex_build.core.record import AppliedRule
-from apex_build.core.scratch import scratch
 from apex_build.core.toolchain import Toolchain
 from apex_build.packages import tree as package
 from apex_build.pipeline.failures import diagnosing
+from apex_build.pipeline.patched_copy import patch_copy
 from apex_build.pipeline.plan import Plan
-from apex_build.pipeline.resolve import Resolved
-from apex_build.source import content, user_patches
+from apex_build.source import content
 from apex_build.toolchain.compilers.provision import provide
 from apex_build.toolchain.python import build_requires
 
@@ -35,11 +34,13 @@ class Prepared:
     patched: str  # the digest of the tree after the rules and --patch
 
 
-def prepare(plan: Plan, root: Path, notify: Notify) -> Prepared:
+def prepare(plan: Plan, root: Path, objects: Objects, notify: Notify) -> Prepared:
     """Fill the scratch folder `root`. After this, the build needs no network."""
     resolved, offline = plan.resolved, plan.resolved.request.offline
     notify(Step("patch", "Patching a copy of the source"))
-    rules = _patch_copy(resolved, root / "src", plan.relaxes_cuda_check, notify)
+    rules = patch_copy(
+        resolved, root / "src", notify, relax_cuda_check=plan.relaxes_cuda_check, objects=objects
+    )
     patched = content.digest(root / "src")
     workspace = _set_up_workspace(plan, root, notify)
 
@@ -61,38 +62,6 @@ def prepare(plan: Plan, root: Path, notify: Notify) -> Prepared:
         plan.interpreter, needs, offline=offline, notify=notify, log=workspace.log
     )
     return Prepared(plan, workspace, recipe, rules, patched)
-
-
-def try_patching(resolved: Resolved, *, relax_cuda_check: bool) -> str:
-    """Patch a throwaway copy and return its digest. Raises if a --patch does not apply."""
-    with scratch() as root:
-        _patch_copy(resolved, root / "src", relax_cuda_check, ignore)
-        return content.digest(root / "src")
-
-
-def _patch_copy(
-    resolved: Resolved, tree: Path, relax_cuda_check: bool, notify: Notify
-) -> tuple[AppliedRule, ...]:
-    checkout = resolved.source.check_out()
-    checkout.copy_to(tree)
-    is_generic = resolved.request.profile.is_generic
-    report = (
-        package.patch(tree)
-        if is_generic
-        else patch(tree, allow_cuda_minor_mismatch=relax_cuda_check)
-    )
-    if applied := [result.rule for result in report.results if result.files]:
-        notify(Note(f"rules applied: {', '.join(applied)}"))
-    for result in report.results:
-        for place in result.unmatched:
-            notify(Caution(f"The rule {result.rule} could not repair {place}"))
-    uncopied = [path.name for path in checkout.tree.iterdir() if not (tree / path.name).exists()]
-    for user_patch in resolved.patches:
-        user_patches.apply(user_patch, tree, uncopied)
-        if not is_generic:
-            require_syntax_after(user_patch.path, tree, user_patch.files_in(tree))
-        notify(Note(f"applied {user_patch.path}"))
-    return tuple(AppliedRule(r.rule, r.status, r.files) for r in report.results)
 
 
 def _set_up_workspace(plan: Plan, root: Path, notify: Notify) -> Workspace:

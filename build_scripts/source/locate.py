@@ -33,13 +33,14 @@ class Checkout:
     url: str | None = None  # if set, submodules may be fetched too
     submodules: dict[str, str] | None = None  # path -> commit
 
-    def copy_to(self, destination: Path) -> None:
-        """Copy the tree. Raise if it was edited since it was hashed: the cache key is stale."""
+    def copy_to(self, destination: Path) -> str:
+        """Copy the tree and return its digest. Raise if it was edited since it was hashed."""
         copied = content.copy(self.tree, destination)
         is_users_own = self.revision.origin == "folder" and not self.revision.ref
         if is_users_own and copied != self.revision.digest:
             cause = f"{self.tree} changed after this build had begun."
             raise ApexBuildError("source-changed", cause, "Run the same command again.")
+        return copied
 
 
 @dataclass(frozen=True)

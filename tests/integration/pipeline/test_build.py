@@ -9,7 +9,8 @@ import pytest
 from apex_build.core.record import RECORD_NAME
 from support.builds import files_in, real_target
 from support.gpus import A100, H100, fake_gpus
-from support.toolchains import script, with_mounts
+from support.runs import User
+from support.toolchains import script, with_mounts, write
 from support.trees import edit
 
 
@@ -141,3 +142,20 @@ def test_a_wheel_that_fails_a_check_is_explained_and_not_kept(user, tree):
     assert "--engine reference" in run.json["error"]["fix"]
     assert "undefined symbol" in run.stderr
     assert not list(user.folder.rglob("*.whl"))
+
+
+def test_the_rules_run_once_for_a_tree_on_machines_that_share_a_cache(tree, tmp_path):
+    def build(name):
+        user = User(tmp_path / name, {"PYTHONPROFILEIMPORTTIME": 1})
+        run = user.build(tree, "--ext", "none", "--rebuild", "--cache", tmp_path / "shared")
+        return run.succeeded()
+
+    first, second = build("first"), build("second")
+    assert ("libcst" in first.stderr, "libcst" in second.stderr) == (True, False)
+    assert second.wheel.read_bytes() == first.wheel.read_bytes()
+    assert second.json["patches"] == first.json["patches"]
+
+    write(tree / "apex/old.py", "from torch._six import inf  # \u00e9\n")
+    edited = member(build("third").wheel, "apex/old.py")
+    assert "torch._six" not in edited
+    assert "\u00e9" in edited

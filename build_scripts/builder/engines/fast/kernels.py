@@ -16,7 +16,7 @@ FATBIN_SOURCE = "fatbin.c"
 
 _ENTRY = re.compile(r"^(?:\.\w+ )*\.entry (\S+)\([^{;]*\{", re.MULTILINE)
 _BRACE = re.compile(r'//.*|"[^"\n]*"|[{}]')
-_FILE = re.compile(r'^(\s*\.file\s+\d+ )"(.*)".*', re.MULTILINE)
+_FILE = re.compile(r'(\.file\s+\d+ )"(.*)".*')
 
 _CALLBACK, _CONSTRUCTOR = "__nv_cudaEntityRegisterCallback", "__sti____cudaRegisterAll"
 _REGISTRATION = re.compile(
@@ -42,7 +42,8 @@ def _is_own(code: str, namespaces: Collection[str]) -> bool:
 def own_ptx(ptx: str, namespaces: Collection[str], workspace: Workspace) -> str:
     """Remove the kernels of other files, and what differs between machines."""
     kept, start = [], 0
-    for name, begin, end in _entries(ptx):
+    is_shared = not set(NAMESPACE.findall(ptx)).issubset(namespaces)
+    for name, begin, end in _entries(ptx) if is_shared else ():
         if not _is_own(name, namespaces):
             kept.append(ptx[start:begin])
             start = end

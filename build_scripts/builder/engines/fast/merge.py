@@ -40,19 +40,20 @@ def source_for(unit: Unit, files: Sequence[File], arch: int, expanded: Expanded)
     bodies = [passes[file].text for file in files]
     if unit.mode is CompileMode.MERGED:
         bodies = [f"namespace {file.namespace} {{\n{passes[file].text}}}\n" for file in files]
-    includes = (f"#include <{name}>\n" for name in _included(passes.values()))
+    includes = _includes(passes.values()).values()
     return "".join([*includes, *(f"#undef {m}\n" for m in sorted(words & macros)), *bodies])
 
 
 def torch_includes(each: Expansion) -> str:
     """Return the lines with which a file's source includes torch."""
-    return "".join(f"#include <{name}>\n" for name in _included([each]) if is_torch(name))
+    return "".join(line for name, line in _includes([each]).items() if is_torch(name))
 
 
-def _included(passes: Iterable[Expansion]) -> Iterable[str]:
-    names: dict[str, None] = {}
+def _includes(passes: Iterable[Expansion]) -> dict[str, str]:
+    """Return the #include line of each library header that these passes need, by its name."""
+    names: list[str] = []
     for each in passes:
-        names.update((name, None) for name, _ in each.includes)
+        names += (name for name, _ in each.includes)
         if each.library.paths.get(slim.LOGGING) in each.headers:
-            names[slim.LOGGING] = None
-    return names
+            names.append(slim.LOGGING)
+    return {name: f"#include <{name}>\n" for name in names}

@@ -265,11 +265,11 @@ def _read_code(output: str, found: Expansion) -> None:
             if marker[3].startswith(" 1") and not file.startswith(_FOLDER):
                 found.files.add(os.path.normpath(file))
         elif macro := re.match(r"#(define|undef) (\w+)", directive):
-            macros.add(name := macro[2])
-            if macro[1] == "undef" and not (
-                name in library.definitions or name in library.predefined
-            ):
-                macros.remove(name)  # as if the file had never had it
+            name = macro[2]
+            if macro[1] == "define" or name in library.definitions or name in library.predefined:
+                macros.add(name)
+            else:
+                macros.discard(name)  # as if the file had never had it
         elif directive:
             found.directives.append(directive)
             text.append(f"{directive}\n")

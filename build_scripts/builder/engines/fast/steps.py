@@ -47,9 +47,12 @@ class UnitSteps:
         (workspace.root / unit.folder).mkdir(parents=True, exist_ok=True)
         self._is_plain = unit.mode is CompileMode.PLAIN
         self._include = f"{unit.header_folder}/include"
+        self._precompiled = f"{unit.header_folder}/torch.h"
         if not (self._is_plain or (workspace.root / self._include).exists()):
             for name, text in slim_headers(unit, expanded, workspace).items():
                 workspace.write(f"{self._include}/{name}", text)
+            if unit.peers:
+                workspace.write(self._precompiled, torch_includes(expanded[unit.files[0]][0]))
         self._serves_any_archs = not self._is_plain and not (
             unit.is_cuda and any(needs_arch_list(expanded[f], workspace.root) for f in unit.files)
         )
@@ -92,8 +95,7 @@ class UnitSteps:
             command = self._compilers.whole_nvcc(command, unit)
         precompile: Command = ()
         if unit.peers:
-            header = f"{unit.header_folder}/torch.h"
-            self._workspace.write(header, torch_includes(self._expanded[first][0]))
+            header = self._precompiled
             precompile = (*command, "-MD", "-x", "c++-header", header, "-o", f"{header}.gch")
             command += ("-include", header, "-fpch-deps")
         command += ("-MD", "-MF", f"{unit.object}.d", "-c", source, "-o", unit.object)
