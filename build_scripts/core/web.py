@@ -1,12 +1,13 @@
-"""Reads a URL that may hold a login, and keeps that login out of errors and redirects."""
+"""Reads a URL that may hold a login, and keeps that login out of errors and from other servers."""
 
 import base64
 from collections.abc import Callable, Generator
 from http.client import HTTPException, InvalidURL
 from string import punctuation
+from typing import Any
 from urllib.error import HTTPError, URLError
 from urllib.parse import SplitResult, quote, unquote, urlsplit
-from urllib.request import Request, urlopen
+from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from apex_build.core.stalls import UnreachableError, watched
 
@@ -24,7 +25,7 @@ def download(
 def _chunks(base: str, path: str) -> Generator[bytes, None, None]:
     try:
         url = urlsplit(base)
-        with urlopen(_request(url, path), timeout=_TIMEOUT) as response:
+        with build_opener(_Redirects).open(_request(url, path), timeout=_TIMEOUT) as response:
             if not response.url.lower().startswith(("https:", f"{url.scheme}:")):
                 raise URLError("it redirects to an address without HTTPS")
             while chunk := response.read1(_CHUNK_SIZE):
@@ -50,6 +51,18 @@ def _request(url: SplitResult, path: str) -> Request:
     request.add_header("User-Agent", "apex-build")
     if url.username:
         login = base64.b64encode(unquote(f"{url.username}:{url.password or ''}").encode())
-        # Unredirected, so that it does not follow a redirect to another host.
         request.add_unredirected_header("Authorization", f"Basic {login.decode()}")
     return request
+
+
+class _Redirects(HTTPRedirectHandler):
+    """Passes the login on only where the scheme, host and port stay the same."""
+
+    def redirect_request(self, req: Request, *answer: Any, **named: Any) -> Request | None:
+        new, login = (
+            super().redirect_request(req, *answer, **named),
+            req.get_header("Authorization"),
+        )
+        if new and login and urlsplit(new.full_url)[:2] == urlsplit(req.full_url)[:2]:
+            new.add_unredirected_header("Authorization", login)
+        return new

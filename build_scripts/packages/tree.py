@@ -10,7 +10,9 @@ from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
 from apex_build.core.profile import Profile
 from apex_build.core.tables import tomllib
 from apex_build.packages.profile import ITS_OWN_WAY, WITH_CUDA, WITHOUT_CUDA
+from apex_build.patcher.apply import list_files, patch_files
 from apex_build.patcher.report import PatchReport
+from apex_build.patches import rules
 
 _VENDORED = ("cutlass", "composable_kernel", "third_party", "3rdparty")
 _NOT_ITS_CODE = (*_VENDORED, "tests", "test", "examples", "docs")
@@ -18,9 +20,6 @@ _NOT_ITS_CODE = (*_VENDORED, "tests", "test", "examples", "docs")
 
 def patch(tree: Path) -> PatchReport:
     """Apply the rules that are not about apex. Files that trigger none need not even parse."""
-    from apex_build.patcher.apply import list_files, patch_files  # libcst takes long to load
-    from apex_build.patches import rules
-
     general = [rule for rule in rules() if rule.general]
 
     def is_triggering(path: str) -> bool:

@@ -79,6 +79,25 @@ def test_credentials_reach_the_server_and_nothing_else(cache, out, tmp_path, eve
     assert events.cautions == [f"Cannot read the cache {server}: HTTP 401 Unauthorized."]
 
 
+def test_a_login_follows_a_redirect_only_within_its_server(tmp_path):
+    (tmp_path / "file").write_bytes(b"content")
+    seen = []
+
+    class Moving(Files):
+        def do_GET(self):
+            if self.path == "/file":
+                seen.append(self.headers["Authorization"])
+                return super().do_GET()
+            self.send_response(302)
+            self.send_header("Location", "/file" if self.path == "/near" else f"{other}/file")
+            return self.end_headers()
+
+    with serving(tmp_path, Moving) as server, serving(tmp_path, Moving) as other:
+        cache = Web(server.replace("://", "://me:secret@"))
+        assert [cache.read("near"), cache.read("far")] == [b"content"] * 2
+    assert seen == ["Basic " + base64.b64encode(b"me:secret").decode(), None]
+
+
 def test_an_address_that_is_no_cache_is_a_warning(tmp_path, events):
     with serving(tmp_path) as server:
         assert open_caches(f"{server}/typo", notify=events).find(make_spec()) is None
