@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from collections.abc import Sequence
 from typing import Any
 
@@ -84,12 +85,12 @@ def _run_describe(workspace: Workspace, settings: dict[str, Any]) -> Any:
             log=workspace.log,
         )
     except ScriptError as error:
-        failure = Finding(
-            "setup-failed",
-            "The tree's setup.py failed.",
-            "Correct it, or choose another --ref.",
-            tuple(map(workspace.relative, error.completed.tail(4))),
-        )
+        cause, fix = "The tree's setup.py failed.", "Correct it, or choose another --ref."
+        if (status := error.completed.status) < 0:
+            cause = f"Python died in torch or in the tree's setup.py: {signal.strsignal(-status)}."
+            fix = f"See whether {workspace.interpreter.executable} can `import torch` by itself."
+        evidence = tuple(map(workspace.relative, error.completed.tail(4)))
+        failure = Finding("setup-failed", cause, fix, evidence)
         raise ToolError(failure, error.completed.output) from error
 
 
