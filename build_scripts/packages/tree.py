@@ -1,4 +1,4 @@
-"""Repairs a package's tree, and checks what its setup.py needs and gives."""
+"""Checks what a package's setup.py needs and gives."""
 
 from pathlib import Path
 
@@ -10,30 +10,10 @@ from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
 from apex_build.core.profile import Profile
 from apex_build.core.tables import tomllib
 from apex_build.packages.profile import ITS_OWN_WAY, WITH_CUDA, WITHOUT_CUDA
-from apex_build.patcher.apply import list_files, patch_files
-from apex_build.patcher.report import PatchReport
-from apex_build.patches import rules
+from apex_build.source import content
 
 _VENDORED = ("cutlass", "composable_kernel", "third_party", "3rdparty")
-_NOT_ITS_CODE = (*_VENDORED, "tests", "test", "examples", "docs")
-
-
-def patch(tree: Path) -> PatchReport:
-    """Apply the rules that are not about apex. Files that trigger none need not even parse."""
-    general = [rule for rule in rules() if rule.general]
-
-    def is_triggering(path: str) -> bool:
-        covering = [rule for rule in general if rule.covers(path)]
-        text = (tree / path).read_text("latin-1") if covering else ""
-        return any(rule.is_triggered_by(text) for rule in covering)
-
-    try:
-        return patch_files(
-            tree, filter(is_triggering, list_files(tree, ["."], _NOT_ITS_CODE)), general
-        )
-    except SyntaxError as error:
-        cause = f"{error.filename}:{error.lineno} is not valid Python: {error.msg}."
-        raise InputError("syntax-error", cause, "Repair it, and give --source that tree.") from None
+NOT_ITS_CODE = (*_VENDORED, "tests", "test", "examples", "docs")
 
 
 def build_requirements(tree: Path) -> list[str]:
@@ -60,7 +40,8 @@ def require_extensions(recipe: Recipe, profile: Profile, tree: Path) -> None:
     if not (recipe.modules and all(module.sources for module in recipe.modules)):
         cause = f"{profile.name}'s setup.py leaves no extensions for torch to compile."
         raise UnsupportedError("package-unsupported", cause, f"{switch} Else: {ITS_OWN_WAY}")
-    sources = [path for path in list_files(tree, ["."], _NOT_ITS_CODE) if path.endswith(".cu")]
+    own = (path for path in content.files(tree) if {*path.split("/")}.isdisjoint(NOT_ITS_CODE))
+    sources = [path for path in own if path.endswith(".cu")]
     if sources and recipe.extensions == (WITH_CUDA,) and not any(m.archs for m in recipe.modules):
         raise ApexBuildError(
             "no-kernels",

@@ -12,7 +12,8 @@ from pathlib import Path
 
 RULES = (
     *("patcher/*.py", "patches/*.py"),
-    *("apex/patching.py", "packages/tree.py", "pipeline/patched_copy.py", "source/user_patches.py"),
+    *("apex/patching.py", "packages/patching.py", "packages/tree.py"),
+    *("pipeline/patched_copy.py", "source/user_patches.py"),
 )
 EVERY_BUILD = (
     *("apex/profile.py", "builder/engines/reference.py", "builder/introspect.py"),

@@ -9,7 +9,6 @@ from apex_build.cache.objects import Objects
 from apex_build.core.events import Caution, Note, Notify, ignore
 from apex_build.core.record import AppliedRule
 from apex_build.core.scratch import scratch
-from apex_build.packages import tree as package
 from apex_build.patcher.report import PatchReport, RuleResult
 from apex_build.pipeline.resolve import Resolved
 from apex_build.source import content, user_patches
@@ -50,11 +49,13 @@ def try_patching(resolved: Resolved, *, relax_cuda_check: bool) -> str:
 
 
 def _apply_rules(tree: Path, is_generic: bool, relax_cuda_check: bool) -> PatchReport:
-    from apex_build.apex.patching import patch  # libcst takes long to load
+    # Imported only now, since libcst takes long to load.
+    from apex_build.apex import patching as apex
+    from apex_build.packages import patching as package
 
     if is_generic:
         return package.patch(tree)
-    return patch(tree, allow_cuda_minor_mismatch=relax_cuda_check)
+    return apex.patch(tree, allow_cuda_minor_mismatch=relax_cuda_check)
 
 
 def _dumps(report: PatchReport) -> bytes:
