@@ -135,7 +135,7 @@ class Graph:
         status, output = self._perform(step, workers)
         if status or not request:
             return Run(step, status, output)
-        self._timings.append(Timing(self._cost(step), self._elapsed(step)))
+        self._timings.append(self._timing(step))
         return Run(step, read=self._store.keep(request), has_compiled=True)
 
     def _precompile(self, command: Command, workers: Workers) -> None:
@@ -165,10 +165,13 @@ class Graph:
     def _elapsed(self, step: Step) -> float:
         return time.monotonic() - self._started_at.get(step, time.monotonic())
 
+    def _timing(self, step: Step) -> Timing:
+        return Timing(self._cost(step), self._elapsed(step), step.phase)
+
     def _report(
         self, total: int, waiting: Sequence[Step], running: Sequence[Step], parallel: int
     ) -> None:
-        unfinished = [Timing(self._cost(s), self._elapsed(s)) for s in (*waiting, *running)]
+        unfinished = [self._timing(step) for step in (*waiting, *running)]
         names = tuple(f"{s.unit.label} ({s.phase})" for s in running if s in self._started_at)
         if self._started_at:  # else all is still coming from the store
             left = seconds_left(self._timings, unfinished, parallel)

@@ -26,8 +26,8 @@ from apex_build.builder.engines.fast.preprocess import Expansion, arch_of
 from apex_build.builder.engines.fast.units import CompileMode, File, Unit, short_hash
 from apex_build.builder.workspace import HERE, Workspace
 
-# ptxas takes far longer for each byte of a large kernel, but the order is all that this decides.
-_PTXAS_PACE = 6.0  # seconds for each MB of PTX
+# A rough guess, for the order of steps and the time left. Large kernels take longer for each byte.
+_PTXAS_PACE = 2.0  # seconds for each MB of PTX
 
 
 class UnitSteps:
