@@ -3,6 +3,7 @@
 Its Python files are really copied, so that only the extension modules are missing afterwards.
 """
 
+import gc
 import inspect
 import json
 import os
@@ -150,6 +151,7 @@ def main() -> None:
     settings = json.loads(sys.argv[1])
     driver.adapt_torch(settings)
     print("\n" + json.dumps(describe(settings)))
+    gc.freeze()  # else Python goes through all of torch's objects as it exits
 
 
 if __name__ == "__main__":

@@ -93,6 +93,7 @@ class _Build:
 
     def run(self) -> Compiled:
         first: dict[CompileMode, list[File]] = {mode: [] for mode in CompileMode}
+        said: dict[str, None] = {}  # a file may be in several modules
         for file in self._files:
             mode, reason = self._quickest_safe_mode(file)
             first[mode].append(file)
@@ -100,7 +101,9 @@ class _Build:
                 mode, reason = self._store.load_mode(self._file_key(file)) or (mode, reason)
             self._modes[file] = mode
             if reason:
-                self._notify(Detail(f"{_name(file)} is compiled {_HOW[mode]}: {reason}"))
+                said[f"{_name(file)} is compiled {_HOW[mode]}: {reason}"] = None
+        for line in said:
+            self._notify(Detail(line))
         peers = find_peers(first[SLIM], self._width, lambda f: torch_includes(self._expanded[f][0]))
         while True:  # until no file falls back, and no compiler is killed
             modes = {f: m for f, m in self._modes.items() if f.module.extension not in self._failed}

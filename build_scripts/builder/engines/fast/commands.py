@@ -34,6 +34,7 @@ class Compilers:
         self._nvcc_identity = self._nvcc_help = ""
         self._is_followed = False
         self._dry_run = cache(lambda *flags: self.ask(*self._nvcc, *flags, *nvcc.DRY_RUN))
+        self._phases = cache(lambda text: nvcc.read_phases(text, self._through_links))
         self.ptxas_threads: Command = ()
         if cuda := workspace.toolchain.cuda:
             self._nvcc = (workspace.relative(str(cuda.home / "bin/nvcc")), "-ccbin", self.cxx)
@@ -68,7 +69,7 @@ class Compilers:
         if not self._is_followed:
             return None
         try:
-            return nvcc.read_phases(self._dry_run(*flags), self._through_links)
+            return self._phases(self._dry_run(*flags))
         except UnfollowableError as error:
             self._notify(Detail(f"nvcc is called whole: {error}"))
             return None

@@ -163,7 +163,7 @@ def _clashes(
         rows = [(h, n) for h, n in library.by_name.get(name, ()) if _is_named(n)]
         kept = {n.scope for header, n in rows if header in rest}
         for header, n in (row for row in rows if row[0] in headers):
-            if any(other.kind == "namespace" for _, other in library.by_name.get(qualifier, ())):
+            if qualifier in library.namespaces:
                 is_reached = last_name(n.scope) in library.nominated([qualifier])
             else:  # a function may also be found in its arguments' namespace
                 homes = {t.scope for o in n.operands.split() for _, t in _types(o, library)}

@@ -148,8 +148,7 @@ def _may_be_found_by_argument(declared: Declaration, each: Expansion, root: Path
         d for d in reversed(earlier) if d.kind == "alias" and words.intersection(d.names)
     ):
         words.update(WORD.findall(alias.head))
-    rows = (n for word in words for n in each.library.by_name.get(word, ()) if not n[1].scope)
-    takes_global_type = any(n.kind in ("type", "forward") for _, n in rows)
+    takes_global_type = not words.isdisjoint(each.library.global_types)
     if not (takes_global_type or "template" in words or "auto" in words):
         return False
     texts = (each.code[d.start : d.end] for d in earlier)

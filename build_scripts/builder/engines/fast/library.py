@@ -74,6 +74,15 @@ class Library:
         return table
 
     @cached_property
+    def namespaces(self) -> set[str]:
+        return {r[1] for rows in self.declared.values() for r in rows if r[2] == "namespace"}
+
+    @cached_property
+    def global_types(self) -> set[str]:
+        rows = (row for rows in self.declared.values() for row in rows if not row[0])
+        return {row[1] for row in rows if row[2] in ("type", "forward")}
+
+    @cached_property
     def scopes_with_types(self) -> dict[str, set[str]]:
         """The namespaces in which each header defines a type."""
         return {h: {r[0] for r in rows if r[2] == "type"} for h, rows in self.declared.items()}
