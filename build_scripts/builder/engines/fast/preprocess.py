@@ -145,7 +145,7 @@ class Preprocessor:
         rest: list[str] = []
         library: list[str] = []
         own: list[str] = []
-        words = iter(_at_one_level(command))
+        words = iter(command)
         for word in words:
             if word == "-include" and next(words) == "cuda_runtime.h":
                 library += [word, "cuda_runtime.h"]
@@ -240,14 +240,6 @@ class Preprocessor:
     def _text(self, name: str) -> str:
         """Read an output. gcc deletes it if it fails."""
         return self._workspace.read(name) if (self._root / name).exists() else ""
-
-
-def _at_one_level(command: list[str]) -> list[str]:
-    """Turn -O1 to -O3 into -O2. They define the same macros, so such files can share a pass."""
-    levels = {word for word in command if word.startswith("-O")}
-    if levels and levels <= {"-O1", "-O2", "-O3"}:
-        return [*(word for word in command if word not in levels), "-O2"]
-    return command
 
 
 def _library_command(each: Pass) -> list[str]:
