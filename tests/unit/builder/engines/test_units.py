@@ -25,6 +25,12 @@ def test_units_are_shared_by_flags_and_split_for_the_cores(width, sizes):
     assert [len(unit.files) for unit in units] == sizes
 
 
+def test_a_cpp_unit_does_not_leave_all_kernels_to_one_core():
+    files = [*files_of("a", "cuda_ext", 9), *files_of("a", "cuda_ext", 3, suffix="cpp")]
+    units = plan_units(files, dict.fromkeys(files, CompileMode.MERGED), 2)
+    assert [len(unit.files) for unit in units if unit.is_cuda] == [5, 4]
+
+
 def test_a_file_that_falls_back_changes_no_other_unit():
     files = files_of("a", "cuda_ext", 6)
     modes = dict.fromkeys(files, CompileMode.MERGED)
