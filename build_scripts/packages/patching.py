@@ -4,18 +4,23 @@ from pathlib import Path
 
 from apex_build.core.errors import InputError
 from apex_build.packages.tree import NOT_ITS_CODE
-from apex_build.patcher.apply import list_files, patch_files
+from apex_build.patcher.apply import MAX_FILE_BYTES, list_files, patch_files
 from apex_build.patcher.report import PatchReport
 from apex_build.patches import rules
 
 
 def patch(tree: Path) -> PatchReport:
-    """Apply the rules that are not about apex. Files that trigger none need not even parse."""
+    """Apply the rules that are not about apex. Files that trigger none need not even parse.
+
+    A file too large to patch is likely generated, and is left as it is.
+    """
     general = [rule for rule in rules() if rule.general]
 
     def is_triggering(path: str) -> bool:
         covering = [rule for rule in general if rule.covers(path)]
-        text = (tree / path).read_text("latin-1") if covering else ""
+        if not covering or (tree / path).stat().st_size > MAX_FILE_BYTES:
+            return False
+        text = (tree / path).read_text("latin-1")
         return any(rule.is_triggered_by(text) for rule in covering)
 
     try:

@@ -10,7 +10,6 @@ from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
 from apex_build.core.profile import Profile
 from apex_build.core.tables import tomllib
 from apex_build.packages.profile import ITS_OWN_WAY, WITH_CUDA, WITHOUT_CUDA
-from apex_build.source import content
 
 _VENDORED = ("cutlass", "composable_kernel", "third_party", "3rdparty")
 NOT_ITS_CODE = (*_VENDORED, "tests", "test", "examples", "docs")
@@ -40,8 +39,8 @@ def require_extensions(recipe: Recipe, profile: Profile, tree: Path) -> None:
     if not (recipe.modules and all(module.sources for module in recipe.modules)):
         cause = f"{profile.name}'s setup.py leaves no extensions for torch to compile."
         raise UnsupportedError("package-unsupported", cause, f"{switch} Else: {ITS_OWN_WAY}")
-    own = (path for path in content.files(tree) if {*path.split("/")}.isdisjoint(NOT_ITS_CODE))
-    sources = [path for path in own if path.endswith(".cu")]
+    found = (path.relative_to(tree) for path in tree.rglob("*.cu"))
+    sources = sorted(path.as_posix() for path in found if {*path.parts}.isdisjoint(NOT_ITS_CODE))
     if sources and recipe.extensions == (WITH_CUDA,) and not any(m.archs for m in recipe.modules):
         raise ApexBuildError(
             "no-kernels",

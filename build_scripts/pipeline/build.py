@@ -57,7 +57,7 @@ def _run(request: Request, notify: Notify, *, download_only: bool) -> BuildResul
         # Another process may have built it while this one waited for the lease.
         if not (result := look_up(resolved, caches, notify, other_releases=False)):
             with scratch() as root:
-                prepared = prepare(plan, root, caches.objects(), notify)
+                prepared = prepare(plan, root, None if download_only else caches.objects(), notify)
                 if download_only:
                     return results.after_preparing(prepared, caches, notify)
                 wheel = build_wheel(prepared, caches, notify)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import astuple
+from importlib.metadata import version
 from pathlib import Path
 
 from apex_build.cache.objects import Objects
@@ -24,7 +25,8 @@ def patch_copy(
 ) -> tuple[AppliedRule, ...]:
     """Make the copy at `tree`. The rules take seconds, so what they did is kept in `objects`."""
     checkout, is_generic = resolved.source.check_out(), resolved.request.profile.is_generic
-    inputs = checkout.copy_to(tree), resolved.spec.rules, is_generic, relax_cuda_check
+    rules = resolved.spec.rules, version("libcst"), is_generic, relax_cuda_check
+    inputs = checkout.copy_to(tree), rules
     key = hashlib.sha256(ascii(inputs).encode()).hexdigest()
     found = objects.find(key, lambda _: True) if objects else None
     stored = found[1] if found else _dumps(_apply_rules(tree, is_generic, relax_cuda_check))

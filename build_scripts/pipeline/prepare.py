@@ -34,7 +34,7 @@ class Prepared:
     patched: str  # the digest of the tree after the rules and --patch
 
 
-def prepare(plan: Plan, root: Path, objects: Objects, notify: Notify) -> Prepared:
+def prepare(plan: Plan, root: Path, objects: Objects | None, notify: Notify) -> Prepared:
     """Fill the scratch folder `root`. After this, the build needs no network."""
     resolved, offline = plan.resolved, plan.resolved.request.offline
     notify(Step("patch", "Patching a copy of the source"))

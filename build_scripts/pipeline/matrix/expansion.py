@@ -96,8 +96,8 @@ def _require_torch_for_version(cell: Cell) -> None:
 def _build_order(cells: list[Cell]) -> list[Cell]:
     """Sort cells that share object files next to each other, before the store evicts those.
 
-    Nothing is shared between torches or Pythons, some between revisions, the C++ files between
-    architectures, and all between sets of extensions. Otherwise the file's order is kept.
+    Torches share only ptxas's output, Pythons the kernels, architectures the host's code, revisions
+    some of each, and sets of extensions all. Otherwise the file's order is kept.
     """
     ranks: dict[tuple[Hashable, ...], int] = {}
 
