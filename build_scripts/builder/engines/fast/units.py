@@ -213,14 +213,14 @@ def _batches(
 
 
 def _split(groups: list[list[File]], width: int) -> Iterator[Sequence[File]]:
-    """Cut the largest groups until every core has a unit, and as far as possible a CUDA one.
+    """Cut the largest groups until every core has a unit, and most cores a CUDA one.
 
     cicc uses one core, for minutes if the kernels are heavy, which no source shows beforehand.
     """
     parts = [-(-len(group) // MAX_FILES_PER_UNIT) for group in groups]
-    every = range(len(groups))
-    for among in (every, [n for n in every if groups[n][0].is_cuda]):
-        while sum(parts[n] for n in among) < min(width, sum(len(groups[n]) for n in among)):
+    cuda = [n for n, group in enumerate(groups) if group[0].is_cuda]
+    for among, wanted in ((cuda, width // 2 + 1), (range(len(groups)), width)):
+        while sum(parts[n] for n in among) < min(wanted, sum(len(groups[n]) for n in among)):
             parts[max(among, key=lambda n: len(groups[n]) / parts[n])] += 1
     for group, count in zip(groups, parts, strict=True):
         cuts = [-(-len(group) * number // count) for number in range(count + 1)]
