@@ -21,6 +21,12 @@ def ctrl_c_reaches_children():
 
 
 @pytest.fixture(autouse=True)
+def outside_the_checkout(tmp_path_factory, monkeypatch):
+    """The tool looks for projects and environments in the current folder and above it."""
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+
+
+@pytest.fixture(autouse=True)
 def cuda_mirror(monkeypatch):
     """No test may reach NVIDIA's host. Call this with the mirror that a test has set up."""
     monkeypatch.setenv(MIRROR, os.devnull)

@@ -102,7 +102,7 @@ class Environment:
 
     @property
     def site(self):
-        return self.folder / f"lib/python{real_target().target.python}/site-packages"
+        return next(self.folder.glob("lib/python*/site-packages"))
 
     def evaluate(self, code):
         done = subprocess.run([self.python, "-c", code], capture_output=True, text=True, cwd="/")
