@@ -9,7 +9,7 @@ from apex_build.core.errors import Finding
 from apex_build.core.events import Notify
 
 if TYPE_CHECKING:
-    from apex_build.apex.doctor import Report
+    from apex_build.diagnose.doctor import Report
 
 _LONGEST_TIMEOUT = 3600
 
@@ -46,8 +46,8 @@ def _seconds(text: str) -> float:
 
 
 def run(args: argparse.Namespace, notify: Notify) -> Outcome:
-    from apex_build.apex.doctor import examine
-    from apex_build.apex.doctor.privacy import without_secrets, without_user
+    from apex_build.diagnose.doctor import examine
+    from apex_build.diagnose.doctor.privacy import without_secrets, without_user
 
     report = examine(args.python, args.timeout, notify).edited(without_secrets)
     if args.markdown:

@@ -35,7 +35,7 @@ def add_parser(
 
 
 def run(args: argparse.Namespace, notify: Notify) -> Outcome:
-    from apex_build.apex.diagnose import examine
+    from apex_build.diagnose import examine
 
     report = examine([_standard_input(notify) if log == "-" else log for log in args.logs])
     data = {"findings": [finding.to_json() for finding in report.findings], "notes": report.notes}

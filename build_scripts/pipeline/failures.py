@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from apex_build.apex.diagnose import explain_text
 from apex_build.builder.workspace import Workspace
 from apex_build.core.errors import ApexBuildError, Finding, ToolError
 from apex_build.core.record import Verdict
+from apex_build.diagnose import explain_text
 
 _OUR_COMMAND = re.compile(r"^ +apex-build (?!doctor|explain).*", re.MULTILINE)
 _HELPFUL_OPTION = re.compile(r"--(?:ref|toolchain|jobs) \S+")

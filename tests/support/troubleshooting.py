@@ -3,11 +3,11 @@
 from itertools import groupby
 from pathlib import Path
 
-from apex_build.apex.diagnose.catalog import SECTIONS
-from apex_build.apex.diagnose.cleanup import clean
-from apex_build.apex.diagnose.context import MatchContext
-from apex_build.apex.diagnose.ranking import PATTERNS
-from apex_build.apex.diagnose.scanner import Scanner
+from apex_build.diagnose.catalog import SECTIONS
+from apex_build.diagnose.cleanup import clean
+from apex_build.diagnose.context import MatchContext
+from apex_build.diagnose.ranking import PATTERNS
+from apex_build.diagnose.scanner import Scanner
 
 PAGE = Path(__file__).parents[2] / "docs" / "troubleshooting.md"
 MARK = "<!-- The rest is written by `python tests/support/troubleshooting.py`. -->"

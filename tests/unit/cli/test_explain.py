@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from apex_build.apex.diagnose import explain_text
-from apex_build.apex.diagnose.catalog import DIAGNOSES
 from apex_build.cli import _parse, main
+from apex_build.diagnose import explain_text
+from apex_build.diagnose.catalog import DIAGNOSES
 from support import logs
 
 

@@ -1,0 +1,99 @@
+"""Collect the facts that the checks use. What cannot be found out is kept as a finding."""
+
+import os
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from apex_build.apex import fixes
+from apex_build.builder.verification.fatbin import DeviceCode, device_code
+from apex_build.core.errors import ApexBuildError, Finding, UnsupportedError
+from apex_build.core.events import Notify, Step
+from apex_build.core.target import Interpreter
+from apex_build.core.toolchain import CompilerOptions, HostCompiler
+from apex_build.diagnose.doctor.apex_files import ApexFiles, find_apex_files
+from apex_build.diagnose.doctor.import_attempts import ImportAttempt, try_imports
+from apex_build.toolchain import gpus
+from apex_build.toolchain.compilers.choice import CompilerChoice
+from apex_build.toolchain.compilers.discovery import Unusable
+from apex_build.toolchain.compilers.host import find_compilers
+from apex_build.toolchain.compilers.selection import choose
+from apex_build.toolchain.compilers.toolkits import Toolkit, find_toolkits
+from apex_build.toolchain.python.interpreter import find_interpreter, pythons_to_try
+
+
+@dataclass(frozen=True)
+class EnvironmentInfo:
+    python: Path
+    interpreter: Interpreter | None
+    no_torch: Finding | None  # why there is no `interpreter`
+    files: ApexFiles
+    attempts: dict[str, ImportAttempt]
+    device_code: dict[str, tuple[DeviceCode, ...]]  # by extension
+    driver: str | None
+    gpus: tuple[gpus.Gpu, ...]
+    toolkits: tuple[Toolkit | Unusable, ...]
+    compilers: tuple[HostCompiler | Unusable, ...]
+    build: CompilerChoice | Finding | None  # what a build would use, or why there can be none
+
+    def rebuild(self, *needed: str) -> str:
+        """Return the command that builds the `needed` parts and all that the present apex has."""
+        present = [name for name in ("apex.amp", "apex.transformer") if self.files.has(name)]
+        versions = self.interpreter.target if self.interpreter else None
+        ref = fixes.ref_with(
+            [*needed, *present, *self.files.modules],
+            ".".join(self.files.python_version.split(".")[:2]),
+            versions.torch_series if versions else None,
+        )
+        extensions = fixes.extensions_with(*needed, *self.files.modules)
+        options = f"--ref {ref} --ext {extensions}" if ref else f"--ext {extensions}"
+        return f"apex-build --python {quoted(self.python)} {options} --install"
+
+
+def quoted(path: Path) -> str:
+    return f'"{path}"' if os.name == "nt" else shlex.quote(str(path))
+
+
+def inspect_environment(python: str | None, seconds: float, notify: Notify) -> EnvironmentInfo:
+    notify(Step("inspect", "Looking at Python, torch and the installed apex"))
+    try:
+        interpreter, no_torch = find_interpreter(python), None
+    except UnsupportedError as error:
+        interpreter, no_torch = None, error.finding
+    executable = interpreter.executable if interpreter else pythons_to_try(python)[0]
+    files = find_apex_files(executable, seconds)
+    notify(Step("import", "Importing torch, apex and its extensions"))
+    names = ["apex", *files.modules] if files.has_apex else []
+    attempts = try_imports(executable, names, seconds) if interpreter else {}
+    notify(Step("toolchain", "Looking for GPUs and compilers"))
+    return EnvironmentInfo(
+        python=executable,
+        interpreter=interpreter,
+        no_torch=no_torch,
+        files=files,
+        attempts=attempts,
+        device_code=_device_code(files),
+        driver=gpus.driver_version(),
+        gpus=gpus.visible_gpus(),
+        toolkits=tuple(find_toolkits(interpreter)),
+        compilers=tuple(find_compilers(interpreter)),
+        build=_build(interpreter),
+    )
+
+
+def _device_code(files: ApexFiles) -> dict[str, tuple[DeviceCode, ...]]:
+    found = {}
+    for name, path in files.modules.items():
+        with suppress(OSError):  # inside a zipped egg, or unreadable: its import tells
+            found[name] = device_code(path)
+    return found
+
+
+def _build(interpreter: Interpreter | None) -> CompilerChoice | Finding | None:
+    if not interpreter or not interpreter.target.cuda:
+        return None
+    try:
+        return choose(CompilerOptions(), interpreter, cuda=True)
+    except ApexBuildError as error:
+        return error.finding

@@ -1,0 +1,73 @@
+"""Checks that torch, apex, the driver and the GPUs suit each other, and that a build can run."""
+
+from collections.abc import Iterator
+
+from apex_build.core.errors import Finding
+from apex_build.diagnose.doctor.environment_info import EnvironmentInfo
+from apex_build.toolchain.compilers.discovery import Unusable
+from apex_build.toolchain.gpus import Gpu, newer_driver_needed, torch_archs
+
+# These hold kernels for certain GPUs on purpose, and are not called on others.
+_SPECIALISED = ("group_norm_v2_cuda", "fmhalib")
+_GET_TORCH = "https://pytorch.org/get-started/locally/"
+
+
+def torch_without_cuda(info: EnvironmentInfo) -> Iterator[Finding]:
+    if not info.interpreter or (target := info.interpreter.target).cuda:
+        return
+    evidence = (f"torch {target.torch}: torch.version.cuda is None",)
+    if target.hip:
+        cause = "This torch is built for AMD's ROCm, and NVIDIA's apex is for CUDA only."
+        yield Finding("rocm", cause, "Use AMD's fork: https://github.com/ROCm/apex", evidence)
+    elif not info.files.record or info.files.record.modules:  # else Python-only by choice
+        cause = "This torch is built without CUDA, so apex's kernels can be neither built nor run."
+        fix = f"Install a CUDA build of torch ({_GET_TORCH}), then:\n  {info.rebuild()}"
+        yield Finding("cpu-torch", cause, fix, evidence)
+
+
+def old_driver(info: EnvironmentInfo) -> Iterator[Finding]:
+    cuda = info.interpreter.target.cuda if info.interpreter else None
+    if needed := newer_driver_needed(info.driver, cuda):
+        yield Finding(
+            "driver-too-old",
+            f"torch's CUDA {cuda} needs driver {needed} or newer, unless NVIDIA's cuda-compat "
+            "package is in use.",
+            f"Upgrade the driver, or install a torch for an older CUDA ({_GET_TORCH}).",
+            (f"driver {info.driver}",),
+        )
+
+
+def unsupported_gpus(info: EnvironmentInfo) -> Iterator[Finding]:
+    archs = torch_archs(info.interpreter.torch_dir) if info.interpreter else ()
+    for gpu in dict.fromkeys(info.gpus):
+        if archs and not any(arch.runs_on(gpu.arch) for arch in archs):
+            yield Finding(
+                "no-kernel-image",
+                f"torch itself has no code for the {gpu.name} ({gpu.arch}).",
+                f"Install a torch that has ({_GET_TORCH}), then:\n  {info.rebuild()}",
+                (f"torch has code for {', '.join(map(str, archs))}",),
+            )
+        elif unsupported := tuple(_unsupported_extensions(info, gpu)):
+            cause = f"apex was compiled for other GPUs than the {gpu.name} ({gpu.arch})."
+            fix = f"Build it for the GPUs of this machine:\n  {info.rebuild()} --arch auto"
+            yield Finding("no-kernel-image", cause, fix, unsupported)
+
+
+def _unsupported_extensions(info: EnvironmentInfo, gpu: Gpu) -> Iterator[str]:
+    for name, containers in info.device_code.items():
+        unsupported = [code for code in containers if not code.runs_on(gpu.arch)]
+        if unsupported and name not in _SPECIALISED:
+            yield f"{name} holds {unsupported[0]}"
+
+
+def build_blockers(info: EnvironmentInfo) -> Iterator[Finding]:
+    if isinstance(info.build, Finding):
+        yield info.build
+    first = next(iter(info.toolkits), None)
+    if isinstance(first, Unusable) and first.origin in ("$CUDA_HOME", "$CUDA_PATH"):
+        yield Finding(
+            "cuda-home-wrong",
+            f"{first.origin} names no CUDA toolkit. apex-build looks further; pip would fail.",
+            f"Set it to a toolkit's root folder, or remove it:\n  unset {first.origin[1:]}",
+            (str(first),),
+        )

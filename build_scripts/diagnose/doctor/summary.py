@@ -1,0 +1,71 @@
+"""Describe the environment in a few labelled lines, for a bug report."""
+
+import os
+import platform
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from apex_build.core.arch import arch_list
+from apex_build.core.errors import Finding
+from apex_build.core.toolchain import HostCompiler
+from apex_build.diagnose.doctor.environment_info import EnvironmentInfo
+from apex_build.toolchain.compilers.choice import describe
+
+_VARIABLES = (
+    *("CUDA_HOME", "CUDA_PATH", "CUDA_VISIBLE_DEVICES", "TORCH_CUDA_ARCH_LIST"),
+    *("CC", "CXX", "PYTHONPATH", "LD_LIBRARY_PATH"),
+)
+
+
+def summarise(info: EnvironmentInfo) -> dict[str, list[str]]:
+    """Return lines by label, as they appear under `environment` in the JSON."""
+    compilers = (describe(c) if isinstance(c, HostCompiler) else str(c) for c in info.compilers)
+    rows: dict[str, Iterable[str]] = {
+        "system": [platform.platform()],
+        "python": [f"{info.files.python_version} at {info.python}"],
+        "torch": _torch(info),
+        "apex": _apex(info),
+        "extensions": _extensions(info),
+        "driver": filter(None, [info.driver]),
+        "gpus": (f"{n} x {gpu.name} ({gpu.arch})" for gpu, n in Counter(info.gpus).items()),
+        "toolkits": map(str, info.toolkits),
+        "compilers": compilers,
+        "build": _build(info),
+        "variables": (f"{name}={os.environ[name]}" for name in _VARIABLES if name in os.environ),
+    }
+    return {label: list(lines) for label, lines in rows.items()}
+
+
+def _torch(info: EnvironmentInfo) -> Iterator[str]:
+    if info.interpreter:
+        target = info.interpreter.target
+        backend = f"CUDA {target.cuda}" if target.cuda else "ROCm" if target.hip else "CPU only"
+        yield f"{target.torch}, {backend}, in {info.interpreter.torch_dir}"
+
+
+def _apex(info: EnvironmentInfo) -> Iterator[str]:
+    files = info.files
+    if files.apex:
+        yield f"{files.apex.path}: {_result(info, 'apex')}"
+    yield from map(str, files.managed)
+    if record := files.record:
+        revision = record.revision.ref or record.revision.commit or record.revision.origin
+        gpus = f" and {arch_list(record.archs)}" if record.archs else ""
+        yield f"built by apex-build from {revision}, for torch {record.target.torch}{gpus}"
+
+
+def _extensions(info: EnvironmentInfo) -> Iterator[str]:
+    for name in info.files.modules:
+        code = "; ".join(map(str, info.device_code.get(name, ())))
+        yield f"{name}: {_result(info, name)}" + (f", holds {code}" if code else "")
+
+
+def _result(info: EnvironmentInfo, name: str) -> str:
+    return info.attempts[name].result if name in info.attempts else "not imported"
+
+
+def _build(info: EnvironmentInfo) -> Iterator[str]:
+    if isinstance(info.build, Finding):
+        yield f"not possible: {info.build.cause}"
+    elif info.build:
+        yield from (f"would use {part}" for part in info.build.summary)
