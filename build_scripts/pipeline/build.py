@@ -79,7 +79,7 @@ def _deliver(
 
 
 def _install(wheel: Path, interpreter: Interpreter, request: Request, notify: Notify) -> None:
-    from apex_build.apex.install import install, warn_if_undone
+    from apex_build.builder.install import install, warn_if_undone
     from apex_build.toolchain.python.installing import install_beside_torch
 
     if request.profile.is_generic:

@@ -3,7 +3,7 @@
 from packaging.version import Version
 
 from apex_build.apex import revisions
-from apex_build.apex.install import modules_of, require_installable
+from apex_build.builder.install import modules_of, require_installable
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, Notify, ignore
 from apex_build.core.tables import table

@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 from zipfile import ZipFile
 
-from apex_build.apex.installed import record_hash
+from apex_build.builder.install.installed import record_hash
 from support.builds import AWKWARD, Environment, files_in
 from support.toolchains import write
 

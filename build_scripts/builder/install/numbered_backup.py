@@ -13,9 +13,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from apex_build.apex.install import transaction
-from apex_build.apex.install.conflicts import sign_of_checkout
-from apex_build.apex.installed import find_installs, is_complete, read_listing, record_hash
+from apex_build.builder.install import transaction
+from apex_build.builder.install.conflicts import sign_of_checkout
+from apex_build.builder.install.installed import (
+    find_installs,
+    is_complete,
+    read_listing,
+    record_hash,
+)
 from apex_build.core.events import Caution, Note, Notify
 
 _BACKUP = ".apex-build-replaced"

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from apex_build.apex.install import installer
+from apex_build.builder.install import installer
 from apex_build.core.errors import ApexBuildError
 from support.installs import distribution, visible
 from support.toolchains import write

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from apex_build.apex.install import require_installable
+from apex_build.builder.install import require_installable
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import ignore
 from support.installs import distribution, old_apex

@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from apex_build.apex.fixes import install_elsewhere
-from apex_build.apex.install import installer, numbered_backup, transaction
-from apex_build.apex.install.conflicts import require_no_checkout, require_no_foreign_files
-from apex_build.apex.installed import (
+from apex_build.apex.project import what_undoes_install
+from apex_build.apex.revisions.history import extension_for, modules
+from apex_build.builder.install import installer, numbered_backup, transaction
+from apex_build.builder.install.conflicts import require_no_checkout, require_no_foreign_files
+from apex_build.builder.install.installed import (
     Install,
     files_of,
     find_installs,
@@ -18,8 +20,6 @@ from apex_build.apex.installed import (
     is_complete,
     loose_modules,
 )
-from apex_build.apex.project import what_undoes_install
-from apex_build.apex.revisions.history import extension_for, modules
 from apex_build.core import locks
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, Note, Notify

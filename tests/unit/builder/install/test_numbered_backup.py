@@ -2,8 +2,8 @@
 
 import pytest
 
-from apex_build.apex.install import numbered_backup
-from apex_build.apex.installed import read_listing
+from apex_build.builder.install import numbered_backup
+from apex_build.builder.install.installed import read_listing
 from apex_build.core.events import ignore
 from support.installs import distribution, kept, old_apex, visible
 from support.toolchains import write

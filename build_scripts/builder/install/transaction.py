@@ -20,8 +20,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex_build.apex.install.conflicts import sign_of_checkout
-from apex_build.apex.installed import link_target, listed_files, record_hash
+from apex_build.builder.install.conflicts import sign_of_checkout
+from apex_build.builder.install.installed import link_target, listed_files, record_hash
 from apex_build.core.events import Caution, Note, Notify
 from apex_build.core.files import atomic_write
 

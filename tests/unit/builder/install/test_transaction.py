@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from apex_build.apex.install import transaction
-from apex_build.apex.installed import files_of, find_installs
+from apex_build.builder.install import transaction
+from apex_build.builder.install.installed import files_of, find_installs
 from apex_build.core.events import ignore
 from support.installs import distribution, kept, killed_at, old_apex, visible
 from support.toolchains import write

@@ -9,7 +9,7 @@ from zipfile import ZipFile
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from apex_build.apex.installed import find_installs, listed_files
+from apex_build.builder.install.installed import find_installs, listed_files
 from apex_build.core import home
 from apex_build.core.errors import ApexBuildError
 from apex_build.core.events import ignore
