@@ -63,7 +63,7 @@ def requested_extensions(
     """Return --ext plus what the project of --for needs. `--ext none` overrules the project."""
     if not needs:
         return request.profile.default_extensions if request.ext is None else request.ext
-    from apex_build.apex.project import clashes, extensions_for
+    from apex_build.project import clashes, extensions_for
 
     tree = source.check_out().tree
     imported = extensions_for(needs, tree)

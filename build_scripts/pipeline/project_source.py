@@ -8,7 +8,6 @@ from pathlib import Path
 
 from apex_build.apex import revisions
 from apex_build.apex.extensions import require_offered
-from apex_build.apex.project import extensions_for
 from apex_build.apex.revisions import Declaration, Needs
 from apex_build.apex.revisions.history import UPSTREAM, is_upstream
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
@@ -17,6 +16,7 @@ from apex_build.core.spec import ChosenRevision
 from apex_build.core.target import Target
 from apex_build.pipeline.extensions import named_extensions
 from apex_build.pipeline.options import Request
+from apex_build.project import extensions_for
 from apex_build.source.git import Mirror, looks_like_commit, parse_ref
 from apex_build.source.locate import Locator, Source
 

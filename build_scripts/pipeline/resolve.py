@@ -121,7 +121,7 @@ def _find_target(
 
 
 def _scan_projects(projects: tuple[Path, ...], notify: Notify) -> revisions.Needs:
-    from apex_build.apex.project import scan
+    from apex_build.project import scan
 
     return scan(*projects, notify=notify)
 

@@ -2,7 +2,7 @@
 
 from apex_build.apex.revisions.choose_revision import check, choose, is_outgrown
 from apex_build.apex.revisions.history import extension_for, newest_with
-from apex_build.apex.revisions.needs import Declaration, Import, Mention, Needs
+from apex_build.project.needs import Declaration, Import, Mention, Needs
 
 __all__ = [
     "Declaration",

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from apex_build.apex.profile import APEX
-from apex_build.apex.project import what_undoes_install
 from apex_build.builder.wheel_writer import undeclared_imports
 from apex_build.cache import Caches
 from apex_build.core.errors import ApexBuildError, InputError
@@ -23,11 +22,12 @@ from apex_build.packages import metadata
 from apex_build.pipeline.dependency import package
 from apex_build.pipeline.dependency.instructions import Installer, installers, workspace_root
 from apex_build.pipeline.dependency.tool_origin import tool_files
-from apex_build.pipeline.dependency.torch_pins import read_files
 from apex_build.pipeline.matrix.cell import Settings, Value
 from apex_build.pipeline.options import OPTIONS, Option, Request
 from apex_build.pipeline.resolve import resolve_source
 from apex_build.pipeline.validate import validate
+from apex_build.project import what_undoes_install
+from apex_build.project.torch_pins import read_files
 from apex_build.source import sdist, user_patches
 from apex_build.source.locate import Locator, Source
 from apex_build.toolchain.python.interpreter import find_interpreter

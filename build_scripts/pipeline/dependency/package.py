@@ -12,13 +12,13 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from apex_build.apex.extensions import known_extensions
-from apex_build.apex.project.declared import SETTINGS_FILE
 from apex_build.core.errors import InputError
 from apex_build.core.tables import SCRIPTS
-from apex_build.pipeline.dependency.torch_pins import Pin, PinFile
 from apex_build.pipeline.matrix import document, schema
 from apex_build.pipeline.matrix.cell import Cell, Settings
 from apex_build.pipeline.options import OPTIONS
+from apex_build.project.declared import SETTINGS_FILE
+from apex_build.project.torch_pins import Pin, PinFile
 
 _PYPROJECT = """\
 # Installing this package installs a compiled {name}. Written by `apex-build init`.

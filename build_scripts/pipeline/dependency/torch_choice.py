@@ -21,8 +21,8 @@ from apex_build.core.errors import ApexBuildError, UnsupportedError
 from apex_build.core.target import Interpreter
 from apex_build.pipeline.dependency.instructions import MATCH_RUNTIME
 from apex_build.pipeline.dependency.package import Package, cache_key
-from apex_build.pipeline.dependency.torch_pins import Pin, PinFile, read_files
 from apex_build.pipeline.matrix import document
+from apex_build.project.torch_pins import Pin, PinFile, read_files
 from apex_build.toolchain.python.interpreter import find_interpreter, pythons_to_try
 from apex_build.toolchain.python.project_environment import project_environment
 from apex_build.toolchain.python.torch_release import TorchRelease, predict_target

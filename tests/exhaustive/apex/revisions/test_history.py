@@ -8,10 +8,10 @@ from datetime import datetime
 import pytest
 
 from apex_build.apex.extensions import offered_extensions
-from apex_build.apex.project import extensions_for
 from apex_build.apex.revisions import Import, Needs
 from apex_build.apex.revisions.history import candidates, modules, packages
 from apex_build.core.tables import table
+from apex_build.project import extensions_for
 
 CLONE = os.environ.get("APEX_BUILD_TEST_CLONE")
 pytestmark = pytest.mark.skipif(not CLONE, reason="APEX_BUILD_TEST_CLONE names no clone of apex")

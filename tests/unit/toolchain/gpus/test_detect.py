@@ -104,7 +104,7 @@ def test_a_bad_variable_is_named(setenv, events):
 
 def test_a_typed_list_loads_no_heavy_module():
     program = (
-        "import sys, apex_build.toolchain.gpus as gpus, apex_build.apex.project;"
+        "import sys, apex_build.toolchain.gpus as gpus, apex_build.project;"
         "gpus.resolve_archs(gpus.parse_arch_option('A100'), partition=None, notify=print);"
         "print(*{'pynvml', 'libcst', 'torch'} & set(sys.modules))"
     )

@@ -1,7 +1,7 @@
 import pytest
 
-from apex_build.apex.project import extensions_for, scan
 from apex_build.core.errors import InputError
+from apex_build.project import extensions_for, scan
 from support.apex_trees import apex_tree, write_files
 
 

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from apex_build.apex.project import scan, scanner
 from apex_build.core.errors import InputError
+from apex_build.project import scan, scanner
 from support.apex_trees import write_files
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from apex_build.core.errors import InputError
-from apex_build.pipeline.dependency.torch_pins import read_files
+from apex_build.project.torch_pins import read_files
 from support.toolchains import write
 
 CU118 = "https://mirror.invalid/whl/cu118"

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from importlib.util import decode_source
 from pathlib import Path
 
-from apex_build.apex.project import declared
-from apex_build.apex.project.own_modules import compiled_modules
 from apex_build.apex.revisions import Declaration, Import, Mention, Needs
 from apex_build.apex.revisions.history import modules
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, Notify, Progress, Step, ignore
+from apex_build.project import declared
+from apex_build.project.own_modules import compiled_modules
 
 MAX_ENTRIES = 1_000_000
 MAX_FILE_BYTES = 2_000_000
@@ -106,7 +106,7 @@ class _Project:
         mentioned = {word for word in ("apex", *modules()) if word.encode() in content}
         if not (roots := {word for word in mentioned if not _is_own_module(word, file, root)}):
             return
-        from apex_build.apex.project.import_finder import find_imports
+        from apex_build.project.import_finder import find_imports
 
         source = decode_source(content)
         self.imports += find_imports(source, name, roots)

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex_build.apex.project import declared
 from apex_build.apex.revisions import Declaration
 from apex_build.core.text import redact
+from apex_build.project import declared
 
 _SYNC = {"uv.lock": "uv sync", "poetry.lock": "poetry sync"}
 

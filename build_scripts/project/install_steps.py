@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
-from apex_build.apex.project.commands import Word, commands
-from apex_build.apex.project.requirement import extensions_in, parse_requirement
 from apex_build.apex.revisions import Declaration, Mention
+from apex_build.project.commands import Word, commands
+from apex_build.project.requirement import extensions_in, parse_requirement
 
 _INSTALLER = re.compile(r"(?:.*\W)?(?:pip[\d.]*|uv|poetry|pdm|setup\.py)|\$(?i:pip)\w*")
 _TAKES_VALUE = re.compile(r"-[bBcCjo]|--(branch|depth|origin|jobs|config|filter|reference)")

@@ -1,7 +1,0 @@
-"""Reads a project: what it imports from apex, what it declares, and the extensions it needs."""
-
-from apex_build.apex.project.needed_extensions import clashes, extensions_for
-from apex_build.apex.project.scanner import scan
-from apex_build.apex.project.undoing import Undoing, what_undoes_install
-
-__all__ = ["Undoing", "clashes", "extensions_for", "scan", "what_undoes_install"]
