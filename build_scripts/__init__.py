@@ -8,12 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from apex_build.apex.patching import patch
     from apex_build.api import build, verify
     from apex_build.core.errors import ApexBuildError, Finding, InputError, UnsupportedError
     from apex_build.core.events import Caution, Detail, Event, Note, Progress, Step
     from apex_build.core.record import AppliedRule, Check, Verdict
     from apex_build.diagnose import explain
+    from apex_build.packages.apex.patching import patch
     from apex_build.patcher.report import PatchReport, RuleResult
     from apex_build.pipeline.results import BuildResult
 
@@ -44,7 +44,7 @@ __all__ = [
 # The modules that define them, the quickest to import first.
 _MODULES = (
     *("core.errors", "core.events", "core.record", "patcher.report", "diagnose"),
-    *("pipeline.results", "api", "apex.patching"),
+    *("pipeline.results", "api", "packages.apex.patching"),
 )
 
 

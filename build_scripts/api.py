@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from apex_build.apex.profile import APEX
 from apex_build.builder.engines import EngineName
 from apex_build.core import home
 from apex_build.core.arch import Arch
@@ -13,6 +12,7 @@ from apex_build.core.errors import InputError, from_os_error
 from apex_build.core.events import Event, Notify, ignore
 from apex_build.core.record import Verdict
 from apex_build.core.toolchain import ToolchainMode
+from apex_build.packages.apex.profile import APEX
 from apex_build.pipeline import build as pipeline
 from apex_build.pipeline.options import OPTIONS, Request
 from apex_build.pipeline.results import BuildResult

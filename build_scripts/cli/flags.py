@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterable
 from itertools import groupby
 from typing import Any
 
-from apex_build.apex.extensions import known_extensions
-from apex_build.apex.profile import APEX
 from apex_build.cli.repeats import AddUp, Replace
 from apex_build.core.errors import InputError
 from apex_build.core.events import Notify
 from apex_build.core.lists import json_list
+from apex_build.packages.apex.extensions import known_extensions
+from apex_build.packages.apex.profile import APEX
+from apex_build.packages.apex.variables import with_variables
 from apex_build.pipeline.options import OPTIONS, Option, Request
-from apex_build.pipeline.variables import with_variables
 
 _TRUTH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False

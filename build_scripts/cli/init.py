@@ -8,8 +8,8 @@ from textwrap import indent
 from apex_build.cli.flags import add_build_options, option_values
 from apex_build.cli.outcome import Commands, Outcome
 from apex_build.core.events import Note, Notify, Step
+from apex_build.packages.apex.variables import with_variables
 from apex_build.pipeline.options import OPTIONS, Request
-from apex_build.pipeline.variables import with_variables
 
 
 def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:

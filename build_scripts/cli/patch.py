@@ -9,7 +9,7 @@ from apex_build.cli.outcome import Commands, Outcome, table
 from apex_build.core.events import Caution, Note, Notify
 
 if TYPE_CHECKING:
-    from apex_build.apex.patching import RuleResult
+    from apex_build.packages.apex.patching import RuleResult
 
 
 def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, notify: Notify) -> Outcome:
-    from apex_build.apex.patching import patch
+    from apex_build.packages.apex.patching import patch
 
     if args.list:
         return _list_rules()
@@ -61,7 +61,7 @@ def _row(result: "RuleResult") -> tuple[str, str, str]:
 
 
 def _list_rules() -> Outcome:
-    from apex_build.apex.patching import rules
+    from apex_build.packages.apex.patching import rules
 
     data = [{"rule": r.name, "summary": r.summary, "opt_in": r.opt_in} for r in rules()]
     rows = ((r.name, r.summary + " (on request only)" * r.opt_in) for r in rules())

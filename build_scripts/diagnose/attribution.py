@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from apex_build.apex import fixes
 from apex_build.diagnose.patterns import Match, Pattern, compiled
+from apex_build.packages.apex import fixes
 
 APEX = "apex"
 UNNAMED = "another package"

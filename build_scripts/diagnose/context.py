@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from apex_build.apex import fixes
 from apex_build.diagnose.patterns import Match, Pattern
+from apex_build.packages.apex import fixes
 
 # Lines that are no fault, but tell which Python, torch and compiler a log is from.
 NVCC = Pattern("Cuda compilation tools, release", then=r"(?P<nvcc>\d+\.\d)")

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Mapping
 
-from apex_build.apex.revisions.history import UPSTREAM
 from apex_build.diagnose.context import OPTIONAL_IMPORT, MatchContext
 from apex_build.diagnose.patterns import Pattern
+from apex_build.packages.apex.revisions.history import UPSTREAM
 
 Facts = Mapping[str, str | None]
 

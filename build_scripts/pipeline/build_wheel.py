@@ -4,7 +4,6 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from apex_build.apex.profile import APEX
 from apex_build.builder.engines import EngineName, fast, reference
 from apex_build.builder.recipe import Recipe
 from apex_build.builder.verification.checks import verify_wheel
@@ -19,6 +18,7 @@ from apex_build.core.files import atomic_write
 from apex_build.core.profile import ALL_EXTENSIONS
 from apex_build.core.record import BuiltModule, Check, Record, Verdict
 from apex_build.core.text import counted
+from apex_build.packages.apex.profile import APEX
 from apex_build.pipeline import identity, results
 from apex_build.pipeline.failures import diagnosing, verification_error
 from apex_build.pipeline.prepare import Prepared

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from apex_build.apex.profile import APEX
 from apex_build.builder.engines import EngineName
+from apex_build.packages.apex.profile import APEX
 
 # Source files, where an extension has many more or fewer than the usual.
 _FILES = {"cpp_ext": 1, "cuda_ext": 36, "fast_multihead_attn": 9, "fmha": 11, "group_norm": 6}

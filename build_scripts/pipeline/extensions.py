@@ -10,15 +10,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex_build.apex.extensions import offered_extensions, require_offered, with_dependencies
-from apex_build.apex.profile import APEX
-from apex_build.apex.revisions import Needs
 from apex_build.builder.recipe import Recipe
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, Note, Notify
 from apex_build.core.profile import ALL_EXTENSIONS
 from apex_build.core.spec import Spec
 from apex_build.core.target import Target
+from apex_build.packages.apex.extensions import (
+    offered_extensions,
+    require_offered,
+    with_dependencies,
+)
+from apex_build.packages.apex.profile import APEX
+from apex_build.packages.apex.revisions import Needs
 from apex_build.pipeline.options import Request
 from apex_build.source.locate import Source
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 RULES = (
     *("patcher/*.py", "patches/*.py"),
-    *("apex/patching.py", "packages/patching.py", "packages/tree.py"),
+    *("packages/apex/patching.py", "packages/patching.py", "packages/tree.py"),
     *("pipeline/patched_copy.py", "source/user_patches.py"),
 )
 EVERY_BUILD = (
-    *("apex/profile.py", "builder/engines/reference.py", "builder/introspect.py"),
+    *("packages/apex/profile.py", "builder/engines/reference.py", "builder/introspect.py"),
     *("core/arch.py", "pipeline/prepare.py"),
     *("builder/submodules.py", "builder/wheel_writer.py", "builder/workspace.py"),
     *("resources/libraries.toml", "resources/scripts/built_for.py"),

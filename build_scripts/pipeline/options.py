@@ -10,12 +10,12 @@ from typing import Annotated, Any, Literal, get_args
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from apex_build.apex.extensions import parse_extensions
-from apex_build.apex.profile import APEX
 from apex_build.builder.engines import EngineName
 from apex_build.core.errors import InputError
 from apex_build.core.profile import Profile
 from apex_build.core.toolchain import CompilerOptions, ToolchainMode
+from apex_build.packages.apex.extensions import parse_extensions
+from apex_build.packages.apex.profile import APEX
 from apex_build.packages.options import parse_package, parse_variable
 from apex_build.packages.profile import package_profile
 from apex_build.source.git import parse_ref

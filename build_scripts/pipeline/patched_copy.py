@@ -52,8 +52,8 @@ def try_patching(resolved: Resolved, *, relax_cuda_check: bool) -> str:
 
 def _apply_rules(tree: Path, is_generic: bool, relax_cuda_check: bool) -> PatchReport:
     # Imported only now, since libcst takes long to load.
-    from apex_build.apex import patching as apex
     from apex_build.packages import patching as package
+    from apex_build.packages.apex import patching as apex
 
     if is_generic:
         return package.patch(tree)
@@ -79,7 +79,7 @@ def _apply_user_patches(resolved: Resolved, tree: Path, notify: Notify) -> None:
     for user_patch in resolved.patches:
         user_patches.apply(user_patch, tree, uncopied)
         if not resolved.request.profile.is_generic:
-            from apex_build.apex.patching import require_syntax_after
+            from apex_build.packages.apex.patching import require_syntax_after
 
             require_syntax_after(user_patch.path, tree, user_patch.files_in(tree))
         notify(Note(f"applied {user_patch.path}"))

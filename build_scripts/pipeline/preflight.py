@@ -2,11 +2,11 @@
 
 from packaging.version import Version
 
-from apex_build.apex import revisions
 from apex_build.builder.install import modules_of, require_installable
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, Notify, ignore
 from apex_build.core.tables import table
+from apex_build.packages.apex import revisions
 from apex_build.pipeline.extensions import Extensions, select_extensions
 from apex_build.pipeline.patched_copy import try_patching
 from apex_build.pipeline.resolve import Resolved

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from apex_build.apex import revisions
 from apex_build.cache import Caches
 from apex_build.core.events import Notify
 from apex_build.core.spec import Spec
 from apex_build.core.target import Interpreter, Target
-from apex_build.pipeline import extensions, identity, variables
+from apex_build.packages.apex import revisions, variables
+from apex_build.pipeline import extensions, identity
 from apex_build.pipeline.options import Request
 from apex_build.source import user_patches
 from apex_build.source.locate import Locator, Source
@@ -90,7 +90,7 @@ def resolve_source(
         profile, caches, notify, offline=request.offline, cache_only=request.cache_only
     )
     if needs:
-        from apex_build.pipeline.project_source import locate_for
+        from apex_build.packages.apex.project_source import locate_for
 
         source = locate_for(needs, request, target, locator)
     elif not profile.is_generic:

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from apex_build.apex.profile import APEX
 from apex_build.builder.verification.checks import verify_wheel
 from apex_build.core import home
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Note, Notify, Step
 from apex_build.core.tables import SAMPLE
+from apex_build.packages.apex.profile import APEX
 from apex_build.pipeline.build import build
 from apex_build.pipeline.options import Request
 from apex_build.pipeline.resolve import managed_environment

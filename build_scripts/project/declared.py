@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from apex_build.apex.revisions import Declaration, Mention
 from apex_build.core.tables import tomllib
+from apex_build.packages.apex.revisions import Declaration, Mention
 from apex_build.project.commands import logical_lines
 from apex_build.project.excerpt import statements
 from apex_build.project.install_steps import read_steps

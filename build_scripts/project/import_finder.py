@@ -7,8 +7,8 @@ import libcst as cst
 from libcst.helpers import get_full_name_for_node
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from apex_build.apex.revisions import Import
-from apex_build.apex.revisions.history import packages
+from apex_build.packages.apex.revisions import Import
+from apex_build.packages.apex.revisions.history import packages
 from apex_build.project.excerpt import excerpt
 
 _CATCH_IMPORT_ERROR = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}

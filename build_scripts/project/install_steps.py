@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
-from apex_build.apex.revisions import Declaration, Mention
+from apex_build.packages.apex.revisions import Declaration, Mention
 from apex_build.project.commands import Word, commands
 from apex_build.project.requirement import extensions_in, parse_requirement
 

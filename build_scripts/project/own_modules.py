@@ -4,8 +4,8 @@ import ast
 import re
 from collections.abc import Iterator
 
-from apex_build.apex.revisions import Mention
-from apex_build.apex.revisions.history import modules
+from apex_build.packages.apex.revisions import Mention
+from apex_build.packages.apex.revisions.history import modules
 from apex_build.project.excerpt import statements
 
 # CUDAExtension, cpp_extension.load, and wrappers such as Megatron's _cpp_extention_load_helper.

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex_build.apex.revisions import Declaration
 from apex_build.core.text import redact
+from apex_build.packages.apex.revisions import Declaration
 from apex_build.project import declared
 
 _SYNC = {"uv.lock": "uv sync", "poetry.lock": "poetry sync"}

@@ -7,8 +7,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from apex_build.apex.fixes import install_elsewhere
-from apex_build.apex.revisions.history import extension_for, modules
 from apex_build.builder.install import installer, numbered_backup, transaction
 from apex_build.builder.install.conflicts import require_no_checkout, require_no_foreign_files
 from apex_build.builder.install.installed import (
@@ -23,6 +21,8 @@ from apex_build.core import locks
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, Note, Notify
 from apex_build.core.target import Interpreter
+from apex_build.packages.apex.fixes import install_elsewhere
+from apex_build.packages.apex.revisions.history import extension_for, modules
 from apex_build.project import what_undoes_install
 
 _LOCK = ".apex-build-lock"

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from apex_build.apex.tree import is_apex_tree
 from apex_build.core.errors import UnsupportedError
+from apex_build.packages.apex.tree import is_apex_tree
 
 _VERSION_CONTROL = {".git", ".hg", ".svn"}
 _FILES_SHOWN = 5

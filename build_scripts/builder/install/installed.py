@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, cast, get_args
 
-from apex_build.apex.tree import is_pypi_apex
 from apex_build.core.files import file_sha256
+from apex_build.packages.apex.tree import is_pypi_apex
 
 _METADATA = re.compile(r"apex(?:-(?P<version>\d[^-]*?)(?:-py.*)?)?\.(?P<kind>dist-info|egg[\w-]*)")
 

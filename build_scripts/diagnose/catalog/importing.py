@@ -1,12 +1,12 @@
 """`import apex` finds the wrong thing, or an apex without the part that is wanted."""
 
-from apex_build.apex import fixes
-from apex_build.apex.fixes import OWN_FOLDER, install_commands
-from apex_build.apex.revisions.history import UPSTREAM
 from apex_build.diagnose.attribution import MENTION, OWN_MODULES, SHARED_MODULES
 from apex_build.diagnose.context import MatchContext
 from apex_build.diagnose.diagnosis import Diagnosis, Facts
 from apex_build.diagnose.patterns import OUTSIDE_APEX, Pattern
+from apex_build.packages.apex import fixes
+from apex_build.packages.apex.fixes import OWN_FOLDER, install_commands
+from apex_build.packages.apex.revisions.history import UPSTREAM
 
 _PYRAMID_REMOVED = Pattern("Successfully uninstalled apex-0.9.")
 _IN_INIT = r"apex/__init__\.py[^/]{0,200}"

@@ -1,10 +1,10 @@
 """An extension that was built, but does not load or run here."""
 
-from apex_build.apex import fixes
 from apex_build.diagnose.attribution import MENTION, NAMES_APEX
 from apex_build.diagnose.context import MatchContext
 from apex_build.diagnose.diagnosis import Diagnosis, Facts
 from apex_build.diagnose.patterns import Pattern
+from apex_build.packages.apex import fixes
 
 # Other packages report their own optional libraries in the same words, and go on.
 _OPTIONAL = (

@@ -2,10 +2,10 @@
 
 from packaging.version import Version
 
-from apex_build.apex.revisions.history import UPSTREAM, Bound, bounds
 from apex_build.diagnose.context import MatchContext, quoted
 from apex_build.diagnose.diagnosis import Diagnosis, Facts
 from apex_build.diagnose.patterns import AT_LINE, Pattern, missing_header
+from apex_build.packages.apex.revisions.history import UPSTREAM, Bound, bounds
 
 _REBUILD_OLDER = (
     "apex-build repairs what it can, and picks the newest revision that suits this {part}. "

@@ -6,10 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from apex_build.apex.revisions.history import modules
-from apex_build.apex.tree import is_pypi_apex
 from apex_build.builder.install.installed import Install, find_installs
 from apex_build.core.record import RECORD_NAME, Record
+from apex_build.packages.apex.revisions.history import modules
+from apex_build.packages.apex.tree import is_pypi_apex
 from apex_build.toolchain.python.interpreter import run_script
 
 

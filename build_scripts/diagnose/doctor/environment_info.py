@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex_build.apex import fixes
 from apex_build.builder.verification.fatbin import DeviceCode, device_code
 from apex_build.core.errors import ApexBuildError, Finding, UnsupportedError
 from apex_build.core.events import Notify, Step
@@ -14,6 +13,7 @@ from apex_build.core.target import Interpreter
 from apex_build.core.toolchain import CompilerOptions, HostCompiler
 from apex_build.diagnose.doctor.apex_files import ApexFiles, find_apex_files
 from apex_build.diagnose.doctor.import_attempts import ImportAttempt, try_imports
+from apex_build.packages.apex import fixes
 from apex_build.toolchain import gpus
 from apex_build.toolchain.compilers.choice import CompilerChoice
 from apex_build.toolchain.compilers.discovery import Unusable

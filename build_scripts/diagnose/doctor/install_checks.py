@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterator
 
-from apex_build.apex.fixes import install_elsewhere
 from apex_build.core.errors import Finding
 from apex_build.diagnose.doctor.apex_files import Location
 from apex_build.diagnose.doctor.environment_info import EnvironmentInfo, quoted
+from apex_build.packages.apex.fixes import install_elsewhere
 
 
 def wrong_package(info: EnvironmentInfo) -> Iterator[Finding]:

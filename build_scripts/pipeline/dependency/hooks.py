@@ -11,17 +11,17 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from apex_build.apex.profile import APEX
 from apex_build.builder.wheel_writer import with_public_version
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Notify
 from apex_build.core.profile import ALL_EXTENSIONS
+from apex_build.packages.apex.profile import APEX
+from apex_build.packages.apex.variables import with_variables
 from apex_build.pipeline.build import build
 from apex_build.pipeline.dependency.package import Package
 from apex_build.pipeline.dependency.torch_choice import choose_torch
 from apex_build.pipeline.extensions import require_no_kernels, with_kernels
 from apex_build.pipeline.options import Request
-from apex_build.pipeline.variables import with_variables
 from apex_build.toolchain.python import base_python
 
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from apex_build.apex.profile import APEX
 from apex_build.builder.wheel_writer import undeclared_imports
 from apex_build.cache import Caches
 from apex_build.core.errors import ApexBuildError, InputError
@@ -19,6 +18,7 @@ from apex_build.core.profile import Profile
 from apex_build.core.target import Target
 from apex_build.core.urls import is_url, without_secrets
 from apex_build.packages import metadata
+from apex_build.packages.apex.profile import APEX
 from apex_build.pipeline.dependency import package
 from apex_build.pipeline.dependency.instructions import Installer, installers, workspace_root
 from apex_build.pipeline.dependency.tool_origin import tool_files

@@ -11,9 +11,9 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from apex_build.apex.extensions import known_extensions
 from apex_build.core.errors import InputError
 from apex_build.core.tables import SCRIPTS
+from apex_build.packages.apex.extensions import known_extensions
 from apex_build.pipeline.matrix import document, schema
 from apex_build.pipeline.matrix.cell import Cell, Settings
 from apex_build.pipeline.options import OPTIONS

@@ -8,13 +8,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
-from apex_build.apex.profile import APEX
 from apex_build.core.errors import Finding
 from apex_build.core.events import ignore
 from apex_build.core.lists import join_list
 from apex_build.core.text import redact
+from apex_build.packages.apex.profile import APEX
+from apex_build.packages.apex.variables import with_variables
 from apex_build.pipeline.options import OPTIONS, Request
-from apex_build.pipeline.variables import with_variables
 
 Value = str | int | bool | tuple[str, ...]
 Settings = dict[str, Value]  # by key of a matrix file

@@ -7,11 +7,11 @@ from collections.abc import Hashable, Mapping
 from functools import cache
 from typing import Any, cast
 
-from apex_build.apex.extensions import parse_extensions
-from apex_build.apex.profile import APEX
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, Notify
 from apex_build.core.profile import ALL_EXTENSIONS
+from apex_build.packages.apex.extensions import parse_extensions
+from apex_build.packages.apex.profile import APEX
 from apex_build.pipeline.matrix.cell import KEYS, Cell, Settings, Value
 from apex_build.pipeline.matrix.document import invalid
 from apex_build.pipeline.matrix.schema import Matrix

@@ -6,11 +6,11 @@ from dataclasses import replace
 from apex_build.core.errors import ApexBuildError, from_any_error
 from apex_build.core.events import Caution, Event, Note, Notify, Step
 from apex_build.core.text import counted
+from apex_build.packages.apex.variables import with_variables
 from apex_build.pipeline import build as pipeline
 from apex_build.pipeline.estimate import roughly
 from apex_build.pipeline.matrix.cell import Cell, CellResult, Status
 from apex_build.pipeline.options import Request
-from apex_build.pipeline.variables import with_variables
 
 
 def dry_run_cells(cells: Sequence[Cell], notify: Notify) -> list[CellResult]:

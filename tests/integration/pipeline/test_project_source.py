@@ -2,11 +2,11 @@
 
 import pytest
 
-from apex_build.apex.profile import APEX
 from apex_build.cache import Caches
 from apex_build.core.target import Target
+from apex_build.packages.apex.profile import APEX
+from apex_build.packages.apex.project_source import locate_for
 from apex_build.pipeline.options import Request
-from apex_build.pipeline.project_source import locate_for
 from apex_build.project import scan
 from apex_build.source.locate import Locator
 from support.apex_trees import write_files

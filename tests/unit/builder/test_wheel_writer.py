@@ -6,8 +6,8 @@ import zipfile
 import pytest
 from packaging.metadata import Metadata
 
-from apex_build.apex.profile import APEX
 from apex_build.builder.wheel_writer import pack
+from apex_build.packages.apex.profile import APEX
 from support.records import make_record
 from support.toolchains import write
 

@@ -3,9 +3,9 @@ import shlex
 
 import pytest
 
-from apex_build.apex.revisions.history import UPSTREAM
 from apex_build.diagnose import explain_text
 from apex_build.diagnose.catalog import DIAGNOSES
+from apex_build.packages.apex.revisions.history import UPSTREAM
 from support import logs, troubleshooting
 
 APEX_FRAME = '  File "/env/lib/python3.10/site-packages/apex/amp/x.py", line 1, in f\n'

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from apex_build.apex.patching import patch
 from apex_build.core.errors import InputError
+from apex_build.packages.apex.patching import patch
 from apex_build.patcher.apply import MAX_FILE_BYTES
 from support.rules import read_tree, write_tree
 

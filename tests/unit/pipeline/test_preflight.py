@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from apex_build.apex.revisions.history import candidates
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution
 from apex_build.core.spec import Revision
 from apex_build.core.target import Target
+from apex_build.packages.apex.revisions.history import candidates
 from apex_build.pipeline.preflight import check_revision
 from apex_build.source.locate import Checkout, Source
 

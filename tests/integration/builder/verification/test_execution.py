@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from apex_build.apex.profile import APEX
 from apex_build.builder.verification.execution import check_imports, check_numerics
 from apex_build.builder.verification.runner import Runner
 from apex_build.builder.verification.unpacked import Unpacked
 from apex_build.builder.workspace import target_env
 from apex_build.core.arch import Arch
+from apex_build.packages.apex.profile import APEX
 from apex_build.toolchain.gpus import Gpu
 from support.runs import TARGET
 from support.toolchains import write

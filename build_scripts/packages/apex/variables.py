@@ -4,10 +4,10 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 
-from apex_build.apex.extensions import known_extensions, offered_extensions
-from apex_build.apex.profile import APEX
 from apex_build.core.events import Caution, Note, Notify
 from apex_build.core.profile import ALL_EXTENSIONS
+from apex_build.packages.apex.extensions import known_extensions, offered_extensions
+from apex_build.packages.apex.profile import APEX
 from apex_build.pipeline.options import Request
 from apex_build.source.git import RemoteUnavailableError
 from apex_build.source.locate import Source

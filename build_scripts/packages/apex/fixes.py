@@ -2,11 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 
-from apex_build.apex import revisions
-from apex_build.apex.profile import APEX
-from apex_build.apex.revisions.history import candidates, modules, newest_with_all, packages
 from apex_build.core.errors import ApexBuildError
 from apex_build.core.target import Target
+from apex_build.packages.apex import revisions
+from apex_build.packages.apex.profile import APEX
+from apex_build.packages.apex.revisions.history import (
+    candidates,
+    modules,
+    newest_with_all,
+    packages,
+)
 
 OWN_FOLDER = "~/apex-site"
 MODULES = tuple(modules())

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
-from apex_build.apex.revisions import history
-from apex_build.apex.revisions.history import Bound, Candidate, candidates, parts_of
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
 from apex_build.core.profile import ALL_EXTENSIONS
 from apex_build.core.spec import ChosenRevision, Revision
 from apex_build.core.target import Target
+from apex_build.packages.apex.revisions import history
+from apex_build.packages.apex.revisions.history import Bound, Candidate, candidates, parts_of
 from apex_build.project.needs import Needs
 
 # A commit on a side branch is newer than the code that it holds: upstream, by up to 227 days.

@@ -1,8 +1,8 @@
 import pytest
 
-from apex_build.apex.extensions import require_offered, with_dependencies
 from apex_build.core.errors import InputError
 from apex_build.core.tables import SAMPLE
+from apex_build.packages.apex.extensions import require_offered, with_dependencies
 from support.apex_trees import apex_tree
 
 OFFERED = {

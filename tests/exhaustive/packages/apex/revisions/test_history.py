@@ -7,10 +7,10 @@ from datetime import datetime
 
 import pytest
 
-from apex_build.apex.extensions import offered_extensions
-from apex_build.apex.revisions import Import, Needs
-from apex_build.apex.revisions.history import candidates, modules, packages
 from apex_build.core.tables import table
+from apex_build.packages.apex.extensions import offered_extensions
+from apex_build.packages.apex.revisions import Import, Needs
+from apex_build.packages.apex.revisions.history import candidates, modules, packages
 from apex_build.project import extensions_for
 
 CLONE = os.environ.get("APEX_BUILD_TEST_CLONE")

@@ -1,7 +1,7 @@
 import pytest
 
-from apex_build.apex.tree import is_apex_tree, is_pypi_apex, require_apex
 from apex_build.core.errors import InputError, UnsupportedError
+from apex_build.packages.apex.tree import is_apex_tree, is_pypi_apex, require_apex
 from support.rules import write_tree
 
 PACKAGE = {"apex/__init__.py": "", "apex/optimizers/__init__.py": ""}

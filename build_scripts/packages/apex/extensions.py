@@ -5,10 +5,16 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from apex_build.apex.profile import APEX
-from apex_build.apex.revisions.history import Part, candidates, modules, newest_with, packages
 from apex_build.core.errors import InputError
 from apex_build.core.profile import ALL_EXTENSIONS
+from apex_build.packages.apex.profile import APEX
+from apex_build.packages.apex.revisions.history import (
+    Part,
+    candidates,
+    modules,
+    newest_with,
+    packages,
+)
 
 _FLAG = re.compile(
     r"""^[^#\n]*?(?:["']--(\w+)["']\s+in\s+sys\.argv|(?:has_flag|argv\.remove)\(\s*["']--(\w+))""",

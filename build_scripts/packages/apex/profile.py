@@ -1,8 +1,8 @@
 """apex, as the generic layers see it."""
 
-from apex_build.apex.revisions.history import UPSTREAM, extension_for, known_commits
-from apex_build.apex.tree import is_apex_tree, require_apex
 from apex_build.core.profile import Profile
+from apex_build.packages.apex.revisions.history import UPSTREAM, extension_for, known_commits
+from apex_build.packages.apex.tree import is_apex_tree, require_apex
 
 APEX = Profile(
     name="apex",

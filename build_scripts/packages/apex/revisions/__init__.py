@@ -1,7 +1,7 @@
 """apex's history: what each revision contains, and which one suits a target."""
 
-from apex_build.apex.revisions.choose_revision import check, choose, is_outgrown
-from apex_build.apex.revisions.history import extension_for, newest_with
+from apex_build.packages.apex.revisions.choose_revision import check, choose, is_outgrown
+from apex_build.packages.apex.revisions.history import extension_for, newest_with
 from apex_build.project.needs import Declaration, Import, Mention, Needs
 
 __all__ = [

@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from apex_build.apex import revisions
-from apex_build.apex.extensions import require_offered
-from apex_build.apex.revisions import Declaration, Needs
-from apex_build.apex.revisions.history import UPSTREAM, is_upstream
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
 from apex_build.core.events import Caution, Note
 from apex_build.core.spec import ChosenRevision
 from apex_build.core.target import Target
+from apex_build.packages.apex import revisions
+from apex_build.packages.apex.extensions import require_offered
+from apex_build.packages.apex.revisions import Declaration, Needs
+from apex_build.packages.apex.revisions.history import UPSTREAM, is_upstream
 from apex_build.pipeline.extensions import named_extensions
 from apex_build.pipeline.options import Request
 from apex_build.project import extensions_for

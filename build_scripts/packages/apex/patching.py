@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
-from apex_build.apex.tree import is_apex_package, is_apex_tree, require_apex
 from apex_build.core.errors import InputError
+from apex_build.packages.apex.tree import is_apex_package, is_apex_tree, require_apex
 from apex_build.patcher.apply import list_files, patch_files
 from apex_build.patcher.report import PatchReport, RuleResult
 from apex_build.patcher.rule import Rule

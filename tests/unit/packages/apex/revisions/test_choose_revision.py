@@ -2,7 +2,11 @@ from datetime import datetime, timezone
 
 import pytest
 
-from apex_build.apex.revisions import (
+from apex_build.core.errors import InputError, UnsupportedError
+from apex_build.core.spec import Revision
+from apex_build.core.tables import table
+from apex_build.core.target import Target
+from apex_build.packages.apex.revisions import (
     Import,
     Mention,
     Needs,
@@ -11,11 +15,7 @@ from apex_build.apex.revisions import (
     extension_for,
     newest_with,
 )
-from apex_build.apex.revisions.history import candidates, modules, packages
-from apex_build.core.errors import InputError, UnsupportedError
-from apex_build.core.spec import Revision
-from apex_build.core.tables import table
-from apex_build.core.target import Target
+from apex_build.packages.apex.revisions.history import candidates, modules, packages
 
 UPSTREAM = "https://github.com/NVIDIA/apex.git"
 CORE = ("cpp_ext", "cuda_ext")
