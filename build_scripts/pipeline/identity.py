@@ -24,7 +24,7 @@ EVERY_BUILD = (
     *("toolchain/compilers/portability.py", "toolchain/compilers/provision.py"),
     "toolchain/compilers/msvc.py",
 )
-FAST_ENGINE = ("builder/engines/fast/*.py", "builder/includes.py")
+FAST_ENGINE = ("builder/engines/fast/**/*.py", "builder/includes.py")
 
 # Not `ast`, which is ten times slower, and whose dumps differ between versions of Python.
 _STRING_OR_PROSE = re.compile(

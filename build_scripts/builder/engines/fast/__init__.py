@@ -12,20 +12,24 @@ from functools import cache
 from apex_build.builder.engines import Compiled
 from apex_build.builder.engines.compile_errors import compile_error, first_error
 from apex_build.builder.engines.fast import slim
-from apex_build.builder.engines.fast.commands import Compilers
-from apex_build.builder.engines.fast.graph import Graph, Run
-from apex_build.builder.engines.fast.header_checks import (
+from apex_build.builder.engines.fast.analysis.header_checks import (
     needs_arch_list,
     why_not_expanded,
     why_not_with,
 )
-from apex_build.builder.engines.fast.join_checks import names_used_as_values, why_not_joined
-from apex_build.builder.engines.fast.link import Linker
+from apex_build.builder.engines.fast.analysis.join_checks import (
+    names_used_as_values,
+    why_not_joined,
+)
+from apex_build.builder.engines.fast.analysis.preprocess import Preprocessor
 from apex_build.builder.engines.fast.merge import torch_includes
-from apex_build.builder.engines.fast.phases import UnfollowableError, without_arch_list
-from apex_build.builder.engines.fast.preprocess import Preprocessor
-from apex_build.builder.engines.fast.steps import UnitSteps
-from apex_build.builder.engines.fast.store import ObjectStore
+from apex_build.builder.engines.fast.nvcc.commands import Compilers
+from apex_build.builder.engines.fast.nvcc.phases import UnfollowableError, without_arch_list
+from apex_build.builder.engines.fast.run.graph import Graph, Run
+from apex_build.builder.engines.fast.run.link import Linker
+from apex_build.builder.engines.fast.run.steps import UnitSteps
+from apex_build.builder.engines.fast.run.store import ObjectStore
+from apex_build.builder.engines.fast.run.workers import Workers
 from apex_build.builder.engines.fast.units import (
     CompileMode,
     File,
@@ -34,7 +38,6 @@ from apex_build.builder.engines.fast.units import (
     plan_units,
     read_files,
 )
-from apex_build.builder.engines.fast.workers import Workers
 from apex_build.builder.engines.toolchain_errors import toolchain_error
 from apex_build.builder.jobs import Jobs
 from apex_build.builder.recipe import Module, Recipe

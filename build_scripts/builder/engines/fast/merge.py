@@ -7,7 +7,7 @@ link.py later reconnects the functions that the files declare to each other.
 from collections.abc import Iterable, Mapping, Sequence
 
 from apex_build.builder.engines.fast import slim
-from apex_build.builder.engines.fast.preprocess import Expansion
+from apex_build.builder.engines.fast.analysis.preprocess import Expansion
 from apex_build.builder.engines.fast.units import CompileMode, File, Unit, is_torch
 from apex_build.builder.workspace import Workspace
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from apex_build.builder.engines.fast.declarations import declarations, pieces
+from apex_build.builder.engines.fast.analysis.declarations import declarations, pieces
 
 
 def scanned(code):

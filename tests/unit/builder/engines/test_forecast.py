@@ -1,6 +1,6 @@
 import pytest
 
-from apex_build.builder.engines.fast.forecast import Timing, seconds_left
+from apex_build.builder.engines.fast.run.forecast import Timing, seconds_left
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@
 
 import pytest
 
-from apex_build.builder.engines.fast.header_checks import _clashes
-from apex_build.builder.engines.fast.library import read_library
+from apex_build.builder.engines.fast.analysis.header_checks import _clashes
+from apex_build.builder.engines.fast.analysis.library import read_library
 
 TEMPLATE = "namespace outer::inner { template <class T> struct Box {}; }"
 DECLARED = "namespace outer::inner { template <class T> struct Box; }"

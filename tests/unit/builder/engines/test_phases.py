@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from apex_build.builder.engines.fast.kernels import joined_stubs, own_ptx
-from apex_build.builder.engines.fast.phases import HOST, Image, UnfollowableError, read_phases
+from apex_build.builder.engines.fast.nvcc.kernels import joined_stubs, own_ptx
+from apex_build.builder.engines.fast.nvcc.phases import HOST, Image, UnfollowableError, read_phases
 
 DRY_RUN = """\
 #$ PATH=/cuda/bin

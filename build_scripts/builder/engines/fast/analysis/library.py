@@ -11,7 +11,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_build.builder.engines.fast.declarations import WORD, Declaration, declarations, pieces
+from apex_build.builder.engines.fast.analysis.declarations import (
+    WORD,
+    Declaration,
+    declarations,
+    pieces,
+)
 
 FORCED = ""  # stands for the command line, which includes cuda_runtime.h and the like
 MARKER = re.compile(r'# (\d+) "((?:\\.|[^"\\])*)"(.*)')

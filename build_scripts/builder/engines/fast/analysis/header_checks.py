@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from apex_build.builder.engines.fast.declarations import WORD, Declaration
-from apex_build.builder.engines.fast.library import Library, Name, last_name, mentions
-from apex_build.builder.engines.fast.preprocess import Expansion
+from apex_build.builder.engines.fast.analysis.declarations import WORD, Declaration
+from apex_build.builder.engines.fast.analysis.library import Library, Name, last_name, mentions
+from apex_build.builder.engines.fast.analysis.preprocess import Expansion
 from apex_build.builder.engines.fast.units import File
 from apex_build.builder.includes import is_library
 

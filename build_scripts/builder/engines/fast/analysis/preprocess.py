@@ -15,15 +15,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from apex_build.builder.engines.fast import declarations as scanner
-from apex_build.builder.engines.fast import library as reader
-from apex_build.builder.engines.fast.commands import Compilers
-from apex_build.builder.engines.fast.declarations import WORD, Declaration, declarations, pieces
-from apex_build.builder.engines.fast.library import FORCED, MARKER, Library, read_library
-from apex_build.builder.engines.fast.phases import SOURCE, without_arch_list
-from apex_build.builder.engines.fast.store import ObjectStore, Request
+from apex_build.builder.engines.fast.analysis import declarations as scanner
+from apex_build.builder.engines.fast.analysis import library as reader
+from apex_build.builder.engines.fast.analysis.declarations import (
+    WORD,
+    Declaration,
+    declarations,
+    pieces,
+)
+from apex_build.builder.engines.fast.analysis.library import FORCED, MARKER, Library, read_library
+from apex_build.builder.engines.fast.nvcc.commands import Compilers
+from apex_build.builder.engines.fast.nvcc.phases import SOURCE, without_arch_list
+from apex_build.builder.engines.fast.run.store import ObjectStore, Request
+from apex_build.builder.engines.fast.run.workers import Workers
 from apex_build.builder.engines.fast.units import File, short_hash
-from apex_build.builder.engines.fast.workers import Workers
 from apex_build.builder.includes import is_library
 from apex_build.builder.workspace import Workspace
 

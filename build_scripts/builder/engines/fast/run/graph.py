@@ -7,12 +7,12 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import KW_ONLY, dataclass, field
 
 from apex_build.builder.engines.compile_errors import was_killed
-from apex_build.builder.engines.fast.commands import Compilers
-from apex_build.builder.engines.fast.forecast import Timing, seconds_left
-from apex_build.builder.engines.fast.phases import Command
-from apex_build.builder.engines.fast.store import ObjectStore, Request
+from apex_build.builder.engines.fast.nvcc.commands import Compilers
+from apex_build.builder.engines.fast.nvcc.phases import Command
+from apex_build.builder.engines.fast.run.forecast import Timing, seconds_left
+from apex_build.builder.engines.fast.run.store import ObjectStore, Request
+from apex_build.builder.engines.fast.run.workers import Workers
 from apex_build.builder.engines.fast.units import File, Unit
-from apex_build.builder.engines.fast.workers import Workers
 from apex_build.builder.workspace import Workspace
 from apex_build.core.events import Notify, Progress
 

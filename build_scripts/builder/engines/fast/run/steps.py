@@ -11,18 +11,22 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from apex_build.builder.engines.fast import kernels, slim
-from apex_build.builder.engines.fast.commands import Compilers
-from apex_build.builder.engines.fast.graph import Step
-from apex_build.builder.engines.fast.header_checks import may_have_device_code, needs_arch_list
+from apex_build.builder.engines.fast import slim
+from apex_build.builder.engines.fast.analysis.header_checks import (
+    may_have_device_code,
+    needs_arch_list,
+)
+from apex_build.builder.engines.fast.analysis.preprocess import Expansion, arch_of
 from apex_build.builder.engines.fast.merge import (
     slim_headers,
     source_for,
     torch_includes,
     whole_source,
 )
-from apex_build.builder.engines.fast.phases import HOST, Command, Phases, without_arch_list
-from apex_build.builder.engines.fast.preprocess import Expansion, arch_of
+from apex_build.builder.engines.fast.nvcc import kernels
+from apex_build.builder.engines.fast.nvcc.commands import Compilers
+from apex_build.builder.engines.fast.nvcc.phases import HOST, Command, Phases, without_arch_list
+from apex_build.builder.engines.fast.run.graph import Step
 from apex_build.builder.engines.fast.units import CompileMode, File, Unit, short_hash
 from apex_build.builder.workspace import HERE, Workspace
 

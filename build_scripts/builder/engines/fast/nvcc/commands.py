@@ -6,8 +6,8 @@ import re
 import shutil
 from functools import cache
 
-from apex_build.builder.engines.fast import phases as nvcc
-from apex_build.builder.engines.fast.phases import Command, Phases, UnfollowableError
+from apex_build.builder.engines.fast.nvcc import phases as nvcc
+from apex_build.builder.engines.fast.nvcc.phases import Command, Phases, UnfollowableError
 from apex_build.builder.engines.fast.units import FIXED_TIME, File, Unit
 from apex_build.builder.workspace import HERE, Workspace
 from apex_build.core import process

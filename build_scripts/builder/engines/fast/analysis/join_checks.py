@@ -8,10 +8,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from apex_build.builder.engines.fast.declarations import WORD, Declaration
-from apex_build.builder.engines.fast.header_checks import is_second_name_of_type, namespaces_used
-from apex_build.builder.engines.fast.library import Name, last_name, mentions
-from apex_build.builder.engines.fast.preprocess import Expansion
+from apex_build.builder.engines.fast.analysis.declarations import WORD, Declaration
+from apex_build.builder.engines.fast.analysis.header_checks import (
+    is_second_name_of_type,
+    namespaces_used,
+)
+from apex_build.builder.engines.fast.analysis.library import Name, last_name, mentions
+from apex_build.builder.engines.fast.analysis.preprocess import Expansion
 
 # These would show the namespace. In a failed assert's message, that does no harm.
 _ASKS_FOR_A_NAME = re.compile(

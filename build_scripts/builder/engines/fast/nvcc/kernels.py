@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 
-from apex_build.builder.engines.fast.phases import UnfollowableError
+from apex_build.builder.engines.fast.nvcc.phases import UnfollowableError
 from apex_build.builder.engines.fast.units import FIXED_TIME, NAMESPACE
 from apex_build.builder.workspace import HERE, Workspace
 

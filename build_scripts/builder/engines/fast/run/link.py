@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from apex_build.builder.engines.fast.commands import Compilers
+from apex_build.builder.engines.fast.nvcc.commands import Compilers
+from apex_build.builder.engines.fast.run.workers import Workers
 from apex_build.builder.engines.fast.units import (
     NAMESPACE,
     NAMESPACE_PREFIX,
@@ -14,7 +15,6 @@ from apex_build.builder.engines.fast.units import (
     File,
     Unit,
 )
-from apex_build.builder.engines.fast.workers import Workers
 from apex_build.builder.recipe import Module
 from apex_build.builder.workspace import Workspace
 

@@ -1,0 +1,1 @@
+"""Calls the compilers, and splits nvcc into the programs that it would run."""

@@ -1,0 +1,1 @@
+"""Runs the steps that compile and link, and stores what they make."""
