@@ -22,8 +22,8 @@ from apex_build.packages.apex.extensions import (
     with_dependencies,
 )
 from apex_build.packages.apex.profile import APEX
-from apex_build.packages.apex.revisions import Needs
 from apex_build.pipeline.options import Request
+from apex_build.project.needs import Needs
 from apex_build.source.locate import Source
 
 _NO_CUDA = "this torch has no CUDA"
@@ -67,7 +67,7 @@ def requested_extensions(
     """Return --ext plus what the project of --for needs. `--ext none` overrules the project."""
     if not needs:
         return request.profile.default_extensions if request.ext is None else request.ext
-    from apex_build.project import clashes, extensions_for
+    from apex_build.packages.apex.needed_extensions import clashes, extensions_for
 
     tree = source.check_out().tree
     imported = extensions_for(needs, tree)

@@ -14,6 +14,7 @@ from apex_build.core.target import Interpreter, Target
 from apex_build.packages.apex import revisions, variables
 from apex_build.pipeline import extensions, identity
 from apex_build.pipeline.options import Request
+from apex_build.project.needs import Needs
 from apex_build.source import user_patches
 from apex_build.source.locate import Locator, Source
 from apex_build.source.user_patches import UserPatch
@@ -120,8 +121,8 @@ def _find_target(
     return interpreter.target, interpreter
 
 
-def _scan_projects(projects: tuple[Path, ...], notify: Notify) -> revisions.Needs:
-    from apex_build.project import scan
+def _scan_projects(projects: tuple[Path, ...], notify: Notify) -> Needs:
+    from apex_build.project.scanner import scan
 
     return scan(*projects, notify=notify)
 

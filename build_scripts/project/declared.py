@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from apex_build.core.tables import tomllib
-from apex_build.packages.apex.revisions import Declaration, Mention
 from apex_build.project.commands import logical_lines
 from apex_build.project.excerpt import statements
 from apex_build.project.install_steps import read_steps
+from apex_build.project.needs import Declaration, Mention
 from apex_build.project.requirement import extensions_in, parse_location, parse_requirement
 from apex_build.source.content import submodule_paths
 from apex_build.source.git import RemoteUnavailableError, Repository

@@ -7,9 +7,9 @@ import libcst as cst
 from libcst.helpers import get_full_name_for_node
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from apex_build.packages.apex.revisions import Import
 from apex_build.packages.apex.revisions.history import packages
 from apex_build.project.excerpt import excerpt
+from apex_build.project.needs import Import
 
 _CATCH_IMPORT_ERROR = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 # Functions of importlib, pytest, NeMo and Megatron that tolerate a missing module.

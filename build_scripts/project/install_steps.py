@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
-from apex_build.packages.apex.revisions import Declaration, Mention
 from apex_build.project.commands import Word, commands
+from apex_build.project.needs import Declaration, Mention
 from apex_build.project.requirement import extensions_in, parse_requirement
 
 _INSTALLER = re.compile(r"(?:.*\W)?(?:pip[\d.]*|uv|poetry|pdm|setup\.py)|\$(?i:pip)\w*")

@@ -4,9 +4,9 @@ import ast
 import re
 from collections.abc import Iterator
 
-from apex_build.packages.apex.revisions import Mention
 from apex_build.packages.apex.revisions.history import modules
 from apex_build.project.excerpt import statements
+from apex_build.project.needs import Mention
 
 # CUDAExtension, cpp_extension.load, and wrappers such as Megatron's _cpp_extention_load_helper.
 _COMPILES = re.compile(r"(?i)exten[st]ion|load")

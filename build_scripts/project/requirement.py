@@ -4,8 +4,8 @@ import re
 from urllib.parse import unquote
 
 from apex_build.core.profile import ALL_EXTENSIONS
-from apex_build.packages.apex.revisions import Declaration
 from apex_build.packages.apex.revisions.history import modules
+from apex_build.project.needs import Declaration
 
 _NAMED = re.compile(r"(?i)apex\s*(?:\[[^]]*\])?\s*(?:@\s*(?P<where>.+)|(?P<version>[(<>=!~].*))?")
 _ARCHIVE = re.compile(

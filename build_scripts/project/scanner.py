@@ -9,9 +9,9 @@ from pathlib import Path
 
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, Notify, Progress, Step, ignore
-from apex_build.packages.apex.revisions import Declaration, Import, Mention, Needs
 from apex_build.packages.apex.revisions.history import modules
 from apex_build.project import declared
+from apex_build.project.needs import Declaration, Import, Mention, Needs
 from apex_build.project.own_modules import compiled_modules
 
 MAX_ENTRIES = 1_000_000

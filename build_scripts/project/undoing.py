@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from apex_build.core.text import redact
-from apex_build.packages.apex.revisions import Declaration
 from apex_build.project import declared
+from apex_build.project.needs import Declaration
 
 _SYNC = {"uv.lock": "uv sync", "poetry.lock": "poetry sync"}
 

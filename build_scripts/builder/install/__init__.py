@@ -23,7 +23,7 @@ from apex_build.core.events import Caution, Note, Notify
 from apex_build.core.target import Interpreter
 from apex_build.packages.apex.fixes import install_elsewhere
 from apex_build.packages.apex.revisions.history import extension_for, modules
-from apex_build.project import what_undoes_install
+from apex_build.project.undoing import what_undoes_install
 
 _LOCK = ".apex-build-lock"
 # Module names that only apex uses. `syncbn` or `mlp_cuda` may belong to another package.

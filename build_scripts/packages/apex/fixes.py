@@ -12,6 +12,7 @@ from apex_build.packages.apex.revisions.history import (
     newest_with_all,
     packages,
 )
+from apex_build.project.needs import Import, Needs
 
 OWN_FOLDER = "~/apex-site"
 MODULES = tuple(modules())
@@ -38,7 +39,7 @@ def ref_with(names: Sequence[str], python: str | None, torch: str | None) -> str
         return newest
     recent = "99.0"  # an unknown version sets no bound
     target = Target(python or recent, "", "", torch, cuda=recent, cxx11_abi=False)
-    needs = revisions.Needs(tuple(revisions.Import(name, "the log", 0) for name in names))
+    needs = Needs(tuple(Import(name, "the log", 0) for name in names))
     try:
         return revisions.choose(target, APEX.default_extensions, needs).name
     except ApexBuildError:

@@ -9,13 +9,13 @@ from apex_build.core.errors import InputError
 from apex_build.core.profile import ALL_EXTENSIONS
 from apex_build.packages.apex.extensions import mentions_module, offered_extensions
 from apex_build.packages.apex.profile import APEX
-from apex_build.packages.apex.revisions import Import, Mention, Needs
 from apex_build.packages.apex.revisions.history import (
     modules,
     newest_with,
     newest_with_all,
     parts_of,
 )
+from apex_build.project.needs import Import, Mention, Needs
 
 _ERROR_IDS = {
     "apex.amp": "amp-removed",

@@ -12,11 +12,11 @@ from apex_build.core.spec import ChosenRevision
 from apex_build.core.target import Target
 from apex_build.packages.apex import revisions
 from apex_build.packages.apex.extensions import require_offered
-from apex_build.packages.apex.revisions import Declaration, Needs
+from apex_build.packages.apex.needed_extensions import extensions_for
 from apex_build.packages.apex.revisions.history import UPSTREAM, is_upstream
 from apex_build.pipeline.extensions import named_extensions
 from apex_build.pipeline.options import Request
-from apex_build.project import extensions_for
+from apex_build.project.needs import Declaration, Needs
 from apex_build.source.git import Mirror, looks_like_commit, parse_ref
 from apex_build.source.locate import Locator, Source
 

@@ -26,8 +26,8 @@ from apex_build.pipeline.matrix.cell import Settings, Value
 from apex_build.pipeline.options import OPTIONS, Option, Request
 from apex_build.pipeline.resolve import resolve_source
 from apex_build.pipeline.validate import validate
-from apex_build.project import what_undoes_install
 from apex_build.project.torch_pins import read_files
+from apex_build.project.undoing import what_undoes_install
 from apex_build.source import sdist, user_patches
 from apex_build.source.locate import Locator, Source
 from apex_build.toolchain.python.interpreter import find_interpreter

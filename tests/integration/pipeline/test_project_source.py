@@ -7,7 +7,7 @@ from apex_build.core.target import Target
 from apex_build.packages.apex.profile import APEX
 from apex_build.packages.apex.project_source import locate_for
 from apex_build.pipeline.options import Request
-from apex_build.project import scan
+from apex_build.project.scanner import scan
 from apex_build.source.locate import Locator
 from support.apex_trees import write_files
 from support.builds import commit, git, redirect

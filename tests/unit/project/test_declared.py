@@ -4,7 +4,7 @@ import pytest
 
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, Progress
-from apex_build.project import scan
+from apex_build.project.scanner import scan
 from support.apex_trees import write_files
 
 URL = "https://github.com/NVIDIA/apex"

@@ -3,7 +3,8 @@ import os
 import pytest
 
 from apex_build.core.errors import InputError
-from apex_build.project import scan, scanner
+from apex_build.project import scanner
+from apex_build.project.scanner import scan
 from support.apex_trees import write_files
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from apex_build.project import what_undoes_install
+from apex_build.project.undoing import what_undoes_install
 from support.apex_trees import write_files
 
 URL = "https://me:secret@example.org/apex.git"

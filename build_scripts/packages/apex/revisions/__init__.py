@@ -2,16 +2,5 @@
 
 from apex_build.packages.apex.revisions.choose_revision import check, choose, is_outgrown
 from apex_build.packages.apex.revisions.history import extension_for, newest_with
-from apex_build.project.needs import Declaration, Import, Mention, Needs
 
-__all__ = [
-    "Declaration",
-    "Import",
-    "Mention",
-    "Needs",
-    "check",
-    "choose",
-    "extension_for",
-    "is_outgrown",
-    "newest_with",
-]
+__all__ = ["check", "choose", "extension_for", "is_outgrown", "newest_with"]

@@ -1,7 +1,8 @@
 import pytest
 
 from apex_build.core.errors import InputError
-from apex_build.project import extensions_for, scan
+from apex_build.packages.apex.needed_extensions import extensions_for
+from apex_build.project.scanner import scan
 from support.apex_trees import apex_tree, write_files
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from apex_build.core.tables import table
 from apex_build.packages.apex.extensions import offered_extensions
-from apex_build.packages.apex.revisions import Import, Needs
+from apex_build.packages.apex.needed_extensions import extensions_for
 from apex_build.packages.apex.revisions.history import candidates, modules, packages
-from apex_build.project import extensions_for
+from apex_build.project.needs import Import, Needs
 
 CLONE = os.environ.get("APEX_BUILD_TEST_CLONE")
 pytestmark = pytest.mark.skipif(not CLONE, reason="APEX_BUILD_TEST_CLONE names no clone of apex")

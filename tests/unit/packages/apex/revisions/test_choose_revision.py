@@ -6,16 +6,9 @@ from apex_build.core.errors import InputError, UnsupportedError
 from apex_build.core.spec import Revision
 from apex_build.core.tables import table
 from apex_build.core.target import Target
-from apex_build.packages.apex.revisions import (
-    Import,
-    Mention,
-    Needs,
-    check,
-    choose,
-    extension_for,
-    newest_with,
-)
+from apex_build.packages.apex.revisions import check, choose, extension_for, newest_with
 from apex_build.packages.apex.revisions.history import candidates, modules, packages
+from apex_build.project.needs import Import, Mention, Needs
 
 UPSTREAM = "https://github.com/NVIDIA/apex.git"
 CORE = ("cpp_ext", "cuda_ext")
