@@ -9,7 +9,7 @@ from apex_build.builder.engines import EngineName
 from apex_build.core import home
 from apex_build.core.arch import Arch
 from apex_build.core.errors import InputError, from_os_error
-from apex_build.core.events import Event, Notify, ignore
+from apex_build.core.events import Event, Listener, ignore, listening, notify
 from apex_build.core.record import Verdict
 from apex_build.core.toolchain import ToolchainMode
 from apex_build.packages.apex.profile import APEX
@@ -59,11 +59,12 @@ def build(
     cache_only: bool = False,
     offline: bool = False,
     dry_run: bool = False,
-    on_event: Notify = ignore,
+    on_event: Listener = ignore,
 ) -> BuildResult:
     """Get a verified apex wheel, from the cache or by building it. Raises ApexBuildError."""
     given = {**locals(), "project": project or None, "cuda_home": cuda_home or None}
-    return pipeline.build(Request.parse({name: given[name] for name in OPTIONS}), on_event)
+    with listening(on_event):
+        return pipeline.build(Request.parse({name: given[name] for name in OPTIONS}))
 
 
 @_named_errors()
@@ -74,7 +75,7 @@ def verify(
     arch: Names | None = None,
     ext: Names | None = None,
     offline: bool = False,
-    on_event: Notify = ignore,
+    on_event: Listener = ignore,
 ) -> Verdict:
     """Check a wheel against a Python and GPUs. A failed check is a result, not an error."""
     from apex_build.builder.verification.checks import verify_wheel
@@ -85,22 +86,23 @@ def verify(
     name = Path(wheel).name.partition("-")[0]
     package = None if name == APEX.name else name
     request = Request.parse({"package": package, "python": python, "arch": arch, "ext": ext})
-    return verify_wheel(
-        Path(wheel),
-        request.profile,
-        find_interpreter(request.python, on_event),
-        archs=_archs_to_verify(request, on_event),
-        extensions=request.ext,
-        offline=offline,
-        notify=on_event,
-        log=home.new_log(),
-    )
+    with listening(on_event):
+        return verify_wheel(
+            Path(wheel),
+            request.profile,
+            find_interpreter(request.python),
+            archs=_archs_to_verify(request),
+            extensions=request.ext,
+            offline=offline,
+            log=home.new_log(),
+        )
 
 
-def _archs_to_verify(request: Request, notify: Notify) -> tuple[Arch, ...]:
+def _archs_to_verify(request: Request) -> tuple[Arch, ...]:
     """Return the architectures to verify against; stay quiet if no GPU is found."""
     events: list[Event] = []
-    archs = gpus.resolve_archs(request.arch, partition=None, notify=events.append).archs or ()
+    with listening(events.append):
+        archs = gpus.resolve_archs(request.arch, partition=None).archs or ()
     for event in events if archs else ():
         notify(event)
     return archs

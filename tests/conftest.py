@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from apex_build.core import events
 from apex_build.toolchain.download.redistributables import MIRROR
 from support import builds
 from support.runs import User
@@ -24,6 +25,12 @@ def ctrl_c_reaches_children():
 def outside_the_checkout(tmp_path_factory, monkeypatch):
     """The tool looks for projects and environments in the current folder and above it."""
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+
+
+@pytest.fixture(autouse=True)
+def no_listener_outlives_its_test():
+    with events.listening(events.ignore):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from apex_build.builder.includes import include_scanner
 from apex_build.builder.recipe import Module, Recipe
 from apex_build.builder.workspace import Workspace
 from apex_build.core import home
-from apex_build.core.events import Note, Notify
+from apex_build.core.events import Note, notify
 from apex_build.core.tables import table
 from apex_build.source import content, snapshot
 from apex_build.source.git import Mirror
@@ -20,7 +20,7 @@ _SYSTEM_INCLUDES = ("/usr/include", "/usr/local/include")
 
 
 def fetch_submodules(
-    recipe: Recipe, workspace: Workspace, checkout: Checkout, *, offline: bool, notify: Notify
+    recipe: Recipe, workspace: Workspace, checkout: Checkout, *, offline: bool
 ) -> dict[str, str]:
     """Fill each empty submodule that is used. Return the extensions left without, with the reason.
 
@@ -33,19 +33,17 @@ def fetch_submodules(
             folder = workspace.tree / path
             if path not in mentions or any(folder.glob("*")):
                 continue
-            if fetched := _from_git(path, url, checkout, offline, notify):
+            if fetched := _from_git(path, url, checkout, offline):
                 content.copy(fetched, folder)
             elif folder.name in table("libraries")["submodules"]:
-                _from_wheel(folder, offline, notify, workspace.log)
+                _from_wheel(folder, offline, workspace.log)
             else:
                 reason = f"{path} is empty: run `git submodule update --init` in the source"
                 reasons.setdefault(module.extension, reason)
     return reasons
 
 
-def _from_git(
-    path: str, url: str, checkout: Checkout, offline: bool, notify: Notify
-) -> Path | None:
+def _from_git(path: str, url: str, checkout: Checkout, offline: bool) -> Path | None:
     """Fetch the pinned commit, but only for a source that itself came from a URL."""
     commit = (checkout.submodules or {}).get(path)
     if not (checkout.url and commit):
@@ -58,7 +56,7 @@ def _from_git(
     return snapshot.of_commit(mirror.repository, found).tree if found else None
 
 
-def _from_wheel(folder: Path, offline: bool, notify: Notify, log: Path) -> None:
+def _from_wheel(folder: Path, offline: bool, log: Path) -> None:
     """Take a submodule's headers from NVIDIA's wheel of the same library."""
     library = table("libraries")["submodules"][folder.name]
     requirement, landmark = library["requirement"], library["landmark"]
@@ -67,11 +65,10 @@ def _from_wheel(folder: Path, offline: bool, notify: Notify, log: Path) -> None:
         requirements=[requirement],
         python="3.11",  # only its headers are used
         offline=offline,
-        notify=notify,
         log=log,
         purpose=f"the headers of {folder.name}",
     )
-    installed = home.fill_once(home.area("overlays") / requirement.replace("==", "-"), fill, notify)
+    installed = home.fill_once(home.area("overlays") / requirement.replace("==", "-"), fill)
     header = min(installed.rglob(f"include/{landmark}"))
     notify(Note(f"The submodule {folder.name} is empty: using {requirement}."))
     shutil.copytree(header.parents[landmark.count("/")], folder / "include")

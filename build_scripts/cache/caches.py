@@ -21,7 +21,7 @@ from apex_build.cache.storages.base import Storage, reason
 from apex_build.cache.storages.locations import open_storages
 from apex_build.core import home
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
-from apex_build.core.events import Caution, Notify
+from apex_build.core.events import Caution, notify
 from apex_build.core.record import Check, Record
 from apex_build.core.spec import Revision, Spec
 from apex_build.core.stalls import StalledError, UnreachableError
@@ -40,17 +40,16 @@ Accept = Callable[[Record], bool]
 class Caches:
     """Looks up and stores wheels and refs. A failing cache warns once and never fails a build."""
 
-    def __init__(self, storages: Sequence[Storage], notify: Notify) -> None:
+    def __init__(self, storages: Sequence[Storage]) -> None:
         self._storages = storages
-        self._notify = notify
         self._unreachable: set[Storage] = set()
         self._unusable: list[Entry] = []
         self._warned: set[str] = set()
 
     @classmethod
-    def open(cls, locations: Sequence[str], *, offline: bool, notify: Notify) -> "Caches":
+    def open(cls, locations: Sequence[str], *, offline: bool) -> "Caches":
         """Open these locations; by default $APEX_BUILD_CACHE, else the user's own cache."""
-        return cls(open_storages(locations, offline=offline, notify=notify), notify)
+        return cls(open_storages(locations, offline=offline))
 
     def find(self, spec: Spec, accept: Accept | None = None) -> Entry | None:
         """Return the entry that `fetch` would try first, without reading its wheel."""
@@ -190,7 +189,7 @@ class Caches:
         from apex_build.cache.lease import Lease
 
         for storage in self._writable():
-            lease, pause = Lease(storage, spec, self._notify), _FIRST_PAUSE
+            lease, pause = Lease(storage, spec), _FIRST_PAUSE
             with self._warn_on_failure(storage, "write to"):
                 while not lease.try_acquire():
                     time.sleep(pause)
@@ -230,7 +229,7 @@ class Caches:
     def _warn_once(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
-            self._notify(Caution(text))
+            notify(Caution(text))
 
 
 def _unwritable(out: Path, error: OSError) -> ApexBuildError:

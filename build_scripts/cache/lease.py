@@ -24,7 +24,7 @@ from dataclasses import asdict, dataclass
 
 from apex_build.cache.match import bucket_of
 from apex_build.cache.storages.base import ROOT, Storage
-from apex_build.core.events import Note, Notify
+from apex_build.core.events import Note, notify
 from apex_build.core.pids import has_exited, pid_space
 from apex_build.core.record import load
 from apex_build.core.spec import Spec
@@ -69,9 +69,8 @@ _BEATS_PER_EXPIRY = 9
 
 
 class Lease:
-    def __init__(self, storage: Storage, spec: Spec, notify: Notify) -> None:
+    def __init__(self, storage: Storage, spec: Spec) -> None:
         self._storage = storage
-        self._notify = notify
         self._folder = f"{ROOT}/{bucket_of(spec)}"
         self._key = _key(spec)
         self._generation = 0
@@ -89,7 +88,7 @@ class Lease:
             return False
         self._generation = current + 1
         if current:
-            self._notify(Note("The process that was building this wheel is gone: taking over."))
+            notify(Note("The process that was building this wheel is gone: taking over."))
         return True
 
     @contextmanager
@@ -129,7 +128,7 @@ class Lease:
     def _announce(self, text: str) -> None:
         if text != self._announced:
             self._announced = text
-            self._notify(Note(text))
+            notify(Note(text))
 
     def _generations(self) -> list[int]:
         pattern = re.compile(rf"{self._key}\.([0-9]{{1,4}})\.lease")

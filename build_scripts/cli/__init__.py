@@ -20,6 +20,7 @@ from apex_build.cli.display import Display
 from apex_build.cli.outcome import Outcome, printable, render_finding
 from apex_build.cli.repeats import Replace, warn_of_replaced
 from apex_build.core.errors import Finding, InputError, from_any_error
+from apex_build.core.events import listening
 from apex_build.core.urls import hide_login, is_mistyped, is_url, redact
 
 # Each is a module here with `add_parser` and `run`.
@@ -51,9 +52,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = _parse_privately(words)
         as_json, verbose = args.json, args.verbose
-        with Display(quiet=args.quiet, verbose=verbose) as display:
-            warn_of_replaced(args, display.show)
-            outcome: Outcome = args.run(args, display.show)
+        with Display(quiet=args.quiet, verbose=verbose) as display, listening(display.show):
+            warn_of_replaced(args)
+            outcome: Outcome = args.run(args)
     except KeyboardInterrupt:
         finding = Finding("interrupted", "Interrupted.", "Run the same command to go on.")
         outcome = _failure(finding, INTERRUPTED)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from apex_build.cli.flags import option_values
 from apex_build.cli.outcome import Commands, Outcome
-from apex_build.core.events import Notify
 from apex_build.pipeline.options import OPTIONS
 
 
@@ -23,7 +22,7 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
-def run(args: argparse.Namespace, notify: Notify) -> Outcome:
+def run(args: argparse.Namespace) -> Outcome:
     from apex_build.pipeline.dependency import package
     from apex_build.pipeline.dependency.hooks import Hooks
 
@@ -34,5 +33,5 @@ def run(args: argparse.Namespace, notify: Notify) -> Outcome:
         overrides = option_values(args, package.OVERRIDABLE)
         if os.environ.get(OPTIONS["cache"].variable):
             overrides["cache"] = ()  # the cache then reads that variable itself
-        name = hooks.build_wheel(args.out, overrides, notify, keep_local=not args.public_version)
+        name = hooks.build_wheel(args.out, overrides, keep_local=not args.public_version)
     return Outcome({"name": name}, name)

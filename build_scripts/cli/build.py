@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from apex_build.cli.flags import add_build_options, build_request
 from apex_build.cli.outcome import Commands, Outcome
-from apex_build.core.events import Note, Notify
+from apex_build.core.events import Note, notify
 from apex_build.core.record import Check
 from apex_build.pipeline.results import BuildResult
 
@@ -17,13 +17,13 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
-def run(args: argparse.Namespace, notify: Notify) -> Outcome:
+def run(args: argparse.Namespace) -> Outcome:
     from apex_build.pipeline import build as pipeline
 
-    return report(pipeline.build(build_request(args, notify), notify), notify)
+    return report(pipeline.build(build_request(args)))
 
 
-def report(result: BuildResult, notify: Notify) -> Outcome:
+def report(result: BuildResult) -> Outcome:
     if result.wheel:
         for line in check_lines(result.checks):
             notify(Note(line))

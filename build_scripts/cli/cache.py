@@ -16,7 +16,7 @@ from apex_build.cli.outcome import Commands, Outcome, table
 from apex_build.core import home
 from apex_build.core.arch import arch_list
 from apex_build.core.errors import InputError
-from apex_build.core.events import Caution, Note, Notify
+from apex_build.core.events import Caution, Note, notify
 
 _NUMBER = r"([0-9]{1,15}(?:\.[0-9]+)?) ?"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -42,23 +42,23 @@ def add_cache_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cache", action="append", default=[], metavar="DIR|URL", help=meaning)
 
 
-def run(args: argparse.Namespace, notify: Notify) -> Outcome:
-    storages = open_storages(args.cache, notify=notify)
+def run(args: argparse.Namespace) -> Outcome:
+    storages = open_storages(args.cache)
     policy = Policy(args.older_than, args.max_size, args.damaged, args.all)
     if args.action == "prune":
-        return _prune(storages, policy, notify, named=bool(args.cache), dry_run=args.dry_run)
+        return _prune(storages, policy, named=bool(args.cache), dry_run=args.dry_run)
     if policy != Policy() or args.dry_run:
         cause = f"`cache {args.action}` takes none of the options of `cache prune`."
         raise InputError("usage", cause, "See `apex-build cache --help`.")
     if args.action == "list":
-        return _list(scan(storages), [] if args.cache else home_items(in_use=False), notify)
+        return _list(scan(storages), [] if args.cache else home_items(in_use=False))
     if args.action == "verify":
         return _verify(scan(storages, read_wheels=True))
     locations = [storage.location for storage in storages]
     return Outcome({"caches": locations, "home": str(home.root())}, "\n".join(locations))
 
 
-def _list(found: Scan, kept: Sequence[CacheItem], notify: Notify) -> Outcome:
+def _list(found: Scan, kept: Sequence[CacheItem]) -> Outcome:
     for problem in found.problems:
         notify(Caution(problem))
     newest_first = sorted(found.entries, key=lambda entry: -entry.built_at)
@@ -83,9 +83,7 @@ def _verify(found: Scan) -> Outcome:
     return Outcome(data, "\n".join(lines), status=1 if found.problems else 0)
 
 
-def _prune(
-    storages: Sequence[Storage], policy: Policy, notify: Notify, *, named: bool, dry_run: bool
-) -> Outcome:
+def _prune(storages: Sequence[Storage], policy: Policy, *, named: bool, dry_run: bool) -> Outcome:
     # Clearing one's own disk must not empty the team's bucket in $APEX_BUILD_CACHE.
     chosen = [storage for storage in storages if named or not storage.remote]
     for location in (storage.location for storage in storages if storage not in chosen):

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from apex_build.cli.outcome import Outcome, render_finding, table
 from apex_build.core.errors import Finding
-from apex_build.core.events import Notify
 
 if TYPE_CHECKING:
     from apex_build.diagnose.doctor import Report
@@ -45,11 +44,11 @@ def _seconds(text: str) -> float:
     return float(text)
 
 
-def run(args: argparse.Namespace, notify: Notify) -> Outcome:
+def run(args: argparse.Namespace) -> Outcome:
     from apex_build.diagnose.doctor import examine
     from apex_build.diagnose.doctor.privacy import without_secrets, without_user
 
-    report = examine(args.python, args.timeout, notify).edited(without_secrets)
+    report = examine(args.python, args.timeout).edited(without_secrets)
     if args.markdown:
         report = report.edited(without_user)
     data = {

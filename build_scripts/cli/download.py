@@ -4,7 +4,7 @@ import argparse
 
 from apex_build.cli.flags import add_build_options, build_request
 from apex_build.cli.outcome import Commands, Outcome
-from apex_build.core.events import Notify, Step
+from apex_build.core.events import Step, notify
 
 
 def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
@@ -14,10 +14,10 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
-def run(args: argparse.Namespace, notify: Notify) -> Outcome:
+def run(args: argparse.Namespace) -> Outcome:
     from apex_build.core import home
     from apex_build.pipeline import build as pipeline
 
-    result = pipeline.download(build_request(args, notify), notify)
+    result = pipeline.download(build_request(args))
     notify(Step("done", f"All is in {home.root()}. The same build now works with --offline."))
     return Outcome(result.to_json())

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from apex_build.cli.outcome import Outcome, render_finding
 from apex_build.core.errors import InputError
-from apex_build.core.events import Note, Notify
+from apex_build.core.events import Note, notify
 
 _NOTHING_KNOWN = (
     "No known cause in this log lies with apex. If it is an excerpt, give the whole output: the "
@@ -34,17 +34,17 @@ def add_parser(
     parser.set_defaults(run=run)
 
 
-def run(args: argparse.Namespace, notify: Notify) -> Outcome:
+def run(args: argparse.Namespace) -> Outcome:
     from apex_build.diagnose import examine
 
-    report = examine([_standard_input(notify) if log == "-" else log for log in args.logs])
+    report = examine([_standard_input() if log == "-" else log for log in args.logs])
     data = {"findings": [finding.to_json() for finding in report.findings], "notes": report.notes}
     if not report.findings:
         return Outcome(data, "\n".join([*report.notes, _NOTHING_KNOWN]))
     return Outcome(data, "\n\n".join(map(render_finding, report.findings)), status=1)
 
 
-def _standard_input(notify: Notify) -> BinaryIO:
+def _standard_input() -> BinaryIO:
     if not sys.stdin:
         fix = "Name the file that holds the output: apex-build explain LOG"
         raise InputError("log-unreadable", "Standard input is closed.", fix)

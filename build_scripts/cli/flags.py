@@ -8,7 +8,6 @@ from typing import Any
 
 from apex_build.cli.repeats import AddUp, Replace
 from apex_build.core.errors import InputError
-from apex_build.core.events import Notify
 from apex_build.core.lists import json_list
 from apex_build.packages.apex.extensions import known_extensions
 from apex_build.packages.apex.profile import APEX
@@ -56,10 +55,10 @@ def _argparse_settings(option: Option) -> dict[str, Any]:
     }
 
 
-def build_request(args: argparse.Namespace, notify: Notify) -> Request:
+def build_request(args: argparse.Namespace) -> Request:
     """Return what the flags, their variables and apex's own variables ask for."""
     request = Request.parse(option_values(args))
-    return with_variables(request, notify, add_to_ext="has_apex_flags" in args)
+    return with_variables(request, add_to_ext="has_apex_flags" in args)
 
 
 def option_values(args: argparse.Namespace, names: Iterable[str] | None = None) -> dict[str, Any]:

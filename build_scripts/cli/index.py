@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from apex_build.cli.cache import add_cache_option
 from apex_build.cli.outcome import Commands, Outcome
-from apex_build.core.events import Note, Notify
+from apex_build.core.events import Note, notify
 from apex_build.core.text import counted, redact
 from apex_build.core.urls import MISTYPED, is_mistyped
 
@@ -21,12 +21,12 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
-def run(args: argparse.Namespace, notify: Notify) -> Outcome:
+def run(args: argparse.Namespace) -> Outcome:
     from apex_build.cache.index.publish import publish
     from apex_build.cache.storages.locations import open_storages
 
     folder = args.folder.absolute()
-    published = publish(open_storages(args.cache, notify=notify), folder, args.url, notify)
+    published = publish(open_storages(args.cache), folder, args.url)
     url = args.url or folder.resolve().as_uri()
     wheels = [
         {

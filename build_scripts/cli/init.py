@@ -7,7 +7,7 @@ from textwrap import indent
 
 from apex_build.cli.flags import add_build_options, option_values
 from apex_build.cli.outcome import Commands, Outcome
-from apex_build.core.events import Note, Notify, Step
+from apex_build.core.events import Note, Step, notify
 from apex_build.packages.apex.variables import with_variables
 from apex_build.pipeline.options import OPTIONS, Request
 
@@ -26,7 +26,7 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
-def run(args: argparse.Namespace, notify: Notify) -> Outcome:
+def run(args: argparse.Namespace) -> Outcome:
     from apex_build.pipeline.dependency.init import init
 
     # A variable describes this machine. Only these two say how to look, and not what to store.
@@ -35,8 +35,8 @@ def run(args: argparse.Namespace, notify: Notify) -> Outcome:
         if name not in ("python", "offline"):
             notify(Note(f"{OPTIONS[name].variable} is not stored. {OPTIONS[name].flag} would be."))
             del given[name]
-    request = with_variables(Request.parse(given), notify, add_to_ext="has_apex_flags" in args)
-    done = init(args.folder or Path("third_party", request.profile.name), request, given, notify)
+    request = with_variables(Request.parse(given), add_to_ext="has_apex_flags" in args)
+    done = init(args.folder or Path("third_party", request.profile.name), request, given)
     wrote = f"Wrote {os.path.relpath(done.folder)}"
     notify(Step("done", f"{wrote}. Commit it, with the lines for your installer:"))
     data = {

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from apex_build.cli.flags import add_build_options, option_values
 from apex_build.cli.outcome import Commands, Outcome, render_finding, table
 from apex_build.core.errors import InputError
-from apex_build.core.events import Notify
 from apex_build.pipeline.options import OPTIONS
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
-def run(args: argparse.Namespace, notify: Notify) -> Outcome:
+def run(args: argparse.Namespace) -> Outcome:
     from apex_build.pipeline.matrix import expansion, github, local, sbatch, schema, slurm
 
     resources = sbatch.Resources(args.queue, args.time, args.memory)
@@ -46,17 +45,17 @@ def run(args: argparse.Namespace, notify: Notify) -> Outcome:
     base = option_values(args, OPTIONS.keys() - {"install", "cache_only"})
     given = {key: value for key in _SETTINGS if (value := getattr(args, key)) is not None}
     flags = {key: tuple(value) if key == "cache" else value for key, value in given.items()}
-    cells = expansion.expand(schema.read(args.file), base, flags, notify)
+    cells = expansion.expand(schema.read(args.file), base, flags)
     if args.emit:
-        results = local.dry_run_cells(cells, notify)
-        outputs = github.job_list(results, notify)
+        results = local.dry_run_cells(cells)
+        outputs = github.job_list(results)
         lines = (f"{name}={json.dumps(value)}" for name, value in outputs.items())
         return Outcome(_data(results) | outputs, "\n".join(lines))
     if base.get("dry_run"):
-        return _summary(local.dry_run_cells(cells, notify))
+        return _summary(local.dry_run_cells(cells))
     if args.executor == "slurm":
-        return _summary(slurm.build_on_slurm(cells, resources, notify))
-    return _summary(local.build_locally(cells, notify))
+        return _summary(slurm.build_on_slurm(cells, resources))
+    return _summary(local.build_locally(cells))
 
 
 def _summary(results: "Sequence[CellResult]") -> Outcome:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from apex_build.cli.outcome import Commands, Outcome, table
-from apex_build.core.events import Caution, Note, Notify
+from apex_build.core.events import Caution, Note, notify
 
 if TYPE_CHECKING:
     from apex_build.packages.apex.patching import RuleResult
@@ -26,7 +26,7 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
-def run(args: argparse.Namespace, notify: Notify) -> Outcome:
+def run(args: argparse.Namespace) -> Outcome:
     from apex_build.packages.apex.patching import patch
 
     if args.list:

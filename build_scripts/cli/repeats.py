@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from apex_build.core.events import Caution, Notify
+from apex_build.core.events import Caution, notify
 
 _ALONE = {"auto", "native", "all", "none"}  # these cannot be part of a list
 
@@ -35,7 +35,7 @@ class AddUp(Replace):
         return None if words & _ALONE else f"{earlier},{later}"
 
 
-def warn_of_replaced(args: argparse.Namespace, notify: Notify) -> None:
+def warn_of_replaced(args: argparse.Namespace) -> None:
     """Name each option that lost a value. The values are not shown: one may hold a password."""
     for flag in dict.fromkeys(getattr(args, "replaced", ())):
         notify(Caution(f"{flag} is given values that exclude each other, so the later one counts."))

@@ -6,7 +6,6 @@ from dataclasses import replace
 from apex_build.cli.build import report
 from apex_build.cli.flags import add_build_options, option_values
 from apex_build.cli.outcome import Commands, Outcome
-from apex_build.core.events import Notify
 from apex_build.pipeline.options import Request
 
 
@@ -17,14 +16,14 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
-def run(args: argparse.Namespace, notify: Notify) -> Outcome:
+def run(args: argparse.Namespace) -> Outcome:
     from apex_build.pipeline.selftest import selftest
 
     # Not in dist itself, where `pip install dist/*.whl` would take the sample for apex.
-    result = selftest(Request.parse({"out": "dist/selftest", **option_values(args)}), notify)
+    result = selftest(Request.parse({"out": "dist/selftest", **option_values(args)}))
     # A build keeps a wheel that a broken torch could not import. A selftest has not passed then.
     failed = any(
         check.status == "failed" or (check.name, check.status) == ("imports", "skipped")
         for check in result.checks
     )
-    return replace(report(result, notify), status=int(failed))
+    return replace(report(result), status=int(failed))

@@ -8,7 +8,7 @@ from apex_build.cli.build import check_lines
 from apex_build.cli.flags import option_values
 from apex_build.cli.outcome import Commands, Outcome
 from apex_build.cli.repeats import AddUp
-from apex_build.core.events import Notify
+from apex_build.core.events import notify
 
 
 def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
-def run(args: argparse.Namespace, notify: Notify) -> Outcome:
+def run(args: argparse.Namespace) -> Outcome:
     from apex_build.api import verify
 
     verdict = verify(args.wheel, **option_values(args), on_event=notify)

@@ -1,6 +1,8 @@
-"""How progress leaves the library: every step takes one `Notify` callback and never prints."""
+"""How progress leaves the library: steps call `notify`, and never print."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 
@@ -45,8 +47,26 @@ class Progress:
 
 
 Event = Step | Note | Detail | Caution | Progress
-Notify = Callable[[Event], None]
+Listener = Callable[[Event], None]
 
 
 def ignore(event: Event) -> None:
-    """The `Notify` of a caller who wants no progress."""
+    """The listener of a caller who wants no progress."""
+
+
+# A new thread starts without one, so a pool whose tasks notify sets it in its initializer.
+LISTENER: ContextVar[Listener] = ContextVar("listener", default=ignore)
+
+
+def notify(event: Event) -> None:
+    LISTENER.get()(event)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Send the block's events to `listener`, and to no other."""
+    token = LISTENER.set(listener)
+    try:
+        yield
+    finally:
+        LISTENER.reset(token)

@@ -17,7 +17,6 @@ from typing import Literal, get_args
 
 from apex_build.core import locks
 from apex_build.core.errors import UnsupportedError
-from apex_build.core.events import Notify, ignore
 from apex_build.core.files import PARTIAL_NAME, delete, is_real_file, is_real_folder, size_of
 
 Area = Literal["mirrors", "sources", "overlays", "toolchains", "environments", "objects", "logs"]
@@ -55,14 +54,14 @@ def is_filled(folder: Path) -> bool:
     return (folder / _COMPLETE).exists()
 
 
-def fill_once(folder: Path, fill: Callable[[Path], None], notify: Notify = ignore) -> Path:
+def fill_once(folder: Path, fill: Callable[[Path], None]) -> Path:
     """Call `fill` to write `folder`, unless some process has already done so.
 
     It is filled in place, because environments and compilers record their own path. It is marked
     complete last, so a folder that a killed process left half-filled is started again.
     """
     if not is_filled(folder):
-        with locked(folder, notify=notify):
+        with locked(folder):
             if not is_filled(folder):
                 _fill(folder, fill)
     mark_used(folder)
@@ -107,11 +106,9 @@ def _remove_marked(folder: Path) -> None:
     folder.rmdir()
 
 
-def locked(
-    item: Path, *, wait: bool = True, notify: Notify = ignore
-) -> AbstractContextManager[None]:
+def locked(item: Path, *, wait: bool = True) -> AbstractContextManager[None]:
     """Hold the lock of one item. Without `wait`, raise TimeoutError if it is taken."""
-    return locks.hold(item.parent / ".locks" / f"{item.name}.lock", wait=wait, notify=notify)
+    return locks.hold(item.parent / ".locks" / f"{item.name}.lock", wait=wait)
 
 
 def mark_used(item: Path) -> None:

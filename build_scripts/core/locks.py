@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from apex_build.core.events import Note, Notify, ignore
+from apex_build.core.events import Note, notify
 from apex_build.core.pids import has_exited, pid_space
 
 # Seconds without a renewal. Longer than the minute for which an NFS client may cache a folder.
@@ -32,7 +32,7 @@ _HELD = re.compile(r"(?P<space>\w+)-(?P<pid>\d+)-(?P<started>\d*)-\w+-(?P<renewe
 
 
 @contextmanager
-def hold(lock: Path, *, wait: bool = True, notify: Notify = ignore) -> Iterator[None]:
+def hold(lock: Path, *, wait: bool = True) -> Iterator[None]:
     """Hold `lock`. Without `wait`, raise TimeoutError if another process or thread holds it."""
     holder = f"{_space()}-{os.getpid()}-{_start_time(os.getpid())}-{uuid.uuid4().hex}"
     done = threading.Event()
@@ -46,7 +46,7 @@ def hold(lock: Path, *, wait: bool = True, notify: Notify = ignore) -> Iterator[
     renewals = threading.Thread(target=renew, daemon=True)
     renewals.start()
     try:
-        _acquire(lock, holder, wait, notify)
+        _acquire(lock, holder, wait)
         yield
     finally:
         done.set()
@@ -56,7 +56,7 @@ def hold(lock: Path, *, wait: bool = True, notify: Notify = ignore) -> Iterator[
                 token.rename(lock / _FREE)
 
 
-def _acquire(lock: Path, holder: str, wait: bool, notify: Notify) -> None:
+def _acquire(lock: Path, holder: str, wait: bool) -> None:
     last_seen, last_change, announced = "", time.monotonic(), False
     while True:
         if (token := _token(lock)) != last_seen:

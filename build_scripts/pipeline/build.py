@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from apex_build.cache import Caches
-from apex_build.core.events import Notify, Step
+from apex_build.core.events import Step, listening, notify
 from apex_build.core.target import Interpreter
 from apex_build.pipeline import results
 from apex_build.pipeline.lookup import explain_miss, look_up
@@ -15,29 +15,30 @@ from apex_build.pipeline.results import BuildResult, StepTimer
 from apex_build.pipeline.validate import require_writable_out, validate
 
 
-def build(request: Request, notify: Notify) -> BuildResult:
+def build(request: Request) -> BuildResult:
     """Get the wheel from a cache or by building it. A dry run stops before the downloads."""
     require_writable_out(request)
-    timer = StepTimer(notify)
-    return replace(_run(request, timer.notify, download_only=False), seconds=timer.stop())
+    timer = StepTimer()
+    with listening(timer.record):
+        return replace(_run(request, download_only=False), seconds=timer.stop())
 
 
-def download(request: Request, notify: Notify) -> BuildResult:
+def download(request: Request) -> BuildResult:
     """Run a build up to the compiling, even if the wheel is cached."""
-    return _run(replace(request, rebuild=True), notify, download_only=True)
+    return _run(replace(request, rebuild=True), download_only=True)
 
 
-def _run(request: Request, notify: Notify, *, download_only: bool) -> BuildResult:
+def _run(request: Request, *, download_only: bool) -> BuildResult:
     validate(request)
     environment = managed_environment(request)
     if request.dry_run and environment and not environment.is_target_known:
         return results.before_resolving(request, environment)
 
-    caches = Caches.open(request.cache, offline=request.offline, notify=notify)
-    resolved = resolve(request, environment, caches, notify)
-    if hit := look_up(resolved, caches, notify):
-        return _deliver(hit, resolved, caches, notify)
-    miss = explain_miss(resolved, caches, notify)
+    caches = Caches.open(request.cache, offline=request.offline)
+    resolved = resolve(request, environment, caches)
+    if hit := look_up(resolved, caches):
+        return _deliver(hit, resolved, caches)
+    miss = explain_miss(resolved, caches)
 
     # Imported only now, so that a cache hit does not pay for them.
     from apex_build.core.scratch import scratch
@@ -46,44 +47,42 @@ def _run(request: Request, notify: Notify, *, download_only: bool) -> BuildResul
     from apex_build.pipeline.preflight import preflight
     from apex_build.pipeline.prepare import prepare
 
-    extensions = preflight(resolved, notify)
+    extensions = preflight(resolved)
     if request.dry_run and not resolved.interpreter:
         return results.before_planning(resolved, extensions, miss)
-    plan = make_plan(resolved, extensions, notify)
+    plan = make_plan(resolved, extensions)
     if request.dry_run:
         return results.after_planning(plan, miss)
 
     with nullcontext() if download_only else caches.lease(resolved.spec):
         # Another process may have built it while this one waited for the lease.
-        if not (result := look_up(resolved, caches, notify, other_releases=False)):
+        if not (result := look_up(resolved, caches, other_releases=False)):
             with scratch() as root:
-                prepared = prepare(plan, root, None if download_only else caches.objects(), notify)
+                prepared = prepare(plan, root, None if download_only else caches.objects())
                 if download_only:
-                    return results.after_preparing(prepared, caches, notify)
-                wheel = build_wheel(prepared, caches, notify)
-                result = store_wheel(wheel, prepared, caches, notify)
-    return _deliver(result, resolved, caches, notify)
+                    return results.after_preparing(prepared, caches)
+                wheel = build_wheel(prepared, caches)
+                result = store_wheel(wheel, prepared, caches)
+    return _deliver(result, resolved, caches)
 
 
-def _deliver(
-    result: BuildResult, resolved: Resolved, caches: Caches, notify: Notify
-) -> BuildResult:
+def _deliver(result: BuildResult, resolved: Resolved, caches: Caches) -> BuildResult:
     """Save what the ref meant, for machines without git, and install the wheel if asked."""
     request, interpreter = resolved.request, resolved.interpreter
     if result.wheel and resolved.source.name:
         caches.save_ref(*resolved.source.name, resolved.spec.revision)
     if result.wheel and request.install and interpreter:
         notify(Step("install", f"Installing into {interpreter.executable}"))
-        _install(result.wheel, interpreter, request, notify)
+        _install(result.wheel, interpreter, request)
     return result
 
 
-def _install(wheel: Path, interpreter: Interpreter, request: Request, notify: Notify) -> None:
+def _install(wheel: Path, interpreter: Interpreter, request: Request) -> None:
     from apex_build.builder.install import install, warn_if_undone
     from apex_build.toolchain.python.installing import install_beside_torch
 
     if request.profile.is_generic:
         install_beside_torch(wheel, interpreter, offline=request.offline)
     else:
-        install(wheel, interpreter, request.source, offline=request.offline, notify=notify)
-        warn_if_undone(wheel, interpreter, request.project, notify)
+        install(wheel, interpreter, request.source, offline=request.offline)
+        warn_if_undone(wheel, interpreter, request.project)

@@ -13,7 +13,7 @@ from apex_build.builder.wheel_writer import complete_own_wheel, pack, requiremen
 from apex_build.builder.workspace import Workspace
 from apex_build.cache import Caches
 from apex_build.core.errors import UnsupportedError
-from apex_build.core.events import Caution, Note, Notify, Step
+from apex_build.core.events import Caution, Note, Step, notify
 from apex_build.core.files import atomic_write
 from apex_build.core.profile import ALL_EXTENSIONS
 from apex_build.core.record import BuiltModule, Check, Record, Verdict
@@ -34,12 +34,12 @@ class Wheel:
     compiler_runs: int
 
 
-def build_wheel(prepared: Prepared, caches: Caches, notify: Notify) -> Wheel:
+def build_wheel(prepared: Prepared, caches: Caches) -> Wheel:
     """With `--ext all`, pack again without each optional extension that fails to import."""
     plan, workspace = prepared.plan, prepared.workspace
-    engine = _choose_engine(plan.resolved.request.engine, prepared.recipe, notify)
+    engine = _choose_engine(plan.resolved.request.engine, prepared.recipe)
     with diagnosing(workspace):
-        recipe, runs = _compile(engine, prepared, caches, notify)
+        recipe, runs = _compile(engine, prepared, caches)
     while True:
         notify(Step("pack", "Packing the wheel"))
         record = _record(prepared, recipe, engine)
@@ -52,7 +52,6 @@ def build_wheel(prepared: Prepared, caches: Caches, notify: Notify) -> Wheel:
             archs=plan.archs,
             extensions=record.extensions,
             offline=plan.resolved.request.offline,
-            notify=notify,
             log=workspace.log,
         )
         if verdict.ok:
@@ -66,7 +65,7 @@ def build_wheel(prepared: Prepared, caches: Caches, notify: Notify) -> Wheel:
     return Wheel(path, record, verdict.checks, runs)
 
 
-def store_wheel(wheel: Wheel, prepared: Prepared, caches: Caches, notify: Notify) -> BuildResult:
+def store_wheel(wheel: Wheel, prepared: Prepared, caches: Caches) -> BuildResult:
     """Copy the wheel to --out and into the cache."""
     resolved = prepared.plan.resolved
     copy = resolved.request.out_folder / wheel.path.name
@@ -88,7 +87,7 @@ def _pack(workspace: Workspace, recipe: Recipe, record: Record) -> Path:
     return pack(profile, built, tree, record, version=recipe.version, requires=requires)
 
 
-def _choose_engine(asked: EngineName | None, recipe: Recipe, notify: Notify) -> EngineName:
+def _choose_engine(asked: EngineName | None, recipe: Recipe) -> EngineName:
     if recipe.reference_only and asked == "fast":
         cause = f"The fast engine cannot build this: {recipe.reference_only}."
         raise UnsupportedError("engine-unavailable", cause, "Leave out --engine.")
@@ -98,9 +97,7 @@ def _choose_engine(asked: EngineName | None, recipe: Recipe, notify: Notify) -> 
     return asked or "fast"
 
 
-def _compile(
-    engine: EngineName, prepared: Prepared, caches: Caches, notify: Notify
-) -> tuple[Recipe, int]:
+def _compile(engine: EngineName, prepared: Prepared, caches: Caches) -> tuple[Recipe, int]:
     """Return what was compiled, and the number of compiler runs."""
     plan, recipe, workspace = prepared.plan, prepared.recipe, prepared.workspace
     if recipe.modules:
@@ -109,9 +106,9 @@ def _compile(
         notify(Step("compile", f"Compiling {what} with the {engine} engine"))
         notify(Note(f"log: {workspace.log}"))
     if engine == "reference":
-        return recipe, reference.compile_recipe(recipe, workspace, plan.jobs, notify).runs
+        return recipe, reference.compile_recipe(recipe, workspace, plan.jobs).runs
     objects, optional = caches.objects(), plan.extensions.optional
-    compiled = fast.compile_recipe(recipe, workspace, plan.jobs, objects, notify, optional)
+    compiled = fast.compile_recipe(recipe, workspace, plan.jobs, objects, optional)
     return _discard(compiled.failed, recipe, prepared), compiled.runs
 
 

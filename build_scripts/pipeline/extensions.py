@@ -12,7 +12,7 @@ from pathlib import Path
 
 from apex_build.builder.recipe import Recipe
 from apex_build.core.errors import UnsupportedError
-from apex_build.core.events import Caution, Note, Notify
+from apex_build.core.events import Caution, Note, notify
 from apex_build.core.profile import ALL_EXTENSIONS
 from apex_build.core.spec import Spec
 from apex_build.core.target import Target
@@ -62,7 +62,7 @@ def require_no_kernels(names: Iterable[str], torch: str, *, is_rocm: bool) -> No
 
 
 def requested_extensions(
-    request: Request, needs: Needs | None, source: Source, target: Target, notify: Notify
+    request: Request, needs: Needs | None, source: Source, target: Target
 ) -> tuple[str, ...]:
     """Return --ext plus what the project of --for needs. `--ext none` overrules the project."""
     if not needs:
@@ -125,7 +125,7 @@ class Extensions:
         return recipe.without({**self.left_out, **dependants, **reasons})
 
 
-def select_extensions(spec: Spec, tree: Path, notify: Notify) -> Extensions:
+def select_extensions(spec: Spec, tree: Path) -> Extensions:
     """Match the Spec's extensions with those that the tree offers."""
     if spec.package:
         return Extensions(spec.extensions, frozenset(), {}, tree)

@@ -7,7 +7,7 @@ from pathlib import Path
 from apex_build.cache import Caches, Entry
 from apex_build.cache.match import is_same_release
 from apex_build.core.errors import UnsupportedError
-from apex_build.core.events import Caution, Note, Notify, Step
+from apex_build.core.events import Caution, Note, Step, notify
 from apex_build.core.record import Record
 from apex_build.pipeline import results
 from apex_build.pipeline.resolve import Resolved
@@ -18,7 +18,7 @@ _OUTDATED = f"{_OTHER_RELEASE}. A run without --cache-only brings it up to date.
 
 
 def look_up(
-    resolved: Resolved, caches: Caches, notify: Notify, *, other_releases: bool = True
+    resolved: Resolved, caches: Caches, *, other_releases: bool = True
 ) -> BuildResult | None:
     """Copy the best cached wheel to --out; a dry run only names it. None is a miss.
 
@@ -52,15 +52,13 @@ def look_up(
     entry, wheel = found
     notify(Step("cache", f"Found in the cache {entry.location}"))
     if not is_same_release(entry.record, spec):
-        _use_other_release(entry, wheel, resolved, caches, notify)
+        _use_other_release(entry, wheel, resolved, caches)
     for name, reason in entry.record.left_out.items():
         notify(Caution(f"Left out {name} (--rebuild tries again): {reason}"))
     return results.cached(resolved, entry)
 
 
-def _use_other_release(
-    entry: Entry, wheel: Path, resolved: Resolved, caches: Caches, notify: Notify
-) -> None:
+def _use_other_release(entry: Entry, wheel: Path, resolved: Resolved, caches: Caches) -> None:
     if resolved.request.cache_only:
         notify(Caution(_OUTDATED))
     else:
@@ -69,7 +67,7 @@ def _use_other_release(
         caches.store(wheel, replace(entry.record, rules=resolved.spec.rules), entry.checks)
 
 
-def explain_miss(resolved: Resolved, caches: Caches, notify: Notify) -> list[str]:
+def explain_miss(resolved: Resolved, caches: Caches) -> list[str]:
     """Say how the nearest cached wheel differs. Under --cache-only, that is an error."""
     request, spec = resolved.request, resolved.spec
     if request.cache_only:

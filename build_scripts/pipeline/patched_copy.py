@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from apex_build.cache.objects import Objects
-from apex_build.core.events import Caution, Note, Notify, ignore
+from apex_build.core.events import Caution, Note, ignore, listening, notify
 from apex_build.core.record import AppliedRule
 from apex_build.core.scratch import scratch
 from apex_build.patcher.report import PatchReport, RuleResult
@@ -16,12 +16,7 @@ from apex_build.source import content, user_patches
 
 
 def patch_copy(
-    resolved: Resolved,
-    tree: Path,
-    notify: Notify,
-    *,
-    relax_cuda_check: bool,
-    objects: Objects | None = None,
+    resolved: Resolved, tree: Path, *, relax_cuda_check: bool, objects: Objects | None = None
 ) -> tuple[AppliedRule, ...]:
     """Make the copy at `tree`. The rules take seconds, so what they did is kept in `objects`."""
     checkout, is_generic = resolved.source.check_out(), resolved.request.profile.is_generic
@@ -39,14 +34,14 @@ def patch_copy(
     for result in results:
         for place in result.unmatched:
             notify(Caution(f"The rule {result.rule} could not repair {place}"))
-    _apply_user_patches(resolved, tree, notify)
+    _apply_user_patches(resolved, tree)
     return tuple(AppliedRule(r.rule, r.status, r.files) for r in results)
 
 
 def try_patching(resolved: Resolved, *, relax_cuda_check: bool) -> str:
     """Patch a throwaway copy and return its digest. Raises if a --patch does not apply."""
-    with scratch() as root:
-        patch_copy(resolved, root / "src", ignore, relax_cuda_check=relax_cuda_check)
+    with scratch() as root, listening(ignore):
+        patch_copy(resolved, root / "src", relax_cuda_check=relax_cuda_check)
         return content.digest(root / "src")
 
 
@@ -73,7 +68,7 @@ def _restore(stored: bytes, tree: Path) -> list[RuleResult]:
     return [RuleResult(rule, status, (*done,), (*left,)) for rule, status, done, left in results]
 
 
-def _apply_user_patches(resolved: Resolved, tree: Path, notify: Notify) -> None:
+def _apply_user_patches(resolved: Resolved, tree: Path) -> None:
     source = resolved.source.check_out().tree
     uncopied = [path.name for path in source.iterdir() if not (tree / path.name).exists()]
     for user_patch in resolved.patches:

@@ -7,7 +7,7 @@ from functools import partial
 from apex_build.builder.jobs import Jobs, size_jobs
 from apex_build.core import home
 from apex_build.core.arch import Arch, arch_list
-from apex_build.core.events import Caution, Detail, Note, Notify, Step
+from apex_build.core.events import Caution, Detail, Note, Step, notify
 from apex_build.core.target import Interpreter
 from apex_build.pipeline.extensions import Extensions
 from apex_build.pipeline.resolve import Resolved
@@ -50,10 +50,10 @@ class Plan:
             yield f"jobs: {self.jobs.count}, from {self.jobs.reason}"
 
 
-def make_plan(resolved: Resolved, extensions: Extensions, notify: Notify) -> Plan:
+def make_plan(resolved: Resolved, extensions: Extensions) -> Plan:
     """Fetch only what the choice depends on: --torch, and a g++ to try an installed nvcc with."""
     request, requested = resolved.request, resolved.archs
-    interpreter = resolved.interpreter or _set_up_torch(resolved, notify)
+    interpreter = resolved.interpreter or _set_up_torch(resolved)
     compilers, archs = None, tuple[Arch, ...]()
     if extensions.names:
         named = requested.archs or () if requested else ()
@@ -61,7 +61,7 @@ def make_plan(resolved: Resolved, extensions: Extensions, notify: Notify) -> Pla
         compilers = select(archs=named)
         if (cxx := compilers.needed_for_trial) and not request.dry_run:
             notify(Step("download", "Fetching a host compiler"))
-            fetch(cxx, request.offline, notify, home.new_log())
+            fetch(cxx, request.offline, home.new_log())
             compilers = select(archs=named)
     if requested and compilers:
         archs = gpus.select_archs(
@@ -69,24 +69,23 @@ def make_plan(resolved: Resolved, extensions: Extensions, notify: Notify) -> Pla
             nvcc_archs=compilers.archs,
             nvcc_version=compilers.cuda_version or "",
             torch_archs=gpus.torch_archs(interpreter.torch_dir),
-            notify=notify,
         )
         if compilers.minor_mismatch:
             versions = f"nvcc {compilers.cuda_version} for torch's CUDA {interpreter.target.cuda}"
             notify(Caution(f"Using {versions}, as allowed. The wheel records this."))
     plan = Plan(resolved, interpreter, extensions, compilers, archs, size_jobs(request.jobs))
     if not request.dry_run:
-        _announce(plan, notify)
+        _announce(plan)
     return plan
 
 
-def _set_up_torch(resolved: Resolved, notify: Notify) -> Interpreter:
+def _set_up_torch(resolved: Resolved) -> Interpreter:
     assert resolved.environment
     notify(Step("environment", f"Setting up torch {resolved.spec.target.torch}"))
-    return resolved.environment.provide(offline=resolved.request.offline, notify=notify)
+    return resolved.environment.provide(offline=resolved.request.offline)
 
 
-def _announce(plan: Plan, notify: Notify) -> None:
+def _announce(plan: Plan) -> None:
     interpreter, revision = plan.interpreter, plan.resolved.source.check_out().revision
     name = plan.resolved.request.profile.name
     notify(Step("plan", f"Building {name} for {interpreter.target} ({interpreter.executable})"))

@@ -4,7 +4,7 @@ from packaging.version import Version
 
 from apex_build.builder.install import modules_of, require_installable
 from apex_build.core.errors import UnsupportedError
-from apex_build.core.events import Caution, Notify, ignore
+from apex_build.core.events import Caution, ignore, listening, notify
 from apex_build.core.tables import table
 from apex_build.packages.apex import revisions
 from apex_build.pipeline.extensions import Extensions, select_extensions
@@ -16,25 +16,25 @@ from apex_build.toolchain.compilers.selection import require_toolkit
 from apex_build.toolchain.compilers.toolkits import Toolkit
 
 
-def preflight(resolved: Resolved, notify: Notify) -> Extensions:
+def preflight(resolved: Resolved) -> Extensions:
     """Run the checks, and return the extensions to build."""
     request, interpreter = resolved.request, resolved.interpreter
     if resolved.environment and not interpreter:
         resolved.environment.require_released()
         _check_predicted_cuda(resolved)
-    extensions = select_extensions(resolved.spec, resolved.source.check_out().tree, notify)
+    extensions = select_extensions(resolved.spec, resolved.source.check_out().tree)
     if not request.profile.is_generic:
         if request.install and interpreter and not request.dry_run:
             modules = modules_of(extensions.names, extensions.tree)
-            require_installable(interpreter, modules, request.source, notify)
-        check_revision(resolved, notify)
+            require_installable(interpreter, modules, request.source)
+        check_revision(resolved)
     # Any other build applies them next, with nothing to wait for in between.
     if resolved.patches and (request.dry_run or not interpreter):
         try_patching(resolved, relax_cuda_check=request.allow_cuda_minor_mismatch)
     return extensions
 
 
-def check_revision(resolved: Resolved, notify: Notify) -> None:
+def check_revision(resolved: Resolved) -> None:
     """Refuse a revision that is known not to suit the target.
 
     A working tree or a --patch may hold a repair, so those get only a warning.
@@ -57,6 +57,7 @@ def _check_predicted_cuda(resolved: Resolved) -> None:
     nvcc = require_toolkit(request.compiler_options, cuda)
     if isinstance(nvcc, Toolkit) or Version(cuda) <= max(map(Version, table("compilers")["cuda"])):
         archs, version = archs_of(nvcc), nvcc.version
-        gpus.select_archs(
-            resolved.archs, nvcc_archs=archs, nvcc_version=version, torch_archs=(), notify=ignore
-        )
+        with listening(ignore):  # the plan says it, once torch is there
+            gpus.select_archs(
+                resolved.archs, nvcc_archs=archs, nvcc_version=version, torch_archs=()
+            )

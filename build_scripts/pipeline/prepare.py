@@ -11,7 +11,7 @@ from apex_build.builder.workspace import Workspace, create_workspace
 from apex_build.cache.objects import Objects
 from apex_build.core import home
 from apex_build.core.arch import arch_list
-from apex_build.core.events import Caution, Notify, Step
+from apex_build.core.events import Caution, Step, notify
 from apex_build.core.record import AppliedRule
 from apex_build.core.toolchain import Toolchain
 from apex_build.packages import tree as package
@@ -34,15 +34,15 @@ class Prepared:
     patched: str  # the digest of the tree after the rules and --patch
 
 
-def prepare(plan: Plan, root: Path, objects: Objects | None, notify: Notify) -> Prepared:
+def prepare(plan: Plan, root: Path, objects: Objects | None) -> Prepared:
     """Fill the scratch folder `root`. After this, the build needs no network."""
     resolved, offline = plan.resolved, plan.resolved.request.offline
     notify(Step("patch", "Patching a copy of the source"))
     rules = patch_copy(
-        resolved, root / "src", notify, relax_cuda_check=plan.relaxes_cuda_check, objects=objects
+        resolved, root / "src", relax_cuda_check=plan.relaxes_cuda_check, objects=objects
     )
     patched = content.digest(root / "src")
-    workspace = _set_up_workspace(plan, root, notify)
+    workspace = _set_up_workspace(plan, root)
 
     notify(Step("describe", "Asking setup.py what to build"))
     with diagnosing(workspace):
@@ -50,7 +50,7 @@ def prepare(plan: Plan, root: Path, objects: Objects | None, notify: Notify) -> 
     if workspace.profile.is_generic:
         package.require_extensions(recipe, workspace.profile, workspace.tree)
     checkout = resolved.source.check_out()
-    unfetched = fetch_submodules(recipe, workspace, checkout, offline=offline, notify=notify)
+    unfetched = fetch_submodules(recipe, workspace, checkout, offline=offline)
     obstacles = {**missing_headers(recipe, workspace), **unfetched, **recipe.left_out}
     recipe = plan.extensions.leave_out(recipe, obstacles)
     for module in recipe.modules:
@@ -58,28 +58,22 @@ def prepare(plan: Plan, root: Path, objects: Objects | None, notify: Notify) -> 
             notify(Caution(f"{module.name} is built for {arch_list(module.archs)}: its own limit."))
 
     needs = requirements(recipe, workspace)
-    build_requires.provide(
-        plan.interpreter, needs, offline=offline, notify=notify, log=workspace.log
-    )
+    build_requires.provide(plan.interpreter, needs, offline=offline, log=workspace.log)
     return Prepared(plan, workspace, recipe, rules, patched)
 
 
-def _set_up_workspace(plan: Plan, root: Path, notify: Notify) -> Workspace:
+def _set_up_workspace(plan: Plan, root: Path) -> Workspace:
     """Fetch the compilers and build requirements that are missing, and link them into `root`."""
     interpreter, offline, log = plan.interpreter, plan.resolved.request.offline, home.new_log()
     toolchain = Toolchain()
     if plan.compilers:
         if plan.compilers.downloads:
             notify(Step("download", "Fetching compilers"))
-        toolchain = provide(plan.compilers, interpreter, offline=offline, notify=notify, log=log)
+        toolchain = provide(plan.compilers, interpreter, offline=offline, log=log)
     profile = plan.resolved.request.profile
     own_needs = package.build_requirements(root / "src") if profile.is_generic else []
     overlays = build_requires.provide(
-        interpreter,
-        [*own_needs, *build_requires.BUILD_NEEDS],
-        offline=offline,
-        notify=notify,
-        log=log,
+        interpreter, [*own_needs, *build_requires.BUILD_NEEDS], offline=offline, log=log
     )
     date = max(plan.resolved.source.check_out().revision.committed_at or 0, _FIRST_ZIP_SECOND)
     return create_workspace(

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from apex_build.cache import Caches
-from apex_build.core.events import Notify
 from apex_build.core.spec import Spec
 from apex_build.core.target import Interpreter, Target
 from apex_build.packages.apex import revisions, variables
@@ -48,15 +47,13 @@ def managed_environment(request: Request) -> Environment | None:
     return Environment.of(torch_release(request.torch, request.torch_index), request.python)
 
 
-def resolve(
-    request: Request, environment: Environment | None, caches: Caches, notify: Notify
-) -> Resolved:
+def resolve(request: Request, environment: Environment | None, caches: Caches) -> Resolved:
     patches = tuple(map(user_patches.read, request.patches))
-    target, interpreter = _find_target(request, environment, notify)
-    source, names = resolve_source(request, target, caches, notify)
+    target, interpreter = _find_target(request, environment)
+    source, names = resolve_source(request, target, caches)
     archs = None
     if target.cuda and extensions.with_kernels(names):
-        archs = gpus.resolve_archs(request.arch, partition=request.partition, notify=notify)
+        archs = gpus.resolve_archs(request.arch, partition=request.partition)
     nvcc, cxx, cxx_digest = _named_compilers(request) if names else (None, None, None)
     spec = Spec(
         target=target,
@@ -80,16 +77,14 @@ def resolve(
 
 
 def resolve_source(
-    request: Request, target: Target, caches: Caches, notify: Notify
+    request: Request, target: Target, caches: Caches
 ) -> tuple[Source, tuple[str, ...]]:
     """Choose the revision and the extensions."""
-    needs = _scan_projects(request.project, notify) if request.project else None
+    needs = _scan_projects(request.project) if request.project else None
     named = extensions.named_extensions(request)
     extensions.require_supported(named, target)
     profile = request.profile
-    locator = Locator(
-        profile, caches, notify, offline=request.offline, cache_only=request.cache_only
-    )
+    locator = Locator(profile, caches, offline=request.offline, cache_only=request.cache_only)
     if needs:
         from apex_build.packages.apex.project_source import locate_for
 
@@ -104,27 +99,27 @@ def resolve_source(
         source = locate_sdist(request.package, locator)
     else:
         source = locator.locate(request.source, request.ref, lambda: None)
-    names = extensions.requested_extensions(request, needs, source, target, notify)
-    return source, variables.without_unoffered(names, request, source, notify)
+    names = extensions.requested_extensions(request, needs, source, target)
+    return source, variables.without_unoffered(names, request, source)
 
 
 def _find_target(
-    request: Request, environment: Environment | None, notify: Notify
+    request: Request, environment: Environment | None
 ) -> tuple[Target, Interpreter | None]:
     """Probe the target. Predict it where that spares a cache hit the download of torch."""
     if not environment:
-        interpreter = find_interpreter(request.python, notify)
+        interpreter = find_interpreter(request.python)
     elif environment.predicted_target and not environment.is_ready:
         return environment.predicted_target, None
     else:
-        interpreter = environment.provide(offline=request.offline, notify=notify)
+        interpreter = environment.provide(offline=request.offline)
     return interpreter.target, interpreter
 
 
-def _scan_projects(projects: tuple[Path, ...], notify: Notify) -> Needs:
+def _scan_projects(projects: tuple[Path, ...]) -> Needs:
     from apex_build.project.scanner import scan
 
-    return scan(*projects, notify=notify)
+    return scan(*projects)
 
 
 def _named_compilers(request: Request) -> tuple[str | None, ...]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from apex_build.cache import Caches, Entry
-from apex_build.core.events import Caution, Event, Notify, Step
+from apex_build.core.events import LISTENER, Caution, Event, Step, notify
 from apex_build.core.record import AppliedRule, Check, Record
 from apex_build.pipeline.extensions import Extensions
 from apex_build.pipeline.options import Request
@@ -101,7 +101,7 @@ def _with_estimate(result: BuildResult, resolved: Resolved, jobs: int) -> BuildR
     return replace(result, plan=(*result.plan, line), estimated_seconds=seconds)
 
 
-def after_preparing(prepared: "Prepared", caches: Caches, notify: Notify) -> BuildResult:
+def after_preparing(prepared: "Prepared", caches: Caches) -> BuildResult:
     """Report a `download`."""
     for name, reason in prepared.recipe.left_out.items():
         notify(Caution(f"The build will leave out {name}: {reason}"))
@@ -166,16 +166,16 @@ def _heading(resolved: Resolved, *cache: str) -> tuple[str, ...]:
 class StepTimer:
     """Forwards events, and measures the time from each Step to the next."""
 
-    def __init__(self, notify: Notify) -> None:
-        self._notify = notify
+    def __init__(self) -> None:
+        self._outer = LISTENER.get()
         self._seconds: dict[str, float] = {}
         self._step, self._since = "resolve", time.monotonic()
 
-    def notify(self, event: Event) -> None:
+    def record(self, event: Event) -> None:
         if isinstance(event, Step):
             self.stop()
             self._step = event.name
-        self._notify(event)
+        self._outer(event)
 
     def stop(self) -> dict[str, float]:
         now = time.monotonic()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from apex_build.builder.verification.checks import verify_wheel
 from apex_build.core import home
 from apex_build.core.errors import UnsupportedError
-from apex_build.core.events import Note, Notify, Step
+from apex_build.core.events import Note, Step, notify
 from apex_build.core.tables import SAMPLE
 from apex_build.packages.apex.profile import APEX
 from apex_build.pipeline.build import build
@@ -16,22 +16,22 @@ from apex_build.toolchain.python.interpreter import find_interpreter
 from apex_build.toolchain.python.torch_release import DEFAULT_TORCH
 
 
-def selftest(request: Request, notify: Notify) -> BuildResult:
+def selftest(request: Request) -> BuildResult:
     request = replace(request, source=str(SAMPLE))
     if not request.torch and not request.python and not _has_torch():
         request = replace(request, torch=DEFAULT_TORCH)
         notify(Note(f"No torch was found, so this tests with torch {request.torch}."))
-    result = build(request, notify)
+    result = build(request)
     if result.cache == "miss" or not result.wheel:
         return result
     # The checks that were recorded with a cached wheel say nothing about this machine.
     notify(Step("verify", "Verifying it here"))
     if environment := managed_environment(request):
-        interpreter = environment.provide(offline=request.offline, notify=notify)
+        interpreter = environment.provide(offline=request.offline)
     else:
         interpreter = find_interpreter(request.python)
     verdict = verify_wheel(
-        result.wheel, APEX, interpreter, offline=request.offline, notify=notify, log=home.new_log()
+        result.wheel, APEX, interpreter, offline=request.offline, log=home.new_log()
     )
     return replace(result, checks=verdict.checks)
 

@@ -8,7 +8,7 @@ from importlib.util import decode_source
 from pathlib import Path
 
 from apex_build.core.errors import InputError
-from apex_build.core.events import Caution, Notify, Progress, Step, ignore
+from apex_build.core.events import Caution, Progress, Step, notify
 from apex_build.packages.apex.revisions.history import modules
 from apex_build.project import declared
 from apex_build.project.needs import Declaration, Import, Mention, Needs
@@ -31,14 +31,14 @@ _MARKERS = (
 _ROCM = re.compile(r"(?i)[/:]rocm\w*/")
 
 
-def scan(*paths: Path, notify: Notify = ignore) -> Needs:
+def scan(*paths: Path) -> Needs:
     """Return what these projects together ask of apex. Each is a folder or one file."""
     for path in paths:
         if not (path.is_dir() or path.is_file()):
             cause = f"--for {path} is no file or folder."
             raise InputError("project-invalid", cause, "Give your project's folder.")
     paths = tuple({path.resolve(): path for path in paths}.values())
-    projects = [_Project(path, is_named=len(paths) > 1).read(notify) for path in paths]
+    projects = [_Project(path, is_named=len(paths) > 1).read() for path in paths]
     unread = tuple(line for project in projects for line in project.unread)
     idle = [str(p.path) for p in projects if not (p.imports or p.declarations or p.flags)]
     if len(idle) == len(projects):
@@ -69,7 +69,7 @@ class _Project:
     own_modules: list[Mention] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
 
-    def read(self, notify: Notify) -> "_Project":
+    def read(self) -> "_Project":
         notify(Step("project", f"Reading {self.path}"))
         is_folder = self.path.is_dir()
         root = self.path if is_folder else self.path.parent

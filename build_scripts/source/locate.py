@@ -10,7 +10,7 @@ from pathlib import Path
 
 from apex_build.cache import Caches
 from apex_build.core.errors import ApexBuildError, InputError
-from apex_build.core.events import Note, Notify
+from apex_build.core.events import Note, notify
 from apex_build.core.profile import Profile
 from apex_build.core.spec import ChosenRevision, Revision
 from apex_build.core.tables import SAMPLE
@@ -57,7 +57,6 @@ class Source:
 class Locator:
     profile: Profile
     caches: Caches
-    notify: Notify
     offline: bool
     cache_only: bool
 
@@ -117,7 +116,7 @@ class Locator:
         except RemoteUnavailableError:
             if not (known := self.caches.load_ref(*name)):
                 raise
-        self.notify(Note(f"There is no git here, so {ref} means what it did when last built."))
+        notify(Note(f"There is no git here, so {ref} means what it did when last built."))
         return Source(known, check_out)
 
     def _export(self, folder: Path, ref: str) -> Checkout:
@@ -138,7 +137,7 @@ class Locator:
         return Source(checkout.revision, lambda: checkout)
 
     def _from_url(self, url: str, ref: str | None, choose: Choose) -> Source:
-        remote = Remote(url, self.profile, self.caches, self.notify, self.offline, self.cache_only)
+        remote = Remote(url, self.profile, self.caches, self.offline, self.cache_only)
         if _ARCHIVE.fullmatch(remote.origin):
             cause = f"{remote.label} is an archive, and a URL must be a git repository's."
             raise InputError("source-missing", cause, "Download it, and give --source the file.")
@@ -146,11 +145,11 @@ class Locator:
         revision, is_outdated = remote.resolve([chosen.ref, "HEAD"] if chosen else [ref or "HEAD"])
         name = None if is_outdated else remote.saved_name(revision.ref or "")
         if chosen and revision.commit == chosen.ref:
-            self.notify(Note(f"Using {chosen.name}: {chosen.reason}. --ref chooses another."))
+            notify(Note(f"Using {chosen.name}: {chosen.reason}. --ref chooses another."))
             revision = replace(revision, ref=chosen.name)
         elif chosen:
             unknown = f"no known revision of {self.profile.name} is in this repository"
-            self.notify(Note(f"Using the default branch: {unknown}."))
+            notify(Note(f"Using the default branch: {unknown}."))
 
         def check_out() -> Checkout:
             unpacked = remote.check_out(revision.commit or "")

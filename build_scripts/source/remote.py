@@ -7,7 +7,7 @@ from itertools import product
 
 from apex_build.cache import Caches
 from apex_build.core.errors import InputError
-from apex_build.core.events import Caution, Note, Notify, Step
+from apex_build.core.events import Caution, Note, Step, notify
 from apex_build.core.profile import Profile
 from apex_build.core.spec import Revision
 from apex_build.core.text import redact
@@ -21,7 +21,6 @@ class Remote:
     url: str
     profile: Profile
     caches: Caches
-    notify: Notify
     offline: bool
     cache_only: bool
 
@@ -69,11 +68,11 @@ class Remote:
             fix = "Run `apex-build download` with the same options where there is a network."
             cause = f"{refs[0]} of {self.label} has not been downloaded, and this run may not."
             raise RemoteUnavailableError("offline", cause, fix)
-        self.notify(Step("source", f"Fetching {self.label}"))
+        notify(Step("source", f"Fetching {self.label}"))
         is_complete = mirror.update(self._full_hash(refs[0]))
         if not is_complete:
             text = f"{self.label} gave only part of its history. The next fetch asks again."
-            self.notify(Caution(text))
+            notify(Caution(text))
         for ref in refs:
             if commit := mirror.commit_of(ref):
                 return ref, commit
@@ -98,7 +97,7 @@ class Remote:
         for ref, lookup in product(refs, lookups):
             if known := lookup(ref):
                 meaning = f"{ref} means {(known.commit or '')[:8]}, as when it was last fetched"
-                self.notify(Note(f"{self.label} was not asked, so {meaning}."))
+                notify(Note(f"{self.label} was not asked, so {meaning}."))
                 return known
         raise error
 

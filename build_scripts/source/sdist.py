@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 
 from apex_build.core import home, process
 from apex_build.core.errors import ApexBuildError, UnsupportedError
-from apex_build.core.events import Step
+from apex_build.core.events import Step, notify
 from apex_build.core.spec import Revision
 from apex_build.source import snapshot
 from apex_build.source.locate import Checkout, Locator, Source
@@ -37,13 +37,13 @@ def locate_sdist(package: Requirement, locator: Locator) -> Source:
     pinned = f"{package.name}=={version}"
 
     def fill(folder: Path) -> None:
-        locator.notify(Step("fetch", f"Fetching the sdist of {pinned}"))
+        notify(Step("fetch", f"Fetching the sdist of {pinned}"))
         ask_pip(pinned, folder)
 
     @cache
     def check_out() -> Checkout:
         folder = home.area("sources") / f"{package.name}-{version}-{ORIGIN}"
-        (archive,) = home.fill_once(folder, fill, locator.notify).glob("[!.]*")
+        (archive,) = home.fill_once(folder, fill).glob("[!.]*")
         unpacked = snapshot.of_archive(archive)
         tree = locator.profile.require_tree(unpacked.tree, f"its sdist of {version}")
         revision = Revision(unpacked.digest, ORIGIN, version)

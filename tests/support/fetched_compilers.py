@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from elftools.elf.elffile import ELFFile
 
-from apex_build.core.events import ignore
 from apex_build.core.target import Runtime
 from apex_build.core.toolchain import CompilerOptions
 from apex_build.toolchain.compilers.bounds import tabled_archs
@@ -56,7 +55,7 @@ BARE = {"PATH": "/absent"}  # no compiler, assembler or linker of the system's c
 
 def toolchain_for(interpreter, log, *, cuda, **options):
     choice = choose(CompilerOptions(**options), interpreter, cuda=cuda)
-    return provide(choice, interpreter, offline=False, notify=ignore, log=log)
+    return provide(choice, interpreter, offline=False, log=log)
 
 
 def link(toolchain, objects, *flags):

@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 from apex_build.core.errors import ApexBuildError
-from apex_build.core.events import ignore
 from apex_build.core.home import fill_once
 from apex_build.toolchain.download.conda import create_prefix
 
@@ -25,7 +24,7 @@ def find_program(name, package, downloads):
 
     def fetch(folder):
         log = folder.with_suffix(".log")
-        create_prefix(folder, [package], offline=False, notify=ignore, log=log, purpose=package)
+        create_prefix(folder, [package], offline=False, log=log, purpose=package)
 
     try:
         return shutil.which(name) or str(fill_once(prefix, fetch) / "bin" / name)

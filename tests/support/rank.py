@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from apex_build.cache import lease
+from support.events import listen
 from support.records import CHECKS, make_record, make_spec, make_wheel, open_caches
 
 WHEEL_SIZE = 3 << 20
@@ -17,7 +18,8 @@ WHEEL_SIZE = 3 << 20
 
 def main():
     args = parse()
-    caches = open_caches(args.cache, notify=lambda event: say(event.text))
+    listen(lambda event: say(event.text))
+    caches = open_caches(args.cache)
     out = args.work / "dist"
     if args.elsewhere:
         lease.pid_space = lambda: "another machine"

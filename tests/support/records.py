@@ -9,10 +9,11 @@ from dataclasses import replace
 
 from apex_build.cache import Caches
 from apex_build.core.arch import Arch
-from apex_build.core.events import Caution, Note, ignore
+from apex_build.core.events import Caution, Note
 from apex_build.core.record import RECORD_NAME, AppliedRule, BuiltModule, Check, Record
 from apex_build.core.spec import Revision, Spec
 from apex_build.core.target import Runtime, Target
+from support.events import listen
 
 TARGET = Target(
     *("3.11", "cp311", "linux_x86_64", "2.14.1+cu130", "13.0"),
@@ -97,8 +98,10 @@ def _hash(content):
     return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
 
 
-def open_caches(*locations, notify=ignore, offline=False):
-    return Caches.open([str(location) for location in locations], offline=offline, notify=notify)
+def open_caches(*locations, notify=None, offline=False):
+    if notify:
+        listen(notify)
+    return Caches.open([str(location) for location in locations], offline=offline)
 
 
 def stock(cache, scratch, record, size=4096):

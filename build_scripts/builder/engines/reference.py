@@ -12,15 +12,15 @@ from apex_build.builder.jobs import Jobs
 from apex_build.builder.recipe import Recipe
 from apex_build.builder.workspace import Workspace
 from apex_build.core import process
-from apex_build.core.events import Caution, Notify, Progress
+from apex_build.core.events import Caution, Progress, notify
 from apex_build.toolchain.python.interpreter import script_command
 
 # ninja echoes a command when it has finished; torch before 1.5 echoes it without ninja's counter.
 _COMPILE = re.compile(r"(\[\d+/\d+\] |\S*(\+\+|nvcc)\S* ).* [-/]c ")
 
 
-def compile_recipe(recipe: Recipe, workspace: Workspace, jobs: Jobs, notify: Notify) -> Compiled:
-    counter = _Counter(sum(len(module.sources) for module in recipe.modules), notify)
+def compile_recipe(recipe: Recipe, workspace: Workspace, jobs: Jobs) -> Compiled:
+    counter = _Counter(sum(len(module.sources) for module in recipe.modules))
     count = jobs.count
     while not (completed := _run_setup(recipe, workspace, count, counter)).ok:
         if count == 1 or not was_killed(completed.output):
@@ -32,10 +32,9 @@ def compile_recipe(recipe: Recipe, workspace: Workspace, jobs: Jobs, notify: Not
 
 
 class _Counter:
-    def __init__(self, total: int, notify: Notify) -> None:
+    def __init__(self, total: int) -> None:
         self.runs = 0
         self._total = total
-        self._notify = notify
         self._started = time.monotonic()
         notify(Progress(0, total))
 
@@ -44,7 +43,7 @@ class _Counter:
             self.runs += 1
             done = min(self.runs, self._total)
             pace = (time.monotonic() - self._started) / done
-            self._notify(Progress(done, self._total, seconds_left=pace * (self._total - done)))
+            notify(Progress(done, self._total, seconds_left=pace * (self._total - done)))
 
 
 def _run_setup(

@@ -19,7 +19,7 @@ from apex_build.builder.install.installed import (
 )
 from apex_build.core import locks
 from apex_build.core.errors import UnsupportedError
-from apex_build.core.events import Caution, Note, Notify
+from apex_build.core.events import Caution, Note, notify
 from apex_build.core.target import Interpreter
 from apex_build.packages.apex.fixes import install_elsewhere
 from apex_build.packages.apex.revisions.history import extension_for, modules
@@ -44,36 +44,32 @@ def modules_of(extensions: Collection[str], tree: Path) -> set[str]:
 
 
 def require_installable(
-    interpreter: Interpreter, module_names: Collection[str], source: str | None, notify: Notify
+    interpreter: Interpreter, module_names: Collection[str], source: str | None
 ) -> None:
     """Refuse, before a build, what `install` would refuse after it."""
     site = interpreter.site_packages
     if not _is_writable(site):
         raise _unwritable(interpreter, None)
-    with _locked(site, notify):
+    with _locked(site):
         _paths_to_replace(site, module_names, source)
 
 
-def install(
-    wheel: Path, interpreter: Interpreter, source: str | None, *, offline: bool, notify: Notify
-) -> None:
+def install(wheel: Path, interpreter: Interpreter, source: str | None, *, offline: bool) -> None:
     """Install `wheel` unless it is installed. `source` is --source, which must survive."""
     site = interpreter.site_packages
     if _is_writable(site):
-        with _locked(site, notify):
-            _replace(wheel, interpreter, source, offline, notify)
+        with _locked(site):
+            _replace(wheel, interpreter, source, offline)
     elif _is_installed(wheel, find_installs([site])):
         notify(Note(f"It is installed in {site} already."))
     else:
         raise _unwritable(interpreter, wheel)
     for module in loose_modules(site, modules()):
         notify(Caution(f"No package lists {module}. If an old apex left it, delete it."))
-    _warn_if_shadowed(interpreter, notify)
+    _warn_if_shadowed(interpreter)
 
 
-def warn_if_undone(
-    wheel: Path, interpreter: Interpreter, projects: Sequence[Path], notify: Notify
-) -> None:
+def warn_if_undone(wheel: Path, interpreter: Interpreter, projects: Sequence[Path]) -> None:
     """Warn of lock files and requirements that would remove or replace the installed wheel."""
     folders = [Path.cwd(), *(path if path.is_dir() else path.parent for path in projects)]
     if (interpreter.prefix / "pyvenv.cfg").exists():
@@ -87,21 +83,19 @@ def warn_if_undone(
             notify(Caution("\n  ".join(["This install can be undone:", *map(str, found), fix])))
 
 
-def _replace(
-    wheel: Path, interpreter: Interpreter, source: str | None, offline: bool, notify: Notify
-) -> None:
+def _replace(wheel: Path, interpreter: Interpreter, source: str | None, offline: bool) -> None:
     site = interpreter.site_packages
     present = find_installs([site])
     stale = [module for module in loose_modules(site, modules()) if _APEX_ONLY.match(module.name)]
     if _is_installed(wheel, present):
         if stale:
-            with transaction.begin(site, notify) as change:
+            with transaction.begin(site) as change:
                 change.commit(stale)
         notify(Note(f"It is installed in {site} already."))
     else:
         names = installer.top_level_names(wheel)
         _paths_to_replace(site, names, source)
-        with transaction.begin(site, notify) as change:
+        with transaction.begin(site) as change:
             staged = installer.stage(wheel, interpreter, change.stage, offline=offline)
             # Asked again, as the installer has taken a while.
             old_paths = [*_paths_to_replace(site, names, source), *stale]
@@ -110,7 +104,7 @@ def _replace(
             for old in present:
                 notify(Note(f"Removed {old}."))
         notify(Note(f"Installed into {site}."))
-        _warn_if_dropped(old_modules, names, notify)
+        _warn_if_dropped(old_modules, names)
     if stale:
         listing = ", ".join(module.name for module in stale)
         notify(Note(f"Removed modules of an old apex that no package lists: {listing}."))
@@ -126,11 +120,11 @@ def _paths_to_replace(site: Path, names: Collection[str], source: str | None) ->
 
 
 @contextmanager
-def _locked(site: Path, notify: Notify) -> Iterator[None]:
+def _locked(site: Path) -> Iterator[None]:
     """Lock site-packages against concurrent installs, and repair what a killed one left."""
-    with locks.hold(site / _LOCK, notify=notify):
-        transaction.recover(site, notify)
-        numbered_backup.recover(site, notify)
+    with locks.hold(site / _LOCK):
+        transaction.recover(site)
+        numbered_backup.recover(site)
         yield
 
 
@@ -158,7 +152,7 @@ def _compiled_modules(paths: Iterable[Path]) -> set[str]:
     return {f.name.partition(".")[0] for f in files if f.suffix in (".so", ".pyd") and f.exists()}
 
 
-def _warn_if_dropped(old: set[str], new: set[str], notify: Notify) -> None:
+def _warn_if_dropped(old: set[str], new: set[str]) -> None:
     """Name the extensions that the old apex had, and any other module that went with it."""
     had, has = ({ext for name in names if (ext := extension_for(name))} for names in (old, new))
     if dropped := sorted(had - has):
@@ -168,7 +162,7 @@ def _warn_if_dropped(old: set[str], new: set[str], notify: Notify) -> None:
         notify(Caution(f"The old apex had modules that this one lacks: {', '.join(others)}."))
 
 
-def _warn_if_shadowed(interpreter: Interpreter, notify: Notify) -> None:
+def _warn_if_shadowed(interpreter: Interpreter) -> None:
     search_path, site = interpreter.search_path, interpreter.site_packages
     earlier = search_path[: search_path.index(site)] if site in search_path else ()
     for other in find_installs(earlier):

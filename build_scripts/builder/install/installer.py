@@ -12,7 +12,6 @@ from packaging.utils import canonicalize_name
 from apex_build.builder.install.installed import find_installs, listed_files
 from apex_build.core import home
 from apex_build.core.errors import ApexBuildError
-from apex_build.core.events import ignore
 from apex_build.core.target import Interpreter
 from apex_build.toolchain.python import build_requires
 from apex_build.toolchain.python.installing import has_pip, pip_install
@@ -68,9 +67,7 @@ def _stage_wheel(wheel: Path, interpreter: Interpreter, folder: Path) -> Path:
 def _copy_requirement(requirement: str, interpreter: Interpreter, staged: Path) -> None:
     """Copy what was fetched to verify the wheel, except the dependencies that the target has."""
     site, log = interpreter.site_packages, home.new_log()
-    (folder,) = build_requires.provide(
-        interpreter, [requirement], offline=True, notify=ignore, log=log
-    )
+    (folder,) = build_requires.provide(interpreter, [requirement], offline=True, log=log)
     wanted = canonicalize_name(Requirement(requirement).name)
     for metadata in folder.glob("*.dist-info"):
         name = canonicalize_name(metadata.name.partition("-")[0])

@@ -21,21 +21,21 @@ from apex_build.builder.install.installed import (
     read_listing,
     record_hash,
 )
-from apex_build.core.events import Caution, Note, Notify
+from apex_build.core.events import Caution, Note, notify
 
 _BACKUP = ".apex-build-replaced"
 _RECORD_ROW = re.compile(rb"^(apex-[^/\n]+\.dist-info)/RECORD,,", re.MULTILINE)
 _METADATA_FILES = ("RECORD", "installed-files.txt", "top_level.txt", "PKG-INFO")
 
 
-def recover(site: Path, notify: Notify) -> None:
+def recover(site: Path) -> None:
     """Put the backup back, unless a whole apex is installed. Keep what is not put back."""
     backup = site / _BACKUP
     if not backup.is_dir():
         return
     items = sorted(backup.iterdir(), key=lambda item: item.name.zfill(9))
     is_needless = items and any(map(is_complete, find_installs([site])))
-    restored = [] if is_needless or not items else _restore(items, site, notify)
+    restored = [] if is_needless or not items else _restore(items, site)
     # In one step: half a backup must not be restored over the whole one.
     kept = site / transaction.KEPT / f"{uuid.uuid4().hex[:8]}-backup"
     kept.parent.mkdir(exist_ok=True)
@@ -50,11 +50,11 @@ def recover(site: Path, notify: Notify) -> None:
         kept.parent.rmdir()
 
 
-def _restore(items: Sequence[Path], site: Path, notify: Notify) -> list[Path]:
+def _restore(items: Sequence[Path], site: Path) -> list[Path]:
     """Copy the items that can be named to their places, and return them."""
     folders = {item: _folder_name(item, site) for item in items if not _is_file(item)}
     files = [item for item in items if _is_file(item) and not _is_bytecode(item)]
-    with transaction.begin(site, notify) as change:
+    with transaction.begin(site) as change:
         rows = _listed_rows(files, folders, site, change.stage)
         # Folders went last. If one did, what is in site-packages now is half of the new apex.
         rows = {name: rows[name] for name in rows if folders or not os.path.lexists(site / name)}

@@ -22,7 +22,7 @@ from pathlib import Path
 
 from apex_build.builder.install.conflicts import sign_of_checkout
 from apex_build.builder.install.installed import link_target, listed_files, record_hash
-from apex_build.core.events import Caution, Note, Notify
+from apex_build.core.events import Caution, Note, notify
 from apex_build.core.files import atomic_write
 
 KEPT = ".apex-build-kept"
@@ -59,11 +59,11 @@ class Transaction:
             (new / name).rename(site / name)
         (self.folder / "journal").unlink()
 
-    def close(self, notify: Notify) -> None:
+    def close(self) -> None:
         """Undo an unfinished commit, then remove the folder. It may be killed and run again."""
         site = self.folder.parent
         if (self.folder / "journal").exists():
-            self._roll_back(notify)
+            self._roll_back()
         _remove_from_easy_install(site, self.folder / "old")
         for side in ("new", "old"):
             kept = site / KEPT / f"{self.folder.name.removeprefix(_PREFIX)}-{side}"
@@ -77,7 +77,7 @@ class Transaction:
         # An installer that outlived a killed run may still be writing to the stage.
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _roll_back(self, notify: Notify) -> None:
+    def _roll_back(self) -> None:
         site, new, old = self.folder.parent, self.folder / "new", self.folder / "old"
         journal = json.loads((self.folder / "journal").read_text())
         known = {*journal["metadata"], *journal["new"]}
@@ -94,20 +94,20 @@ class Transaction:
 
 
 @contextmanager
-def begin(site: Path, notify: Notify) -> Iterator[Transaction]:
+def begin(site: Path) -> Iterator[Transaction]:
     # The name is new each time: a killed run's installer may still write under the old one.
     transaction = Transaction(site / f"{_PREFIX}{uuid.uuid4().hex[:8]}")
     try:
         transaction.stage.mkdir(parents=True)
         yield transaction
     finally:
-        transaction.close(notify)
+        transaction.close()
 
 
-def recover(site: Path, notify: Notify) -> None:
+def recover(site: Path) -> None:
     """Close the transactions that killed runs left."""
     for folder in site.glob(f"{_PREFIX}*"):
-        Transaction(folder).close(notify)
+        Transaction(folder).close()
 
 
 def _entries(staged: Path, into: Path, outgoing: Collection[Path]) -> Iterator[Path]:

@@ -13,7 +13,7 @@ from apex_build.builder.verification.execution import check_imports, check_numer
 from apex_build.builder.verification.runner import Runner
 from apex_build.builder.verification.unpacked import DamagedWheelError, unpack
 from apex_build.core.arch import Arch
-from apex_build.core.events import Caution, Notify
+from apex_build.core.events import Caution, notify
 from apex_build.core.profile import Profile
 from apex_build.core.record import Check, Verdict
 from apex_build.core.scratch import scratch
@@ -33,7 +33,6 @@ def verify_wheel(
     archs: Sequence[Arch] = (),
     extensions: Sequence[str] | None = None,
     offline: bool,
-    notify: Notify,
     log: Path,
 ) -> Verdict:
     """Run the checks. `extensions` defaults to those in the wheel's record, else the profile's."""
@@ -54,9 +53,7 @@ def verify_wheel(
         if suits_python(wheel, interpreter.target):
             # Another package's requirements may be gigabytes, and bring a torch of their own.
             requires = () if profile.is_generic else wheel.requires
-            needs = build_requires.provide(
-                interpreter, requires, offline=offline, notify=notify, log=log
-            )
+            needs = build_requires.provide(interpreter, requires, offline=offline, log=log)
             runner = Runner(wheel, interpreter.executable, needs, log)
             imports, failed_import = check_imports(runner, profile)
             if profile.is_generic:

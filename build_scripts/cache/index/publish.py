@@ -21,17 +21,15 @@ from apex_build.cache.index.pages import IndexedWheel
 from apex_build.cache.inventory import scan
 from apex_build.cache.storages.base import Storage
 from apex_build.core.errors import InputError, UnsupportedError
-from apex_build.core.events import Caution, Notify, Progress
+from apex_build.core.events import Caution, Progress, notify
 from apex_build.core.files import atomic_write, file_sha256
 
 
-def publish(
-    storages: Sequence[Storage], folder: Path, url: str | None, notify: Notify
-) -> list[IndexedWheel]:
+def publish(storages: Sequence[Storage], folder: Path, url: str | None) -> list[IndexedWheel]:
     """Make `folder` mirror the caches, to be served at `url`. Return its wheels, newest first."""
     ownership.require_page_writable(folder, is_ours=ownership.has_our_front_page(folder))
-    entries = _entries(storages, notify)
-    wheels = _copy_wheels(storages, entries, folder, notify)
+    entries = _entries(storages)
+    wheels = _copy_wheels(storages, entries, folder)
     if not wheels:
         raise InputError(
             "cache-empty",
@@ -53,7 +51,7 @@ def publish(
     return wheels
 
 
-def _entries(storages: Sequence[Storage], notify: Notify) -> list[Entry]:
+def _entries(storages: Sequence[Storage]) -> list[Entry]:
     found = scan(storages)
     if found.failures:
         raise _incomplete(" ".join(found.failures))
@@ -76,25 +74,25 @@ def _incomplete(cause: str) -> UnsupportedError:
 
 
 def _copy_wheels(
-    storages: Sequence[Storage], entries: Sequence[Entry], folder: Path, notify: Notify
+    storages: Sequence[Storage], entries: Sequence[Entry], folder: Path
 ) -> list[IndexedWheel]:
     by_location = {storage.location: storage for storage in storages}
     wheels: dict[str, IndexedWheel] = {}
     for done, wheel in enumerate(map(IndexedWheel, entries)):
         notify(Progress(done, len(entries), "wheels"))
         storage = by_location[wheel.entry.location]
-        if wheel.path not in wheels and _copy(storage, wheel.entry, folder / wheel.path, notify):
+        if wheel.path not in wheels and _copy(storage, wheel.entry, folder / wheel.path):
             wheels[wheel.path] = wheel
     return sorted(wheels.values(), key=lambda wheel: -wheel.entry.built_at)
 
 
-def _copy(storage: Storage, entry: Entry, destination: Path, notify: Notify) -> bool:
+def _copy(storage: Storage, entry: Entry, destination: Path) -> bool:
     for parent in (destination.parent.parent, destination.parent):
         ownership.require_page_writable(parent, is_ours=ownership.has_our_page(parent))
     if is_copy(destination, entry):
         return True
     if os.path.lexists(destination):
-        _save_if_changed(destination, notify)
+        _save_if_changed(destination)
     try:
         copy_out(storage, entry, destination)
     except DamagedError as error:
@@ -107,7 +105,7 @@ def _copy(storage: Storage, entry: Entry, destination: Path, notify: Notify) -> 
     return True
 
 
-def _save_if_changed(wheel: Path, notify: Notify) -> None:
+def _save_if_changed(wheel: Path) -> None:
     """Rename a published wheel that was damaged or edited since. Raise if we never published it."""
     if not (published := ownership.listed_wheels(wheel.parent).get(wheel)):
         raise ownership.in_the_way(wheel)

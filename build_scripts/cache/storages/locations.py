@@ -11,16 +11,14 @@ from apex_build.cache.storages.base import Storage
 from apex_build.cache.storages.folder import Folder
 from apex_build.core import home
 from apex_build.core.errors import InputError, UnsupportedError
-from apex_build.core.events import Note, Notify, ignore
+from apex_build.core.events import Note, notify
 from apex_build.core.lists import json_list
 from apex_build.core.urls import HOW_TO_WRITE, MISTYPED, exists_up_to_at, is_mistyped, is_url
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 
 
-def open_storages(
-    locations: Sequence[str], *, offline: bool = False, notify: Notify = ignore
-) -> list[Storage]:
+def open_storages(locations: Sequence[str], *, offline: bool = False) -> list[Storage]:
     """Choose a backend for each location, without reading it."""
     noticed: set[str] = set()
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from apex_build.core.errors import Finding
-from apex_build.core.events import Notify, ignore
 from apex_build.diagnose.doctor import gpu_checks, import_checks, install_checks
 from apex_build.diagnose.doctor.environment_info import EnvironmentInfo, inspect_environment
 from apex_build.diagnose.doctor.summary import summarise
@@ -43,9 +42,9 @@ class Report:
         )
 
 
-def examine(python: str | None, seconds: float, notify: Notify = ignore) -> Report:
+def examine(python: str | None, seconds: float) -> Report:
     """Inspect an environment and run every check. `seconds` is how long one import may take."""
-    info = inspect_environment(python, seconds, notify)
+    info = inspect_environment(python, seconds)
     findings = [finding for check in CHECKS for finding in check(info)]
     if findings or not info.files.has_apex:  # an apex that works needs no compiler
         findings += gpu_checks.build_blockers(info)

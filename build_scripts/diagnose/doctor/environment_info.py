@@ -8,7 +8,7 @@ from pathlib import Path
 
 from apex_build.builder.verification.fatbin import DeviceCode, device_code
 from apex_build.core.errors import ApexBuildError, Finding, UnsupportedError
-from apex_build.core.events import Notify, Step
+from apex_build.core.events import Step, notify
 from apex_build.core.target import Interpreter
 from apex_build.core.toolchain import CompilerOptions, HostCompiler
 from apex_build.diagnose.doctor.apex_files import ApexFiles, find_apex_files
@@ -55,7 +55,7 @@ def quoted(path: Path) -> str:
     return f'"{path}"' if os.name == "nt" else shlex.quote(str(path))
 
 
-def inspect_environment(python: str | None, seconds: float, notify: Notify) -> EnvironmentInfo:
+def inspect_environment(python: str | None, seconds: float) -> EnvironmentInfo:
     notify(Step("inspect", "Looking at Python, torch and the installed apex"))
     try:
         interpreter, no_torch = find_interpreter(python), None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
-from apex_build.core.events import Caution, Note
+from apex_build.core.events import Caution, Note, notify
 from apex_build.core.spec import ChosenRevision
 from apex_build.core.target import Target
 from apex_build.packages.apex import revisions
@@ -30,7 +30,7 @@ def locate_for(needs: Needs, request: Request, target: Target, locator: Locator)
     for pin, why in lost.items():
         if not _is_at(source, pin):
             kind = Note if request.ref else Caution
-            locator.notify(kind(f"Not using {_describe(pin)}: {why}"))
+            notify(kind(f"Not using {_describe(pin)}: {why}"))
     return source
 
 
@@ -54,7 +54,7 @@ class _Search:
                 lost[pin] = found
             else:
                 source, settled = found, f"the pin in {pin.place} comes first."
-                self.locator.notify(Note(f"Using {_describe(pin)}. --ref chooses another."))
+                notify(Note(f"Using {_describe(pin)}. --ref chooses another."))
                 self._warn_if_outgrown(source)
         return source, lost
 
@@ -65,14 +65,14 @@ class _Search:
         if source.revision.ref or not (problem := self._problem(source)):
             return source
         if fixed := self.locator.why_fixed(request.source):
-            self.locator.notify(Note(f"No other revision is tried: {fixed}"))
+            notify(Note(f"No other revision is tried: {fixed}"))
             return source
         chosen = self._choose()
         # A tag reads better than its hash, but a clone's master is not the one in our table.
         for ref in [chosen.ref] if chosen.name == "master" else [chosen.name, chosen.ref]:
             if isinstance(found := self._try(ref, UPSTREAM), Source):
                 text = f"Using {chosen.name} of this clone, not what is checked out. {problem}"
-                self.locator.notify(Note(text))
+                notify(Note(text))
                 return found
         return source
 
@@ -81,7 +81,7 @@ class _Search:
             text = f"That pin predates the revisions that suit torch {self.target.torch_series}."
             with suppress(ApexBuildError):
                 text += f" If it fails, use --ref {self._choose().name}."
-            self.locator.notify(Caution(text))
+            notify(Caution(text))
 
     def _may_look_for(self, pin: Declaration) -> bool:
         """Tell whether the pin's ref means the same in --source. No other host is ever asked."""

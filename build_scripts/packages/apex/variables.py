@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 
-from apex_build.core.events import Caution, Note, Notify
+from apex_build.core.events import Caution, Note, notify
 from apex_build.core.profile import ALL_EXTENSIONS
 from apex_build.packages.apex.extensions import known_extensions, offered_extensions
 from apex_build.packages.apex.profile import APEX
@@ -15,14 +15,14 @@ from apex_build.source.locate import Source
 _ALL_CONTRIB = "APEX_ALL_CONTRIB_EXT"
 
 
-def with_variables(request: Request, notify: Notify, *, add_to_ext: bool = False) -> Request:
+def with_variables(request: Request, *, add_to_ext: bool = False) -> Request:
     """Apply the variables, and say what they change. --ext overrides them unless `add_to_ext`."""
     if request.profile.is_generic:
         return request
-    return _with_jobs(_with_extensions(request, notify, add_to_ext), notify)
+    return _with_jobs(_with_extensions(request, add_to_ext))
 
 
-def _with_extensions(request: Request, notify: Notify, add_to_ext: bool) -> Request:
+def _with_extensions(request: Request, add_to_ext: bool) -> Request:
     names = (*known_extensions(), ALL_EXTENSIONS)
     values = {name: os.environ.get(_variable(name), "") for name in names}
     on = {name for name, value in values.items() if value == "1"}
@@ -59,7 +59,7 @@ def _with_extensions(request: Request, notify: Notify, add_to_ext: bool) -> Requ
     )
 
 
-def _with_jobs(request: Request, notify: Notify) -> Request:
+def _with_jobs(request: Request) -> Request:
     variable = APEX.parallel_variable
     if not (value := os.environ.get(variable, "").strip()) or request.jobs or os.getenv("MAX_JOBS"):
         return request
@@ -70,9 +70,7 @@ def _with_jobs(request: Request, notify: Notify) -> Request:
     return replace(request, jobs=int(value))
 
 
-def without_unoffered(
-    names: tuple[str, ...], request: Request, source: Source, notify: Notify
-) -> tuple[str, ...]:
+def without_unoffered(names: tuple[str, ...], request: Request, source: Source) -> tuple[str, ...]:
     """Drop what only a variable asks for and this revision lacks, as its setup.py would."""
     absent: frozenset[str] = frozenset()
     if request.if_offered:

@@ -13,7 +13,6 @@ from packaging.utils import canonicalize_name
 
 from apex_build.builder.wheel_writer import with_public_version
 from apex_build.core.errors import UnsupportedError
-from apex_build.core.events import Notify
 from apex_build.core.profile import ALL_EXTENSIONS
 from apex_build.packages.apex.profile import APEX
 from apex_build.packages.apex.variables import with_variables
@@ -46,9 +45,7 @@ class Hooks:
         (folder / "METADATA").write_text("\n".join([*lines, ""]), encoding="utf-8")
         return folder.name
 
-    def build_wheel(
-        self, out: Path, overrides: Mapping[str, Any], notify: Notify, *, keep_local: bool
-    ) -> str:
+    def build_wheel(self, out: Path, overrides: Mapping[str, Any], *, keep_local: bool) -> str:
         """Get the wheel from a cache or by building it, and give it the package's version."""
         python = base_python.named(self.executable).version
         torch = choose_torch(self.package, self.installer, self.executable, python)
@@ -61,8 +58,8 @@ class Hooks:
             options["torch_index"] = index or release.index
         with TemporaryDirectory() as folder:
             request = Request.parse({**options, "out": folder})
-            request = with_variables(request, notify, add_to_ext="ext" not in overrides)
-            result = build(request, notify)
+            request = with_variables(request, add_to_ext="ext" not in overrides)
+            result = build(request)
             assert result.wheel
             # `all` only warns of what it leaves out, and installers hide warnings.
             if ALL_EXTENSIONS in (request.ext or ()) and not with_kernels(result.ext):

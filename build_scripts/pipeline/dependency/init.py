@@ -12,7 +12,7 @@ from typing import Any
 from apex_build.builder.wheel_writer import undeclared_imports
 from apex_build.cache import Caches
 from apex_build.core.errors import ApexBuildError, InputError
-from apex_build.core.events import Caution, Note, Notify, ignore
+from apex_build.core.events import Caution, Note, notify
 from apex_build.core.files import atomic_write
 from apex_build.core.profile import Profile
 from apex_build.core.target import Target
@@ -63,20 +63,20 @@ class Initialised:
     installers: list[Installer]  # those that the project uses come first
 
 
-def init(folder: Path, request: Request, given: Mapping[str, Any], notify: Notify) -> Initialised:
+def init(folder: Path, request: Request, given: Mapping[str, Any]) -> Initialised:
     """Write the package for the project in the current folder. `given` is `request` unparsed."""
     validate(request)
     for patch in request.patches:
         user_patches.read(patch)
-    project, paths = Path.cwd(), _Paths(folder.expanduser().resolve(), notify)
+    project, paths = Path.cwd(), _Paths(folder.expanduser().resolve())
     profile = request.profile
     ways = installers(project, Path(os.path.relpath(paths.folder)).as_posix(), profile.name)
     torch_from = _pin_files(project)
     pin_files = read_files(torch_from, own_python())
 
-    caches = Caches.open(request.cache, offline=request.offline, notify=notify)
-    target = _target(request, torch_from, notify)
-    source, extensions = resolve_source(request, target, caches, notify)
+    caches = Caches.open(request.cache, offline=request.offline)
+    target = _target(request, torch_from)
+    source, extensions = resolve_source(request, target, caches)
     checkout = source.check_out()
     settings: Settings = {}
     origin, commit = checkout.url or request.source or str(checkout.tree), None
@@ -86,8 +86,8 @@ def init(folder: Path, request: Request, given: Mapping[str, Any], notify: Notif
         settings |= {"package": profile.name} if profile.is_generic else {}
         if origin != profile.upstream:
             settings["source"] = paths.portable(OPTIONS["source"], origin)
-        locator = Locator(profile, caches, ignore, offline=True, cache_only=False)
-        if commit := _commit(source, origin, locator, notify):
+        locator = Locator(profile, caches, offline=True, cache_only=False)
+        if commit := _commit(source, origin, locator):
             settings["ref"] = commit
     settings |= {"ext": extensions or "none", "arch": "auto"}
     for name, value in given.items():
@@ -99,7 +99,7 @@ def init(folder: Path, request: Request, given: Mapping[str, Any], notify: Notif
         if request.torch
         else "torch"
     )
-    version, requires = _static_metadata(profile, checkout.tree, notify)
+    version, requires = _static_metadata(profile, checkout.tree)
     watched = [*torch_from, *(path for file in pin_files for path in file.included)]
     watched += [patch.expanduser().resolve() for patch in request.patches]
     patterns = [glob.escape(paths.relative(path)) for path in dict.fromkeys(watched)]
@@ -129,7 +129,7 @@ def init(folder: Path, request: Request, given: Mapping[str, Any], notify: Notif
     return Initialised(paths.folder, sorted(contents), settings, ways)
 
 
-def _static_metadata(profile: Profile, tree: Path, notify: Notify) -> tuple[str, list[str]]:
+def _static_metadata(profile: Profile, tree: Path) -> tuple[str, list[str]]:
     """Return the version, and the requirements besides torch."""
     if not profile.is_generic:
         return "0.1", sorted(undeclared_imports(profile, tree, modules=None))
@@ -150,7 +150,7 @@ def _pin_files(project: Path) -> list[Path]:
     return list(dict.fromkeys([*named, *pinning, root / "pyproject.toml"]))
 
 
-def _target(request: Request, pin_files: list[Path], notify: Notify) -> Target:
+def _target(request: Request, pin_files: list[Path]) -> Target:
     """Return the torch to choose a revision for: --torch, the project's, or a recent one."""
     if request.torch:
         release, python = torch_release(request.torch, request.torch_index), request.python
@@ -174,7 +174,7 @@ def _target(request: Request, pin_files: list[Path], notify: Notify) -> Target:
     return predicted or Target(python, "", "", str(release.version), "12.0", cxx11_abi=True)
 
 
-def _commit(source: Source, origin: str, locator: Locator, notify: Notify) -> str | None:
+def _commit(source: Source, origin: str, locator: Locator) -> str | None:
     """Return the commit to pin. A working tree in the project has none: the project pins it."""
     revision, folder = source.check_out().revision, Path(origin).expanduser()
     commit = revision.commit
@@ -195,7 +195,6 @@ class _Paths:
     """Spells the user's paths and URLs so that they can be committed in `folder`."""
 
     folder: Path
-    notify: Notify
 
     def stored(self, option: Option, value: Any) -> Value:
         if isinstance(value, bool | int):
@@ -209,7 +208,7 @@ class _Paths:
             public = without_secrets(re.sub(r"(?i)^(https?:[^#]*)#.*", r"\1", text))
             if public != text:
                 where = f"set {option.variable} where it is needed"
-                self.notify(Caution(f"The login of {public} is not stored: {where}."))
+                notify(Caution(f"The login of {public} is not stored: {where}."))
             return public
         if not option.refers_to or (option.refers_to == "program" and Path(text).name == text):
             return text
@@ -220,9 +219,7 @@ class _Paths:
             outside = (
                 f"{option.flag} {text} lies outside the project, so other clones may not have it"
             )
-            self.notify(
-                Caution(f"{outside} at {self.relative(path)}. {option.variable} overrides it.")
-            )
+            notify(Caution(f"{outside} at {self.relative(path)}. {option.variable} overrides it."))
         return self.relative(path)
 
     def relative(self, path: Path) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from apex_build.core.errors import Finding
-from apex_build.core.events import ignore
+from apex_build.core.events import ignore, listening
 from apex_build.core.lists import join_list
 from apex_build.core.text import redact
 from apex_build.packages.apex.profile import APEX
@@ -40,7 +40,8 @@ class Cell:
 
     @cached_property
     def request(self) -> Request:
-        return with_variables(Request.parse(self.values), ignore)
+        with listening(ignore):
+            return with_variables(Request.parse(self.values))
 
     def shown(self, key: str) -> str:
         """Format a setting as in an APEX_BUILD_* variable, without credentials."""

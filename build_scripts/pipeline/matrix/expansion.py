@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, cast
 
 from apex_build.core.errors import InputError
-from apex_build.core.events import Caution, Notify
+from apex_build.core.events import Caution, notify
 from apex_build.core.profile import ALL_EXTENSIONS
 from apex_build.packages.apex.extensions import parse_extensions
 from apex_build.packages.apex.profile import APEX
@@ -22,10 +22,10 @@ MAX_CELLS = 1000
 _MAX_COMBINATIONS = 10 * MAX_CELLS  # before [[exclude]]
 
 
-def expand(matrix: Matrix, base: Mapping[str, Any], flags: Settings, notify: Notify) -> list[Cell]:
+def expand(matrix: Matrix, base: Mapping[str, Any], flags: Settings) -> list[Cell]:
     """Return the cells. `flags` override the file, and the file overrides `base`."""
     try:
-        rows = [*_combinations(matrix, notify), *(matrix.defaults | row for row in matrix.include)]
+        rows = [*_combinations(matrix), *(matrix.defaults | row for row in matrix.include)]
         cells = _distinct([Cell(_in_key_order(with_ref_apart(row | flags)), base) for row in rows])
         for cell in cells:
             _require_torch_for_version(cell)
@@ -40,7 +40,7 @@ def expand(matrix: Matrix, base: Mapping[str, Any], flags: Settings, notify: Not
     return _build_order(cells)
 
 
-def _combinations(matrix: Matrix, notify: Notify) -> list[Settings]:
+def _combinations(matrix: Matrix) -> list[Settings]:
     count = math.prod(map(len, matrix.axes.values()))
     if count > _MAX_COMBINATIONS:
         raise _too_large(f"[matrix] has {count:,} combinations")

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from apex_build.core.errors import InputError
-from apex_build.core.events import Caution, Note, Notify
+from apex_build.core.events import Caution, Note, notify
 from apex_build.pipeline.matrix.cell import KEYS, Cell, CellResult, Value, kernel_compilers
 
 MAX_JOBS = 256
 
 
-def job_list(results: Sequence[CellResult], notify: Notify) -> dict[str, Any]:
+def job_list(results: Sequence[CellResult]) -> dict[str, Any]:
     """Return the action's outputs. A cell that failed here gets a job too: it may work there."""
     for result in results:
         if result.status == "skipped":

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from apex_build.core.errors import ApexBuildError, from_any_error
-from apex_build.core.events import Caution, Event, Note, Notify, Step
+from apex_build.core.events import LISTENER, Caution, Event, Listener, Note, Step, listening, notify
 from apex_build.core.text import counted
 from apex_build.packages.apex.variables import with_variables
 from apex_build.pipeline import build as pipeline
@@ -13,11 +13,11 @@ from apex_build.pipeline.matrix.cell import Cell, CellResult, Status
 from apex_build.pipeline.options import Request
 
 
-def dry_run_cells(cells: Sequence[Cell], notify: Notify) -> list[CellResult]:
+def dry_run_cells(cells: Sequence[Cell]) -> list[CellResult]:
     """Find out which cells are cached, which cannot exist, and which are left to build."""
     notify(Step("survey", f"Looking at {counted(len(cells), 'cell')}"))
-    quiet = _warnings_once(notify)
-    results = _skip_missing_extensions([try_cell(cell, _dry_run, quiet) for cell in cells])
+    with listening(_warnings_once()):
+        results = _skip_missing_extensions([try_cell(cell, _dry_run) for cell in cells])
     if all(result.status == "skipped" for result in results):
         notify(Caution("No cell of this matrix can be built."))
     if times := [result.estimated_seconds for result in results if result.estimated_seconds]:
@@ -25,60 +25,61 @@ def dry_run_cells(cells: Sequence[Cell], notify: Notify) -> list[CellResult]:
     return results
 
 
-def build_locally(cells: Sequence[Cell], notify: Notify) -> list[CellResult]:
+def build_locally(cells: Sequence[Cell]) -> list[CellResult]:
     """Build the cells one at a time, since a single build uses every core."""
-    results = fetch_cached(dry_run_cells(cells, notify), notify)
+    results = fetch_cached(dry_run_cells(cells))
     pending = [index for index, result in enumerate(results) if result.status == "pending"]
     for number, index in enumerate(pending, 1):
         notify(Step("cell", f"Build {number} of {len(pending)}: {cells[index]}"))
-        results[index] = announce(try_cell(cells[index], _build, notify), notify)
+        results[index] = announce(try_cell(cells[index], _build))
     return results
 
 
-def fetch_cached(results: Sequence[CellResult], notify: Notify) -> list[CellResult]:
+def fetch_cached(results: Sequence[CellResult]) -> list[CellResult]:
     """Copy the cached wheels out. A cell whose entry turns out to be damaged is pending again."""
-    quiet = _warnings_once(notify)
-    return [try_cell(r.cell, _fetch, quiet) if r.status == "cached" else r for r in results]
+    with listening(_warnings_once()):
+        return [try_cell(r.cell, _fetch) if r.status == "cached" else r for r in results]
 
 
-def try_cell(cell: Cell, step: Callable[[Cell, Notify], CellResult], notify: Notify) -> CellResult:
+def try_cell(cell: Cell, step: Callable[[Cell], CellResult]) -> CellResult:
     try:
-        return step(cell, notify)
+        return step(cell)
     except Exception as error:
         return CellResult.of_error(cell, from_any_error(error, "Build this cell alone").finding)
 
 
-def announce(result: CellResult, notify: Notify) -> CellResult:
+def announce(result: CellResult) -> CellResult:
     kind = Caution if result.status == "failed" else Note
     notify(kind(f"{result.cell}: {result.status}. {result.detail}"))
     return result
 
 
-def _warnings_once(notify: Notify) -> Notify:
-    """Wrap `notify` to pass on each distinct warning once, and nothing else."""
-    given: set[Event] = set()
+def _warnings_once() -> Listener:
+    """Return a listener that passes on each distinct warning once, and nothing else."""
+    given, outer = set[Event](), LISTENER.get()
 
     def show(event: Event) -> None:
         if isinstance(event, Caution) and event not in given:
             given.add(event)
-            notify(event)
+            outer(event)
 
     return show
 
 
-def _dry_run(cell: Cell, notify: Notify) -> CellResult:
-    def warn(event: Event) -> None:  # the file does not show what a variable does to its cells
+def _dry_run(cell: Cell) -> CellResult:
+    events: list[Event] = []
+    with listening(events.append):
+        request = with_variables(Request.parse(cell.values))
+    for event in events:  # the file does not show what a variable does to its cells
         notify(Caution(event.text) if isinstance(event, Note) else event)
-
-    request = with_variables(Request.parse(cell.values), warn)
-    result = pipeline.build(replace(request, dry_run=True), notify)
+    result = pipeline.build(replace(request, dry_run=True))
     status: Status = "cached" if result.cache == "hit" else "pending"
     return CellResult(cell, status, estimated_seconds=result.estimated_seconds)
 
 
-def _fetch(cell: Cell, notify: Notify) -> CellResult:
+def _fetch(cell: Cell) -> CellResult:
     try:
-        result = pipeline.build(replace(cell.request, cache_only=True), notify)
+        result = pipeline.build(replace(cell.request, cache_only=True))
     except ApexBuildError as error:
         if error.finding.id == "cache-miss":
             return CellResult(cell, "pending")
@@ -86,8 +87,8 @@ def _fetch(cell: Cell, notify: Notify) -> CellResult:
     return CellResult(cell, "cached", result.wheel)
 
 
-def _build(cell: Cell, notify: Notify) -> CellResult:
-    result = pipeline.build(cell.request, notify)
+def _build(cell: Cell) -> CellResult:
+    result = pipeline.build(cell.request)
     status: Status = "cached" if result.cache == "hit" else "built"
     return CellResult(cell, status, result.wheel, compiled=result.compiled)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from apex_build.core import process
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
-from apex_build.core.events import Caution, Note, Notify
+from apex_build.core.events import Caution, Note, notify
 from apex_build.toolchain.gpus import sinfo
 
 _COMMAND_SECONDS = 120
@@ -53,19 +53,19 @@ class JobArray:
     def log(self, task: int) -> Path:
         return self.folder / f"{task}.log"
 
-    def wait(self, notify: Notify) -> Iterator[tuple[int, str]]:
+    def wait(self) -> Iterator[tuple[int, str]]:
         """Yield each task and its state as it ends. One cancelled in the queue may vanish."""
         left, started = set(range(self.size)), time.monotonic()
         while left:
             waited = time.monotonic() - started
             time.sleep(min(max(_FIRST_PAUSE, waited / 20), _LONGEST_PAUSE))
-            states = self._states(notify)
+            states = self._states()
             for task in sorted(left):
                 if task not in states or _ENDED.fullmatch(states[task]):
                     left.remove(task)
                     yield task, states.get(task, "CANCELLED or no longer listed")
 
-    def _states(self, notify: Notify) -> dict[int, str]:
+    def _states(self) -> dict[int, str]:
         command = ["squeue", f"--jobs={self.id}", "--noheader", "--array", "--states=all"]
         deadline, warned = time.monotonic() + _RETRY_SECONDS, False
         while not (done := _run([*command, "--format=%K %T"])).ok:
@@ -94,7 +94,7 @@ def require_accepted(resources: Resources) -> None:
 
 @contextmanager
 def submitted(
-    commands: Sequence[Sequence[str]], resources: Resources, folder: Path, notify: Notify
+    commands: Sequence[Sequence[str]], resources: Resources, folder: Path
 ) -> Iterator[JobArray]:
     """Submit the commands, and cancel them if the block raises, as on Ctrl-C."""
     # By name, they can be cancelled even if the interruption comes before sbatch has answered.
@@ -103,7 +103,7 @@ def submitted(
         yield _submit(name, commands, resources, folder)
     except BaseException as error:
         if not (isinstance(error, InputError) and error.finding.id == "slurm-refused"):
-            _cancel(name, notify)
+            _cancel(name)
         raise
 
 
@@ -131,7 +131,7 @@ def _script(commands: Sequence[Sequence[str]], folder: Path) -> str:
     return "\n".join(["#!/bin/sh", 'case "$SLURM_ARRAY_TASK_ID" in', *cases, "esac", ""])
 
 
-def _cancel(name: str, notify: Notify) -> None:
+def _cancel(name: str) -> None:
     if _run(["scancel", f"--name={name}"]).ok:
         notify(Note("Cancelled the Slurm jobs."))
     else:

@@ -19,7 +19,7 @@ from apex_build.cache.storages.folder import Folder
 from apex_build.cache.storages.locations import open_storages
 from apex_build.core import home
 from apex_build.core.errors import Finding
-from apex_build.core.events import Note, Notify, Step
+from apex_build.core.events import Note, Step, notify
 from apex_build.core.record import Check, load
 from apex_build.core.scratch import scratch
 from apex_build.pipeline import build as pipeline
@@ -32,8 +32,8 @@ _FIXES = {"TIMEOUT": "Give a longer --time.", "OUT_OF_MEMORY": "Raise --mem, or 
 _NFS_SECONDS = 60  # how long NFS may hide a file that another machine has made
 
 
-def build_on_slurm(cells: Sequence[Cell], resources: Resources, notify: Notify) -> list[CellResult]:
-    results = fetch_cached(dry_run_cells(cells, notify), notify)
+def build_on_slurm(cells: Sequence[Cell], resources: Resources) -> list[CellResult]:
+    results = fetch_cached(dry_run_cells(cells))
     if not (pending := _pending(results)):
         return results
     cores = max(cells[index].request.jobs or 0 for index in pending)
@@ -41,11 +41,11 @@ def build_on_slurm(cells: Sequence[Cell], resources: Resources, notify: Notify) 
     sbatch.require_accepted(resources)
     for number, index in enumerate(pending, 1):
         notify(Step("cell", f"Download {number} of {len(pending)}: {cells[index]}"))
-        results[index] = try_cell(cells[index], _download, notify)
+        results[index] = try_cell(cells[index], _download)
     pending = _pending(results)
     first = list(compress(pending, kernel_compilers([results[index].cell for index in pending])))
     for wave in filter(None, (first, [index for index in pending if index not in first])):
-        ended = _run_jobs([results[index].cell for index in wave], resources, notify)
+        ended = _run_jobs([results[index].cell for index in wave], resources)
         for index, result in zip(wave, ended, strict=True):
             results[index] = replace(result, cell=cells[index])
     return results
@@ -55,25 +55,25 @@ def _pending(results: Sequence[CellResult]) -> list[int]:
     return [index for index, result in enumerate(results) if result.status == "pending"]
 
 
-def _download(cell: Cell, notify: Notify) -> CellResult:
+def _download(cell: Cell) -> CellResult:
     """Download what a cell needs, and pin its architectures: a node would detect its own GPUs."""
-    result = pipeline.download(cell.request, notify)
+    result = pipeline.download(cell.request)
     if not result.arch or result.arch_source == "option":
         return CellResult(cell, "pending")
     arch = "all" if result.arch_source == "all" else ";".join(result.arch)
     return CellResult(replace(cell, settings=cell.settings | {"arch": arch}), "pending")
 
 
-def _run_jobs(cells: Sequence[Cell], resources: Resources, notify: Notify) -> list[CellResult]:
+def _run_jobs(cells: Sequence[Cell], resources: Resources) -> list[CellResult]:
     home.area("logs").mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp("", time.strftime("%Y%m%d-%H%M%S-slurm-"), home.area("logs")))
     results = {}
-    with sbatch.submitted([*map(_command, cells)], resources, folder, notify) as array:
+    with sbatch.submitted([*map(_command, cells)], resources, folder) as array:
         notify(Step("slurm", f"Waiting for Slurm's job array {array.id}. Ctrl-C cancels it."))
         notify(Note(f"logs: {folder}"))
-        for task, state in array.wait(notify):
+        for task, state in array.wait():
             read = partial(_job_result, array, task, state)
-            results[task] = announce(try_cell(cells[task], read, notify), notify)
+            results[task] = announce(try_cell(cells[task], read))
     return [results[task] for task in range(len(cells))]
 
 
@@ -85,7 +85,7 @@ def _command(cell: Cell) -> list[str]:
     return ["env", *variables, *build, *cell.options()]
 
 
-def _job_result(array: JobArray, task: int, state: str, cell: Cell, notify: Notify) -> CellResult:
+def _job_result(array: JobArray, task: int, state: str, cell: Cell) -> CellResult:
     output = _read_json(array.stdout(task), _NFS_SECONDS if state == "COMPLETED" else 0)
     if not output or output.get("error", {}).get("id") == "interrupted":
         return CellResult.of_error(cell, _no_result(array, task, state))
@@ -94,7 +94,7 @@ def _job_result(array: JobArray, task: int, state: str, cell: Cell, notify: Noti
     wheel = Path(output["wheel"])
     if output["cache"] == "hit":
         return CellResult(cell, "cached", wheel)
-    _upload(cell, wheel, [load(Check, check) for check in output["checks"]], notify)
+    _upload(cell, wheel, [load(Check, check) for check in output["checks"]])
     return CellResult(cell, "built", wheel, compiled=output["compiled"])
 
 
@@ -119,7 +119,7 @@ def _no_result(array: JobArray, task: int, state: str) -> Finding:
     return Finding("slurm-job-failed", cause, f"{fix} {hint}", tuple(evidence[-5:]))
 
 
-def _upload(cell: Cell, wheel: Path, checks: Sequence[Check], notify: Notify) -> None:
+def _upload(cell: Cell, wheel: Path, checks: Sequence[Check]) -> None:
     """Store a job's wheel in a remote cache, which the offline job could not reach."""
     request = cell.request
     storages = open_storages(request.cache, offline=request.offline)
@@ -127,4 +127,4 @@ def _upload(cell: Cell, wheel: Path, checks: Sequence[Check], notify: Notify) ->
     if first and not isinstance(first, Folder):
         with scratch() as folder:
             if record := unpack(wheel, folder).record:
-                Caches([first], notify).store(wheel, record, checks)
+                Caches([first]).store(wheel, record, checks)

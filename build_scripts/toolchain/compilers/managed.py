@@ -9,7 +9,7 @@ from typing import Final, Literal
 from packaging.version import Version
 
 from apex_build.core import home
-from apex_build.core.events import Note, Notify
+from apex_build.core.events import Note, notify
 from apex_build.core.tables import table
 from apex_build.core.target import Runtime
 from apex_build.toolchain.compilers import cuda_paths
@@ -61,7 +61,7 @@ class Download:
         if self.source == _ARCHIVES and not self.is_fetched:
             redistributables.require_offered(self.version, self.packages, self.what)
 
-    def install(self, *, offline: bool, notify: Notify, log: Path) -> None:
+    def install(self, *, offline: bool, log: Path) -> None:
         """Download it into `folder`. Call this inside `home.fill_once`."""
         if offline:
             raise offline_error(self.what)
@@ -69,19 +69,11 @@ class Download:
         home.require_space(self.folder, needed, self.what, MAKE_ROOM)
         notify(Note(f"Downloading {self}."))
         if self.source == _ARCHIVES:
-            redistributables.install(
-                self.folder, self.version, self.packages, notify=notify, purpose=self.what
-            )
+            redistributables.install(self.folder, self.version, self.packages, purpose=self.what)
             return
         install = install_into if self.source == "PyPI" else conda.create_prefix
         install(
-            self.folder,
-            self.packages,
-            deps=self.deps,
-            offline=False,
-            notify=notify,
-            log=log,
-            purpose=self.what,
+            self.folder, self.packages, deps=self.deps, offline=False, log=log, purpose=self.what
         )
 
 

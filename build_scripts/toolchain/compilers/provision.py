@@ -7,7 +7,6 @@ from packaging.version import Version
 
 from apex_build.core import home
 from apex_build.core.errors import ApexBuildError, UnsupportedError
-from apex_build.core.events import Notify
 from apex_build.core.target import Interpreter
 from apex_build.core.toolchain import CudaToolkit, HostCompiler, Toolchain
 from apex_build.toolchain.compilers import cuda_paths, managed, portability, trial
@@ -20,10 +19,10 @@ from apex_build.toolchain.compilers.toolkits import Toolkit, inspect_toolkit
 
 
 def provide(
-    choice: CompilerChoice, interpreter: Interpreter, *, offline: bool, notify: Notify, log: Path
+    choice: CompilerChoice, interpreter: Interpreter, *, offline: bool, log: Path
 ) -> Toolchain:
     for download in choice.managed:
-        fetch(download, offline, notify, log)
+        fetch(download, offline, log)
     cxx = fetched_compiler(choice.cxx) if isinstance(choice.cxx, Download) else choice.cxx
     cuda = None
     if toolkit := choice.toolkit:
@@ -41,9 +40,9 @@ def provide(
     return Toolchain(cxx, cuda, portability.link_flags(cxx, interpreter))
 
 
-def fetch(download: Download, offline: bool, notify: Notify, log: Path) -> None:
+def fetch(download: Download, offline: bool, log: Path) -> None:
     def fill(folder: Path) -> None:
-        download.install(offline=offline, notify=notify, log=log)
+        download.install(offline=offline, log=log)
         # A compiler that does not run here must not count as fetched.
         if download.kind == "gcc":
             portability.adapt_conda_gcc(folder)
@@ -51,7 +50,7 @@ def fetch(download: Download, offline: bool, notify: Notify, log: Path) -> None:
         elif download.kind == "nvcc":
             fetched_toolkit(download)
 
-    home.fill_once(download.folder, fill, notify)
+    home.fill_once(download.folder, fill)
 
 
 def fetched_toolkit(download: Download) -> Toolkit:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from apex_build.core import process
 from apex_build.core.errors import ApexBuildError
-from apex_build.core.events import Note, Notify, Progress
+from apex_build.core.events import Note, Progress, notify
 from apex_build.core.scratch import scratch
 from apex_build.core.text import redact
 from apex_build.toolchain.download import condarc
@@ -26,14 +26,7 @@ def subdir() -> str | None:
 
 
 def create_prefix(
-    prefix: Path,
-    specs: Sequence[str],
-    *,
-    deps: bool = True,
-    offline: bool,
-    notify: Notify,
-    log: Path,
-    purpose: str,
+    prefix: Path, specs: Sequence[str], *, deps: bool = True, offline: bool, log: Path, purpose: str
 ) -> None:
     """Install `specs` into `prefix`. rattler checks hashes and runs no package's scripts."""
     if offline:

@@ -17,7 +17,7 @@ from typing import Any
 
 from apex_build.core import web
 from apex_build.core.errors import ApexBuildError, UnsupportedError
-from apex_build.core.events import Notify, Progress
+from apex_build.core.events import Progress, notify
 from apex_build.core.stalls import UnreachableError
 from apex_build.core.tables import table
 from apex_build.core.urls import is_mistyped, is_url, redact
@@ -74,9 +74,7 @@ def _archive(manifest: Any, names: str, target: str) -> Archive:
     raise LookupError(f"{names.partition('|')[0]} for {target}")
 
 
-def install(
-    folder: Path, release: str, components: Sequence[str], *, notify: Notify, purpose: str
-) -> None:
+def install(folder: Path, release: str, components: Sequence[str], *, purpose: str) -> None:
     """Unpack the components over each other, which makes `folder` a toolkit."""
     archives = find(release, components, purpose)
     done, total = 0, sum(archive.size for archive in archives)

@@ -14,7 +14,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from apex_build.core import process
-from apex_build.core.events import Notify, Progress
+from apex_build.core.events import Progress, notify
 from apex_build.core.text import redact
 from apex_build.toolchain.download import indexes
 from apex_build.toolchain.download.download_errors import download_error, offline_error
@@ -41,7 +41,6 @@ def install_into(
     python: str | None = None,
     deps: bool = False,
     offline: bool,
-    notify: Notify,
     log: Path,
     purpose: str,
 ) -> None:
@@ -66,7 +65,7 @@ def install_into(
         while True:
             (scratch / "constraints.txt").write_text("\n".join(excluded), encoding="utf-8")
             command = [*_PIP_INSTALL, *arguments, "--", *requirements]
-            on_line = _progress(len(requirements), notify)
+            on_line = _progress(len(requirements))
             result = process.run(command, cwd=scratch, env=env, log=log, on_line=on_line)
             if not result.ok:
                 output = _unreachable_indexes(scratch / "debug.log") + result.output
@@ -124,7 +123,7 @@ def abi_tag(python: str) -> str:
     return f"cp{version.major}{version.minor}{suffix}"
 
 
-def _progress(expected: int, notify: Notify) -> Callable[[str], None]:
+def _progress(expected: int) -> Callable[[str], None]:
     started: list[str] = []
 
     def on_line(line: str) -> None:

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from apex_build.core.arch import Arch, arch_list, normalise
 from apex_build.core.errors import UnsupportedError
-from apex_build.core.events import Caution, Note, Notify
+from apex_build.core.events import Caution, Note, notify
 from apex_build.core.tables import table
 from apex_build.toolchain.gpus.detect import VARIABLE, ArchRequest
 from apex_build.toolchain.gpus.models import is_embedded
@@ -45,20 +45,19 @@ def select_archs(
     nvcc_archs: Sequence[Arch],
     nvcc_version: str,
     torch_archs: Sequence[Arch],
-    notify: Notify,
 ) -> tuple[Arch, ...]:
     """Return what to compile: a given list exactly, or the best that nvcc has for found GPUs."""
     nvcc = _Nvcc(nvcc_version, normalise(nvcc_archs))
     if wanted.archs is None:
         archs = _shared_with_torch(nvcc, torch_archs)
     elif wanted.detected:
-        archs = _for_detected_gpus(wanted.archs, nvcc, notify)
+        archs = _for_detected_gpus(wanted.archs, nvcc)
     else:
         archs = wanted.archs
         _require_supported(
             archs, nvcc, f"${VARIABLE}" if wanted.source == "environment" else "--arch"
         )
-    _warn_if_torch_lacks(wanted.archs or (), archs, torch_archs, notify)
+    _warn_if_torch_lacks(wanted.archs or (), archs, torch_archs)
     if wanted.archs is None or (wanted.source != "option" and len(archs) >= _LONG_LIST):
         notify(_build_time_note(archs, wanted))
     return archs
@@ -85,7 +84,7 @@ def _shared_with_torch(nvcc: _Nvcc, torch: Sequence[Arch]) -> tuple[Arch, ...]:
     )
 
 
-def _for_detected_gpus(gpus: Sequence[Arch], nvcc: _Nvcc, notify: Notify) -> tuple[Arch, ...]:
+def _for_detected_gpus(gpus: Sequence[Arch], nvcc: _Nvcc) -> tuple[Arch, ...]:
     chosen = {gpu: gpu if nvcc.has(gpu) else nvcc.nearest_below(gpu) for gpu in gpus}
     if not any(chosen.values()):
         raise nvcc.unsupported(
@@ -143,7 +142,7 @@ def _suffix_since(arch: Arch) -> str:
 
 
 def _warn_if_torch_lacks(
-    gpus: Sequence[Arch], built: Sequence[Arch], torch: Sequence[Arch], notify: Notify
+    gpus: Sequence[Arch], built: Sequence[Arch], torch: Sequence[Arch]
 ) -> None:
     served = [gpu for gpu in gpus if any(arch.runs_on(gpu) for arch in built)]
     lacking = [gpu for gpu in served if not any(arch.runs_on(gpu) for arch in torch)]

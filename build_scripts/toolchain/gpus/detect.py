@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from apex_build.core.arch import Arch, arch_list, normalise
-from apex_build.core.events import Caution, Note, Notify
+from apex_build.core.events import Caution, Note, notify
 from apex_build.toolchain.gpus import partitions
 from apex_build.toolchain.gpus.arch_parser import empty_list_error, parse_list
 from apex_build.toolchain.gpus.devices import visible_devices
@@ -34,9 +34,7 @@ def parse_arch_option(text: str, origin: str = "--arch") -> ArchOption:
     return "all" if word == "all" else parse_list(text, origin)
 
 
-def resolve_archs(
-    option: ArchOption | None, *, partition: str | None, notify: Notify
-) -> ArchRequest:
+def resolve_archs(option: ArchOption | None, *, partition: str | None) -> ArchRequest:
     """Detect the GPUs unless --arch names them.
 
     TORCH_CUDA_ARCH_LIST comes before detection if there is no --arch, and after it with `auto`.
@@ -46,12 +44,12 @@ def resolve_archs(
             notify(Caution("--partition has no effect, since --arch names the architectures."))
         return _listed(option, "option")
     if partition:
-        archs = partitions.partition_archs(partition, notify)
+        archs = partitions.partition_archs(partition)
         notify(Note(f"Architectures {arch_list(archs)}, from Slurm's partition {partition}."))
         return ArchRequest(archs, "slurm")
-    if option is None and (named := _from_variable(notify)):
+    if option is None and (named := _from_variable()):
         return named
-    return _from_gpus(notify) or _from_slurm(notify) or _from_variable(notify) or _all(notify)
+    return _from_gpus() or _from_slurm() or _from_variable() or _all()
 
 
 def _listed(option: Literal["all"] | tuple[Arch, ...], source: ArchSource) -> ArchRequest:
@@ -60,7 +58,7 @@ def _listed(option: Literal["all"] | tuple[Arch, ...], source: ArchSource) -> Ar
     return ArchRequest(None, "all") if option == "all" else ArchRequest(option, source)
 
 
-def _from_variable(notify: Notify) -> ArchRequest | None:
+def _from_variable() -> ArchRequest | None:
     option = parse_arch_option(os.environ.get(VARIABLE, "").strip() or "auto", f"${VARIABLE}")
     if option == "auto":
         return None
@@ -69,7 +67,7 @@ def _from_variable(notify: Notify) -> ArchRequest | None:
     return named
 
 
-def _from_gpus(notify: Notify) -> ArchRequest | None:
+def _from_gpus() -> ArchRequest | None:
     devices = visible_devices()
     for name in sorted({device.name for device in devices if not device.arch}):
         notify(Caution(f"The driver does not tell the architecture of {name}: add it to --arch."))
@@ -82,14 +80,14 @@ def _from_gpus(notify: Notify) -> ArchRequest | None:
     return ArchRequest(archs, "gpus")
 
 
-def _from_slurm(notify: Notify) -> ArchRequest | None:
-    if not (archs := partitions.cluster_archs(notify)):
+def _from_slurm() -> ArchRequest | None:
+    if not (archs := partitions.cluster_archs()):
         return None
     notify(Note(f"Architectures {arch_list(archs)}, from all of Slurm's partitions."))
     return ArchRequest(archs, "slurm")
 
 
-def _all(notify: Notify) -> ArchRequest:
+def _all() -> ArchRequest:
     selection = os.environ.get("CUDA_VISIBLE_DEVICES")
     because = "" if selection is None else f" (CUDA_VISIBLE_DEVICES is {selection!r})"
     scope = "every architecture that both torch and nvcc support"

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from apex_build.core.arch import Arch, normalise
 from apex_build.core.errors import InputError, UnsupportedError
-from apex_build.core.events import Caution, Notify
+from apex_build.core.events import Caution, notify
 from apex_build.toolchain.gpus import sinfo
 from apex_build.toolchain.gpus.models import arch_named, arch_of_device, known_archs
 from apex_build.toolchain.gpus.sinfo import NodeGroup
@@ -19,7 +19,7 @@ _MIG_PROFILE = re.compile(r"(\d+c\.)?\d+g\.\d+gb.*")
 _CAPABILITY = re.compile(r"(?:gpu[_-]?)?(?:cc|sm)[_:-]?(\d+\.?\d)", re.IGNORECASE)
 
 
-def cluster_archs(notify: Notify) -> tuple[Arch, ...]:
+def cluster_archs() -> tuple[Arch, ...]:
     """Return the architectures of all partitions; none if Slurm is absent or does not answer."""
     if not sinfo.is_configured():
         return ()
@@ -28,10 +28,10 @@ def cluster_archs(notify: Notify) -> tuple[Arch, ...]:
     except UnsupportedError as error:
         notify(Caution(str(error)))
         return ()
-    return _collect_archs([group for group in groups if group.gpu_types], _AUTO_TIMEOUT, notify)
+    return _collect_archs([group for group in groups if group.gpu_types], _AUTO_TIMEOUT)
 
 
-def partition_archs(partitions: str, notify: Notify) -> tuple[Arch, ...]:
+def partition_archs(partitions: str) -> tuple[Arch, ...]:
     """Return the architectures of comma-separated partitions, or raise if none is known."""
     if not sinfo.is_configured():
         raise UnsupportedError(
@@ -43,7 +43,7 @@ def partition_archs(partitions: str, notify: Notify) -> tuple[Arch, ...]:
     groups = [group for name in partitions.split(",") for group in _gpu_nodes(name, cluster)]
     if not any(_archs_of(group, kind) for group in groups for kind in group.gpu_types):
         raise UnsupportedError("arch-unknown", *_unidentified(groups[0], groups[0].gpu_types[0]))
-    return _collect_archs(groups, _PARTITION_TIMEOUT, notify)
+    return _collect_archs(groups, _PARTITION_TIMEOUT)
 
 
 def _gpu_nodes(name: str, cluster: list[NodeGroup]) -> list[NodeGroup]:
@@ -58,12 +58,12 @@ def _gpu_nodes(name: str, cluster: list[NodeGroup]) -> list[NodeGroup]:
     )
 
 
-def _collect_archs(groups: list[NodeGroup], seconds: float, notify: Notify) -> tuple[Arch, ...]:
+def _collect_archs(groups: list[NodeGroup], seconds: float) -> tuple[Arch, ...]:
     found = {(group, kind): _archs_of(group, kind) for group in groups for kind in group.gpu_types}
     for cause, fix in dict.fromkeys(_unidentified(*gpu) for gpu in found if not found[gpu]):
         notify(Caution(f"{cause} {fix}"))
     if groups:
-        _warn_of_other_cpus({group.partition for group in groups}, seconds, notify)
+        _warn_of_other_cpus({group.partition for group in groups}, seconds)
     return normalise(arch for archs in found.values() for arch in archs)
 
 
@@ -97,7 +97,7 @@ def _unidentified(group: NodeGroup, gpu_type: str) -> tuple[str, str]:
     )
 
 
-def _warn_of_other_cpus(partitions: set[str], seconds: float, notify: Notify) -> None:
+def _warn_of_other_cpus(partitions: set[str], seconds: float) -> None:
     here = os.uname().machine
     for partition, cpus in sorted(sinfo.cpu_types(seconds=seconds).items()):
         if partition in partitions and (foreign := ", ".join(sorted(cpus - {here}))):

@@ -12,7 +12,7 @@ from uv import find_uv_bin
 
 from apex_build.core import process
 from apex_build.core.errors import InputError, UnsupportedError
-from apex_build.core.events import Note, Notify
+from apex_build.core.events import Note, notify
 from apex_build.toolchain.download import conda
 from apex_build.toolchain.python.torch_release import own_python
 
@@ -44,7 +44,7 @@ def named(python: str) -> Python:
     )
 
 
-def obtain(version: str, prefix: Path, notify: Notify, log: Path) -> Path:
+def obtain(version: str, prefix: Path, log: Path) -> Path:
     """Find that Python, with its headers, on this machine, or fetch it into `prefix`."""
     for found in map(_inspect, _candidates(version)):
         if found and found.version == version and found.has_headers:
@@ -57,9 +57,7 @@ def obtain(version: str, prefix: Path, notify: Notify, log: Path) -> Path:
     build = "=*t" if version.endswith("t") else ""
     specs = [f"python={version.removesuffix('t')}{build}"]
     try:
-        conda.create_prefix(
-            prefix, specs, offline=False, notify=notify, log=log, purpose=f"Python {version}"
-        )
+        conda.create_prefix(prefix, specs, offline=False, log=log, purpose=f"Python {version}")
     except UnsupportedError as error:
         raise _missing(version) if error.finding.id == "package-missing" else error from None
     return executable_in(prefix)

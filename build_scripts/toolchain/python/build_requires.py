@@ -13,7 +13,6 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from apex_build.core import home
-from apex_build.core.events import Notify
 from apex_build.core.tables import table
 from apex_build.core.target import Interpreter
 from apex_build.toolchain.download import install_into
@@ -55,12 +54,7 @@ def missing(interpreter: Interpreter, requirements: Sequence[str]) -> list[Requi
 
 
 def provide(
-    interpreter: Interpreter,
-    requirements: Sequence[str],
-    *,
-    offline: bool,
-    notify: Notify,
-    log: Path,
+    interpreter: Interpreter, requirements: Sequence[str], *, offline: bool, log: Path
 ) -> list[Path]:
     """Install the missing requirements, and return their folders for the target's PYTHONPATH."""
     target = interpreter.target
@@ -73,7 +67,6 @@ def provide(
                 python=target.python,
                 deps=True,
                 offline=offline,
-                notify=notify,
                 log=log,
                 purpose=f"{requirement.name} for Python {target.python}",
             )
@@ -83,7 +76,7 @@ def provide(
         return home.area("overlays") / f"{requirement.name}-{target.abi}-{key[:8]}"
 
     lacking = missing(interpreter, requirements)
-    return [home.fill_once(folder(one), partial(fill, one), notify) for one in lacking]
+    return [home.fill_once(folder(one), partial(fill, one)) for one in lacking]
 
 
 def _copy_own_package(requirement: Requirement, python: str, folder: Path) -> bool:

@@ -13,7 +13,7 @@ from uv import find_uv_bin
 
 from apex_build.core import home, process
 from apex_build.core.errors import InputError
-from apex_build.core.events import Note, Notify, Progress
+from apex_build.core.events import Note, Progress, notify
 from apex_build.core.scratch import scratch
 from apex_build.core.tables import table
 from apex_build.core.target import Interpreter, Target
@@ -75,13 +75,13 @@ class Environment:
             cause = f"torch {series} was released for Python {span[0]} to {span[1]}, not {python}."
             raise InputError("torch-unavailable", cause, "Choose another Python or torch.")
 
-    def provide(self, *, offline: bool, notify: Notify) -> Interpreter:
+    def provide(self, *, offline: bool) -> Interpreter:
         """Create the environment unless it exists, and probe it."""
         if home.is_filled(self.folder) and not self.python.exists():
             home.remove(home.Item("environments", self.folder, 0, 0))
         if offline and not self.is_ready:
             raise offline_error(self.purpose)
-        home.fill_once(self.folder, lambda _: _create(self, notify, home.new_log()), notify)
+        home.fill_once(self.folder, lambda _: _create(self, home.new_log()))
         return find_interpreter(str(self.python))
 
     @property
@@ -101,12 +101,12 @@ class Environment:
         return f"torch {self.torch} for Python {self.python_version}"
 
 
-def _create(environment: Environment, notify: Notify, log: Path) -> None:
+def _create(environment: Environment, log: Path) -> None:
     """Make the virtual environment and install torch and numpy into it."""
     folder, torch = environment.folder, environment.torch
     home.require_space(folder, _NEEDED_BYTES, environment.purpose, MAKE_ROOM)
     base = environment.base or base_python.obtain(
-        environment.python_version, folder / "python", notify, log
+        environment.python_version, folder / "python", log
     )
     licences = "under BSD-3-Clause, and NVIDIA's licences for its CUDA libraries"
     notify(Note(f"Downloading {environment.download}, {licences}."))
@@ -116,7 +116,7 @@ def _create(environment: Environment, notify: Notify, log: Path) -> None:
         # uv's cache is temporary unless the user has placed it: pruning must free all we took.
         env = {"UV_CACHE_DIR": str(room / "cache")} | indexes.uv_environment(settings)
         env["TMPDIR"] = str(room)
-        result = process.run(command, cwd=room, env=env, log=log, on_line=_progress(notify))
+        result = process.run(command, cwd=room, env=env, log=log, on_line=_progress())
         if not result.ok:
             raise _install_error(environment, result, log)
 
@@ -168,7 +168,7 @@ def _install_error(environment: Environment, result: process.Completed, log: Pat
     )
 
 
-def _progress(notify: Notify) -> Callable[[str], None]:
+def _progress() -> Callable[[str], None]:
     """Return a line handler that reports uv's downloads as they start and end."""
     running: dict[str, None] = {}
     done: list[str] = []

@@ -15,7 +15,7 @@ from packaging.version import InvalidVersion, Version
 
 from apex_build.core import process
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
-from apex_build.core.events import Note, Notify, ignore
+from apex_build.core.events import Note, notify
 from apex_build.core.tables import SCRIPTS
 from apex_build.core.target import Interpreter, Runtime, Target
 from apex_build.toolchain.python.project_environment import project_environment
@@ -58,7 +58,7 @@ def script_command(python: Path, script: str, argument: Any) -> list[str | Path]
     return [python, "-B", SCRIPTS / f"{script}.py", json.dumps(argument, default=os.fspath)]
 
 
-def find_interpreter(python: str | None, notify: Notify = ignore) -> Interpreter:
+def find_interpreter(python: str | None) -> Interpreter:
     """Probe the interpreter that `python` names, else the first candidate that has torch."""
     tried = []
     chosen = pythons_to_try(python)
@@ -72,7 +72,7 @@ def find_interpreter(python: str | None, notify: Notify = ignore) -> Interpreter
             continue
         if facts["torch"]:
             if not python:
-                _mention_project(Path(facts["prefix"]), executable, notify)
+                _mention_project(Path(facts["prefix"]), executable)
             return _parse_interpreter(facts)
         tried.append(f"no torch in {executable}")
     raise UnsupportedError(
@@ -84,7 +84,7 @@ def find_interpreter(python: str | None, notify: Notify = ignore) -> Interpreter
     )
 
 
-def _mention_project(prefix: Path, executable: Path, notify: Notify) -> None:
+def _mention_project(prefix: Path, executable: Path) -> None:
     if not (project := project_environment()):
         return
     if project.resolve() != prefix.resolve():

@@ -5,7 +5,6 @@ import subprocess
 import pytest
 from uv import find_uv_bin
 
-from apex_build.core.events import ignore
 from apex_build.core.home import fill_once
 from apex_build.toolchain.download.conda import create_prefix
 from apex_build.toolchain.python import base_python
@@ -34,7 +33,7 @@ def built(user, tree, folder, *options):
 @pytest.mark.parametrize(("torch", "python"), [("1.13.1", "3.8"), ("2.0.1", "3.10")])
 def test_pypis_torch_for_cuda_11_7(torch, python, user, tree, downloads, tmp_path):
     def fill(folder):
-        base = base_python.obtain(python, folder / "python", ignore, tmp_path / "log")
+        base = base_python.obtain(python, folder / "python", tmp_path / "log")
         uv = [find_uv_bin(), "-q", "--no-cache"]
         subprocess.run([*uv, "venv", "--python", base, folder / "venv"], check=True)
         packages = [f"torch=={torch}", "numpy", "setuptools", "packaging==21.3"]
@@ -52,7 +51,7 @@ def test_conda_forges_torch(cuda, user, tree, downloads, tmp_path):
         build = f"cuda{cuda.replace('.', '')}*"
         specs = [f"pytorch ==2.5.1 {build}", f"cuda-version={cuda}"]
         log = tmp_path / "log"
-        create_prefix(prefix, specs, offline=False, notify=ignore, log=log, purpose="torch")
+        create_prefix(prefix, specs, offline=False, log=log, purpose="torch")
 
     prefix = fill_once(downloads / f"conda-torch-{cuda}", fill)
     run, record = built(user, tree, tmp_path, "--python", prefix)

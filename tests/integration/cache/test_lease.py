@@ -11,6 +11,7 @@ import pytest
 
 from apex_build.cache import lease
 from apex_build.cache.entries import wheel_path
+from support.events import listen
 from support.ranks import assert_one_compiles_for_all, finish, hear, tell
 from support.records import CHECKS, make_record, make_spec, make_wheel, open_caches, stock
 
@@ -87,7 +88,8 @@ def test_after_kill_9_at_any_step_no_bad_wheel_is_served_and_the_next_run_recove
             break
         for wheel in out.glob("*.whl"):
             assert hashlib.sha256(wheel.read_bytes()).hexdigest() == right_hash
-        caches = open_caches(cache, notify=events)
+        listen(events)
+        caches = open_caches(cache)
         hits.append(bool(caches.fetch(make_spec(), out)))
         with caches.lease(make_spec()):
             if not hits[-1]:

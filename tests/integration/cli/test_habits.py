@@ -4,6 +4,7 @@ import sys
 
 from apex_build.toolchain.python.interpreter import find_interpreter
 from support.builds import Environment, commit, git
+from support.events import listen
 from support.toolchains import write
 
 
@@ -40,9 +41,11 @@ def test_a_projects_venv_is_taken_if_no_other_python_has_torch(tmp_path, monkeyp
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT"):
         monkeypatch.delenv(name, raising=False)
     events = []
-    assert find_interpreter(None, events.append).executable == project.python
+    listen(events.append)
+    assert find_interpreter(None).executable == project.python
     monkeypatch.setenv("VIRTUAL_ENV", str(active.folder))
-    assert find_interpreter(None, events.append).executable == active.python
+    listen(events.append)
+    assert find_interpreter(None).executable == active.python
     assert [event.text for event in events] == [
         f"Using the project's environment, {project.folder}.",
         f"Using {active.python}. For the project's own, give --python {project.folder}.",

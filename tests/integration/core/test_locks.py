@@ -19,7 +19,9 @@ from apex_build.core import locks
 locks.EXPIRES_AFTER = 1.0
 if sys.argv[2:]:
     locks.pid_space = lambda: "another machine"
-with locks.hold(Path(sys.argv[1]), notify=lambda _: print("waiting", flush=True)):
+from apex_build.core.events import LISTENER
+LISTENER.set(lambda _: print("waiting", flush=True))
+with locks.hold(Path(sys.argv[1])):
     print("holding", flush=True)
     sys.stdin.readline()
 """

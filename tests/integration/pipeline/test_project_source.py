@@ -11,6 +11,7 @@ from apex_build.project.scanner import scan
 from apex_build.source.locate import Locator
 from support.apex_trees import write_files
 from support.builds import commit, git, redirect
+from support.events import listen
 
 FORK = "https://example.invalid/lab/apex.git"
 AMP = {"train.py": "from apex import amp"}
@@ -42,8 +43,10 @@ def locate(clone, tmp_path):
 
     def locate(files, torch="2.14.1", **options):
         events = []
-        caches = Caches.open((), offline=False, notify=events.append)
-        locator = Locator(APEX, caches, events.append, offline=False, cache_only=False)
+        listen(events.append)
+        caches = Caches.open((), offline=False)
+        listen(events.append)
+        locator = Locator(APEX, caches, offline=False, cache_only=False)
         target = Target("3.11", "abi", "linux_x86_64", torch, "12.4", cxx11_abi=True)
         needs = scan(write_files(tmp_path / "project", files))
         source = locate_for(needs, Request.parse(options), target, locator)

@@ -11,6 +11,7 @@ import pytest
 from apex_build.cache.checked_json import dumps, loads
 from apex_build.cache.entries import entry_path, wheel_path
 from apex_build.core.errors import InputError
+from support.events import listen
 from support.records import (
     CHECKS,
     REVISION,
@@ -25,8 +26,10 @@ from support.records import (
 
 def test_a_stored_wheel_comes_back_with_its_record_and_checks(cache, out, tmp_path, events):
     wheel = make_wheel(tmp_path, make_record())
-    stored = open_caches(cache, notify=events).store(wheel, make_record(), CHECKS)
-    entry, path = open_caches(cache, notify=events).fetch(make_spec(), out)
+    listen(events)
+    stored = open_caches(cache).store(wheel, make_record(), CHECKS)
+    listen(events)
+    entry, path = open_caches(cache).fetch(make_spec(), out)
     assert entry == stored == open_caches(cache).find(make_spec())
     assert (entry.record, entry.checks, entry.location) == (make_record(), CHECKS, str(cache))
     assert list(out.iterdir()) == [path] == [out / wheel.name]
@@ -35,7 +38,8 @@ def test_a_stored_wheel_comes_back_with_its_record_and_checks(cache, out, tmp_pa
 
 
 def test_a_miss_creates_nothing_and_names_an_absent_folder_if_no_build_follows(cache, out, events):
-    caches = open_caches(cache, notify=events)
+    listen(events)
+    caches = open_caches(cache)
     assert caches.find(make_spec()) is None
     assert caches.fetch(make_spec(), out) is None
     assert caches.load_ref("https://example.org/apex", "abcd") is None
@@ -69,7 +73,8 @@ def test_caches_are_read_in_order(tmp_path):
 
 def test_the_first_cache_that_allows_it_gets_the_wheel(cache, tmp_path, events):
     (tmp_path / "file").touch()
-    caches = open_caches(tmp_path / "file", cache, tmp_path / "last", notify=events)
+    listen(events)
+    caches = open_caches(tmp_path / "file", cache, tmp_path / "last")
     with caches.lease(make_spec()):
         assert list(cache.rglob("*.lease"))
         entry = caches.store(make_wheel(tmp_path, make_record()), make_record(), CHECKS)
@@ -140,7 +145,8 @@ DAMAGES = {
 def test_damage_is_a_miss_and_the_next_build_mends_it(cache, out, tmp_path, events, which, damage):
     entry = stock(cache, tmp_path, make_record())
     DAMAGES[damage](cache / which(entry))
-    caches = open_caches(cache, notify=events)
+    listen(events)
+    caches = open_caches(cache)
     assert caches.fetch(make_spec(), out) is None
     assert caches.fetch(make_spec(), out) is None
     assert list(out.glob("*")) == []
@@ -159,7 +165,8 @@ def test_a_flipped_bit_cannot_make_a_wheel_pass_for_another(cache, tmp_path):
 def test_after_a_damaged_wheel_the_next_best_is_tried(cache, out, tmp_path, events):
     (cache / wheel_path(stock(cache, tmp_path, make_record("9.0")))).unlink()
     wider = stock(cache, tmp_path, make_record("8.0 9.0"))
-    assert open_caches(cache, notify=events).fetch(make_spec(), out)[0] == wider
+    listen(events)
+    assert open_caches(cache).fetch(make_spec(), out)[0] == wider
     assert "the wheel is missing" in events.cautions[0]
 
 
@@ -198,7 +205,8 @@ def test_an_unwritable_out_is_not_blamed_on_the_cache(cache, out, tmp_path):
 def test_an_entry_with_impossible_values_is_not_used(cache, out, tmp_path, events, change):
     path = cache / entry_path(stock(cache, tmp_path, make_record()))
     path.write_bytes(dumps(loads(path.read_bytes()) | change))
-    assert open_caches(cache, notify=events).fetch(make_spec(), out) is None
+    listen(events)
+    assert open_caches(cache).fetch(make_spec(), out) is None
     assert "is damaged" in events.cautions[0]
 
 
@@ -212,7 +220,8 @@ def test_keys_that_a_later_version_added_are_skipped(cache, tmp_path):
 def test_a_newer_format_is_neither_used_nor_overwritten(cache, tmp_path, events):
     entry = stock(cache, tmp_path, make_record())
     (cache / entry_path(entry)).write_text('{"schema": 2}')
-    caches = open_caches(cache, notify=events)
+    listen(events)
+    caches = open_caches(cache)
     assert caches.find(make_spec()) is None and events == []
     assert caches.store(tmp_path / entry.filename, make_record(), CHECKS) is None
     assert json.loads((cache / entry_path(entry)).read_text()) == {"schema": 2}
@@ -243,7 +252,8 @@ def test_a_folder_that_everyone_can_write_to_is_used_with_a_warning(
 ):
     folder = (cache / wheel_path(stock(cache, tmp_path, make_record()))).parents[depth]
     folder.chmod(0o1777)
-    assert open_caches(cache, notify=events).fetch(make_spec(), out)
+    listen(events)
+    assert open_caches(cache).fetch(make_spec(), out)
     assert f"everyone can write to {folder} " in events.cautions[0]
 
 

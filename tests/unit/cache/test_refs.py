@@ -1,6 +1,7 @@
 import time
 from dataclasses import replace
 
+from support.events import listen
 from support.records import REVISION, open_caches
 
 URL = "https://example.org/apex"
@@ -56,7 +57,8 @@ def test_a_damaged_note_is_forgotten_and_written_anew(cache):
 
 def test_a_known_commit_leaves_later_caches_alone(cache, dead_address, events):
     open_caches(cache).save_ref(URL, "master", REVISION)
-    caches = open_caches(cache, f"http://{dead_address}", notify=events)
+    listen(events)
+    caches = open_caches(cache, f"http://{dead_address}")
     assert caches.load_ref(URL, "6424da3b") and events == []
     assert caches.load_ref(URL, "master") and "Cannot read" in events.cautions[0]
 

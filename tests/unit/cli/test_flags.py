@@ -8,6 +8,7 @@ import pytest
 from apex_build import cli
 from apex_build.cli.flags import build_request
 from apex_build.cli.repeats import warn_of_replaced
+from support.events import listen
 
 CORE = ("cpp_ext", "cuda_ext")
 
@@ -21,8 +22,10 @@ def typed(monkeypatch):
         variables = [word for word in words if word.startswith(("APEX_", "MAX_JOBS"))]
         monkeypatch.setattr(os, "environ", dict(word.split("=") for word in variables))
         args, events = cli._parse(words[len(variables) :]), []
-        warn_of_replaced(args, events.append)
-        return build_request(args, events.append), " ".join(event.text for event in events)
+        listen(events.append)
+        warn_of_replaced(args)
+        listen(events.append)
+        return build_request(args), " ".join(event.text for event in events)
 
     return parse
 
@@ -70,7 +73,8 @@ def test_every_command_treats_repeats_alike():
         "matrix m.toml --executor local --executor slurm",
     ):
         events = []
-        warn_of_replaced(cli._parse(line.split()), events.append)
+        listen(events.append)
+        warn_of_replaced(cli._parse(line.split()))
         assert [event.text.split()[0] for event in events] == [line.split()[-2]]
 
 

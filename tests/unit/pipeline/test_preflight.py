@@ -12,6 +12,7 @@ from apex_build.core.target import Target
 from apex_build.packages.apex.revisions.history import candidates
 from apex_build.pipeline.preflight import check_revision
 from apex_build.source.locate import Checkout, Source
+from support.events import listen
 
 
 def test_a_ref_that_cannot_work_is_refused_and_a_working_tree_gets_a_warning():
@@ -20,7 +21,8 @@ def test_a_ref_that_cannot_work_is_refused_and_a_working_tree_gets_a_warning():
         target = Target("3.10", "cp310", "linux_x86_64", "2.4.1+cu121", "12.1", False)
         spec = SimpleNamespace(revision=revision, target=target, extensions=("cuda_ext",))
         source = Source(revision, lambda: Checkout(revision, Path()))
-        check_revision(SimpleNamespace(spec=spec, patches=(), source=source), notify)
+        listen(notify)
+        check_revision(SimpleNamespace(spec=spec, patches=(), source=source))
 
     events = []
     judge(None, events.append)

@@ -6,6 +6,7 @@ from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, Progress
 from apex_build.project.scanner import scan
 from support.apex_trees import write_files
+from support.events import listen
 
 URL = "https://github.com/NVIDIA/apex"
 CLONE = f"git clone {URL}\n"
@@ -134,7 +135,8 @@ def test_projects_add_up(tmp_path):
     files = {"a/x.py": "import amp_C", "b/Dockerfile": DOCKERFILE, "c/x.py": ""}
     a, b, c = (write_files(tmp_path, files) / name for name in "abc")
     events = []
-    needs = scan(a, b / "Dockerfile", c, a, notify=events.append)
+    listen(events.append)
+    needs = scan(a, b / "Dockerfile", c, a)
     assert [entry.file for entry in (*needs.imports, *needs.declarations)] == [
         f"{a}/x.py",
         f"{b}/Dockerfile",

@@ -3,7 +3,6 @@
 import pytest
 
 from apex_build.core.errors import InputError
-from apex_build.core.events import ignore
 from apex_build.core.urls import is_mistyped
 from apex_build.pipeline.matrix import expansion, schema
 from apex_build.pipeline.options import Request
@@ -66,7 +65,7 @@ def test_in_a_matrix_the_ref_stays_with_its_source(tmp_path):
         '[defaults]\nsource = "apex @ git+ssh://git@forge/apex.git@release/1"\n'
         f'[[include]]\nsource = "git+{URL}"\n'
     )
-    cells = expansion.expand(schema.read(tmp_path / "m.toml"), {}, {}, ignore)
+    cells = expansion.expand(schema.read(tmp_path / "m.toml"), {}, {})
     assert [(cell.settings["source"], cell.settings.get("ref")) for cell in cells] == [
         ("ssh://git@forge/apex.git", "release/1"),
         (URL, None),

@@ -44,7 +44,7 @@ from apex_build.builder.recipe import Module, Recipe
 from apex_build.builder.workspace import Workspace
 from apex_build.cache.objects import Objects
 from apex_build.core.errors import ApexBuildError
-from apex_build.core.events import Caution, Detail, Note, Notify
+from apex_build.core.events import Caution, Detail, Note, notify
 
 MERGED, SLIM, PLAIN = CompileMode
 _HOW = {SLIM: "alone", PLAIN: "the plain way"}
@@ -56,13 +56,12 @@ def compile_recipe(
     workspace: Workspace,
     jobs: Jobs,
     objects: Objects,
-    notify: Notify,
     optional: Collection[str] = (),
 ) -> Compiled:
     """Compile and link every module. The `optional` extensions may fail without an error."""
     if not recipe.modules:
         return Compiled(0)
-    return _Build(recipe, workspace, jobs, objects, notify, optional).run()
+    return _Build(recipe, workspace, jobs, objects, optional).run()
 
 
 class _Build:
@@ -72,17 +71,15 @@ class _Build:
         workspace: Workspace,
         jobs: Jobs,
         objects: Objects,
-        notify: Notify,
         optional: Collection[str],
     ) -> None:
         self._modules = recipe.modules
         self._workspace = workspace
         self._width, self._parallel = jobs.width, jobs.count
-        self._notify = notify
         self._optional = optional
-        self._compilers = Compilers(workspace, jobs.width, notify)
+        self._compilers = Compilers(workspace, jobs.width)
         self._store = ObjectStore(workspace, self._compilers.system_dirs, objects)
-        self._graph = Graph(workspace, self._compilers, self._store, notify)
+        self._graph = Graph(workspace, self._compilers, self._store)
         self._files = read_files(recipe, workspace.root)
         candidates = [f for f in self._files if self._compilers.is_gcc and not _why_no_gain(f)]
         with Workers(workspace, jobs.count) as workers:
@@ -106,7 +103,7 @@ class _Build:
             if reason:
                 said[f"{_name(file)} is compiled {_HOW[mode]}: {reason}"] = None
         for line in said:
-            self._notify(Detail(line))
+            notify(Detail(line))
         peers = find_peers(first[SLIM], self._width, lambda f: torch_includes(self._expanded[f][0]))
         while True:  # until no file falls back, and no compiler is killed
             modes = {f: m for f, m in self._modes.items() if f.module.extension not in self._failed}
@@ -115,7 +112,7 @@ class _Build:
                 if self._compile(units) and self._link(units):
                     break
             except UnfollowableError as error:
-                self._notify(Note(f"calling nvcc whole, as {error}"))
+                notify(Note(f"calling nvcc whole, as {error}"))
                 self._compilers.stop_following()
         for file, reason in self._fallbacks.items():
             # Only now is it known that the shortcut was at fault, and not the file.
@@ -174,12 +171,12 @@ class _Build:
         steps = [s for u in units if u not in self._ready for s in UnitSteps(u, *context).steps()]
         self._graph.run(steps, self._parallel, is_fatal, on_done)
         if restored:
-            self._notify(Note(f"{len(restored)} of {len(self._files)} files were compiled before"))
+            notify(Note(f"{len(restored)} of {len(self._files)} files were compiled before"))
         crowded = self._parallel > 1 and any(run.killed for run in failures)
         if crowded:
             self._parallel //= 2
             cause = "A compiler was killed, likely for lack of memory."
-            self._notify(Caution(f"{cause} Going on with {self._parallel}."))
+            notify(Caution(f"{cause} Going on with {self._parallel}."))
         for run in failures:
             if not (crowded and run.killed):
                 self._handle_failure(run)
@@ -238,8 +235,8 @@ class _Build:
     def _fall_back(self, files: Iterable[File], mode: CompileMode, reason: str) -> None:
         for file in files:
             self._modes[file], self._fallbacks[file] = mode, reason
-            self._notify(Note(f"compiling {_name(file)} again, {_HOW[mode]}"))
-        self._notify(Detail(f"because: {reason}"))
+            notify(Note(f"compiling {_name(file)} again, {_HOW[mode]}"))
+        notify(Detail(f"because: {reason}"))
 
     def _give_up(self, module: Module, output: str, error: ApexBuildError | None) -> None:
         if module.extension not in self._optional:

@@ -2,7 +2,6 @@
 
 import zipfile
 
-from apex_build.core.events import ignore
 from apex_build.core.home import fill_once
 from apex_build.toolchain.download.conda import create_prefix
 from support.downloading import OPTIONS, PYTHON, record_of, tree, user  # noqa: F401
@@ -17,7 +16,7 @@ def provided_compiler(user, tree, pattern, *options):
 def test_torch_2_4_with_only_a_newer_gxx_on_path(user, tree, tmp_path, pytestconfig):
     def fetch(prefix):
         log = tmp_path / "log"
-        create_prefix(prefix, ["gxx=14"], offline=False, notify=ignore, log=log, purpose="g++ 14")
+        create_prefix(prefix, ["gxx=14"], offline=False, log=log, purpose="g++ 14")
 
     newer = fill_once(downloads_home(pytestconfig) / "gxx-14", fetch)
     folder = path_without(COMPILERS, tmp_path / "bin")

@@ -5,7 +5,6 @@ import subprocess
 
 from uv import find_uv_bin
 
-from apex_build.core.events import ignore
 from apex_build.core.home import fill_once
 from apex_build.toolchain.python import base_python
 from support.projects import NEW, OLD, real_poetry, team  # noqa: F401
@@ -44,7 +43,7 @@ source = [{{ name = "ours", url = "{team.registry.index}" }}, {{ name = "PyPI" }
 
 def test_python_3_8_with_its_own_pip_and_a_real_torch(team, pytestconfig, tmp_path):
     def fill(folder):
-        base = base_python.obtain("3.8", folder / "python", ignore, tmp_path / "log")
+        base = base_python.obtain("3.8", folder / "python", tmp_path / "log")
         subprocess.run([base, "-m", "venv", folder / "venv"], check=True)
         install = [find_uv_bin(), "pip", "install", "--no-cache", "--python", folder / "venv"]
         subprocess.run([*install, "torch==1.9.0"], check=True)

@@ -2,7 +2,6 @@ import platform
 
 import pytest
 
-from apex_build.core.events import ignore
 from apex_build.toolchain.python import base_python
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="PyPI's x86_64 builds")
@@ -10,5 +9,5 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="PyPI's x
 
 def test_a_python_that_is_not_here_comes_from_conda_forge(tmp_path, monkeypatch, log):
     monkeypatch.setattr(base_python, "_candidates", lambda version: [])
-    python = base_python.obtain("3.12", tmp_path / "python", ignore, log)
+    python = base_python.obtain("3.12", tmp_path / "python", log)
     assert base_python.named(str(python)) == base_python.Python(python, "3.12", has_headers=True)

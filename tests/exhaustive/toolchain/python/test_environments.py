@@ -2,7 +2,6 @@ import platform
 
 import pytest
 
-from apex_build.core.events import ignore
 from apex_build.pipeline.options import Request
 from apex_build.pipeline.resolve import managed_environment
 
@@ -16,4 +15,4 @@ def environment(**options):
 @pytest.mark.parametrize("torch", ["2.4", "2.6.0+cu124"])
 def test_a_real_torch_is_as_expected(torch, kept_home, log):
     real = environment(torch=torch, python="3.11")
-    assert real.provide(offline=False, notify=ignore).target == real.predicted_target
+    assert real.provide(offline=False).target == real.predicted_target

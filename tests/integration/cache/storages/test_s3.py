@@ -9,6 +9,7 @@ from apex_build.cache.storages.locations import open_storages
 from apex_build.core import stalls
 from apex_build.core.errors import UnsupportedError
 from support import s3
+from support.events import listen
 from support.records import (
     CHECKS,
     REVISION,
@@ -26,7 +27,8 @@ URL = "https://example.org/apex"
 def test_s3_serves_wheels_explanations_and_refs(s3_cache, out, tmp_path, events):
     stored = stock(s3_cache, tmp_path, make_record("8.0 9.0"))
     open_caches(s3_cache).save_ref(URL, "master", REVISION)
-    caches = open_caches(s3_cache, notify=events)
+    listen(events)
+    caches = open_caches(s3_cache)
     entry, path = caches.fetch(make_spec("8.6"), out)
     assert entry == stored and path.read_bytes() == (tmp_path / path.name).read_bytes()
     assert "rules" in caches.explain_miss(make_spec(rules="other"), thorough=True)[1]
@@ -45,7 +47,8 @@ def test_s3_reads_a_wheel_in_chunks(s3_cache, out, tmp_path, monkeypatch):
 def test_a_damaged_wheel_on_s3_is_a_miss(s3_cache, out, tmp_path, events, content):
     entry = stock(s3_cache, tmp_path, make_record())
     open_storages([s3_cache])[0].write(wheel_path(entry), content)
-    assert open_caches(s3_cache, notify=events).fetch(make_spec(), out) is None
+    listen(events)
+    assert open_caches(s3_cache).fetch(make_spec(), out) is None
     assert f"has {len(content)} of its {entry.size} bytes" in events.cautions[0]
 
 
@@ -67,7 +70,8 @@ def test_who_may_only_read_s3_gets_hits_and_stores_in_the_next_cache(
 ):
     stock(s3_cache, tmp_path, make_record("8.0"))
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3.READER)
-    caches = open_caches(s3_cache, cache, notify=events)
+    listen(events)
+    caches = open_caches(s3_cache, cache)
     assert caches.fetch(make_spec("8.0"), out) and events == []
     with caches.lease(make_spec()):
         entry = caches.store(make_wheel(tmp_path, make_record()), make_record(), CHECKS)
@@ -76,7 +80,8 @@ def test_who_may_only_read_s3_gets_hits_and_stores_in_the_next_cache(
 
 
 def test_a_mistyped_bucket_is_a_warning(s3_cache, events):
-    assert open_caches("s3://no-such-bucket/x", notify=events).find(make_spec()) is None
+    listen(events)
+    assert open_caches("s3://no-such-bucket/x").find(make_spec()) is None
     assert "bucket does not exist" in events.cautions[0]
 
 
@@ -93,7 +98,8 @@ def test_an_unreachable_cache_is_one_warning_and_the_next_is_used(
 ):
     for name, value in s3.client_environment(f"http://{dead_address}").items():
         monkeypatch.setenv(name, value)
-    caches = open_caches(location.format(dead_address), cache, notify=events)
+    listen(events)
+    caches = open_caches(location.format(dead_address), cache)
     assert caches.fetch(make_spec(), out) is None
     assert caches.load_ref(URL, "master") is None
     with caches.lease(make_spec()):

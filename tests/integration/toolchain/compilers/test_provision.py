@@ -6,7 +6,6 @@ import pytest
 
 from apex_build.core import home
 from apex_build.core.errors import ApexBuildError
-from apex_build.core.events import ignore
 from apex_build.core.target import Runtime
 from apex_build.toolchain.download import conda
 from support.cuda_mirror import cuda_11_8
@@ -37,7 +36,7 @@ def test_a_module_runs_on_a_libstdcxx_older_than_any_gcc_that_torch_takes(
     kept_home, interpreter, tmp_path, log
 ):
     """RHEL 8's case: its libstdc++ is gcc 8's."""
-    options = {"offline": False, "notify": ignore, "log": log, "purpose": "libstdc++ 8"}
+    options = {"offline": False, "log": log, "purpose": "libstdc++ 8"}
     old = home.fill_once(
         home.area("toolchains") / "libstdcxx-8",
         lambda folder: conda.create_prefix(folder, ["libstdcxx-ng=8"], **options),

@@ -8,6 +8,7 @@ import pytest
 from apex_build.core.errors import ApexBuildError
 from apex_build.core.events import Note, ignore
 from apex_build.toolchain.download import conda
+from support.events import listen
 from support.no_flock import without_flock
 from support.toolchains import write
 
@@ -15,7 +16,8 @@ from support.toolchains import write
 @pytest.fixture
 def fetch(tmp_path, log):
     def run(notify=ignore):
-        options = {"offline": False, "notify": notify, "log": log, "purpose": "demo"}
+        listen(notify)
+        options = {"offline": False, "log": log, "purpose": "demo"}
         conda.create_prefix(tmp_path / "prefix", ["demo"], **options)
         return (tmp_path / "prefix/share/demo").read_text()
 

@@ -10,6 +10,7 @@ from apex_build.core import home
 from apex_build.core.errors import ApexBuildError
 from apex_build.core.events import Progress, ignore
 from apex_build.toolchain.download import conda, install_into
+from support.events import listen
 from support.toolchains import with_mounts, write
 
 FETCH = """
@@ -21,7 +22,7 @@ from apex_build.core.errors import ApexBuildError
 from apex_build.toolchain.download import conda
 
 install = {"pip": install_into, "conda": conda.create_prefix}[sys.argv[1]]
-options = dict(offline=False, notify=lambda event: None, log=Path(sys.argv[3]), purpose="demo")
+options = dict(offline=False, log=Path(sys.argv[3]), purpose="demo")
 try:
     home.fill_once(Path(sys.argv[2]), lambda folder: install(folder, ["demo"], **options))
 except ApexBuildError as error:
@@ -43,7 +44,8 @@ class Client:
 
     def fetch(self, offline=False, notify=ignore):
         install = install_into if self.name == "pip" else conda.create_prefix
-        options = {"offline": offline, "notify": notify, "log": self.log, "purpose": "demo"}
+        listen(notify)
+        options = {"offline": offline, "log": self.log, "purpose": "demo"}
         home.fill_once(self.folder, lambda folder: install(folder, ["demo"], **options))
         return (self.folder / "share/demo").read_text()
 
@@ -62,7 +64,8 @@ def client(request, registry, tmp_path, log):
 def test_fetches_with_progress_and_leaves_no_scratch_files(client):
     client.publish()
     events = []
-    assert client.fetch(notify=events.append) == "hello"
+    listen(events.append)
+    assert client.fetch() == "hello"
     assert events and all(isinstance(event, Progress) for event in events)
     assert not list(client.folder.glob(".fetch*"))
 
@@ -155,7 +158,7 @@ def test_picks_releases_for_another_python(registry, tmp_path, log):
     for tag in ("cp36-cp36m", "cp{0}{1}-cp{0}{1}".format(*sys.version_info)):
         registry.add_wheel("native", "1.0", {"native.py": tag}, tag=f"{tag}-{platform}")
     folder = tmp_path / "overlay"
-    options = {"offline": False, "notify": ignore, "log": log, "purpose": "an overlay"}
+    options = {"offline": False, "log": log, "purpose": "an overlay"}
     install_into(folder, ["pure", "native"], python="3.6", **options)
     assert [path.read_text() for path in sorted(folder.glob("*.py"))] == ["cp36-cp36m", "old"]
 

@@ -7,6 +7,7 @@ from apex_build.core.arch import arch_list
 from apex_build.core.errors import InputError, UnsupportedError
 from apex_build.core.events import Caution
 from apex_build.toolchain.gpus import partitions, sinfo
+from support.events import listen
 from support.gpus import T4, fake_smi, wanted
 from support.slurm import Node, require_slurm, slurm_cluster, write_client_config
 
@@ -35,7 +36,8 @@ def cluster(running, setenv):
 
 
 def ask(events, partition=None, text="auto"):
-    found = wanted(text, partition=partition, notify=events.append)
+    listen(events.append)
+    found = wanted(text, partition=partition)
     return found.archs and arch_list(found.archs), found.source
 
 

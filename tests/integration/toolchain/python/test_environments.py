@@ -11,6 +11,7 @@ from apex_build.pipeline.resolve import managed_environment
 from apex_build.toolchain.python import environments, torch_release
 from apex_build.toolchain.python.interpreter import find_interpreter
 from apex_build.toolchain.python.torch_release import own_python
+from support.events import listen
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="PyPI's x86_64 builds")
 
@@ -34,7 +35,8 @@ def environment(**options):
 
 
 def provide(offline=False, notify=ignore, **options):
-    return environment(**options).provide(offline=offline, notify=notify).executable
+    listen(notify)
+    return environment(**options).provide(offline=offline).executable
 
 
 def failure(**options):
@@ -71,7 +73,8 @@ def test_makes_an_environment_once_from_pips_index(index, log):
     add_torch(index, "2.6.0", "2.6.0+cu124")
     add_torch(index, "2.6.0+cpu", "2.6.0+cpu")
     events = []
-    python = provide(torch="2.6", notify=events.append)
+    listen(events.append)
+    python = provide(torch="2.6")
     found = find_interpreter(str(python))
     assert (found.target.torch, set(found.packages)) == ("2.6.0+cu124", {"torch", "dep", "numpy"})
     assert isinstance(events[0], Note) and "GB" in events[0].text

@@ -6,14 +6,13 @@ import pytest
 
 from apex_build.builder.install import require_installable
 from apex_build.core.errors import UnsupportedError
-from apex_build.core.events import ignore
 from support.installs import distribution, old_apex
 from support.toolchains import write
 
 
 def refusal(site, source=None):
     try:
-        require_installable(SimpleNamespace(site_packages=site), {"syncbn"}, source, ignore)
+        require_installable(SimpleNamespace(site_packages=site), {"syncbn"}, source)
     except UnsupportedError as error:
         return error.finding.id
     return None

@@ -4,7 +4,7 @@ import pytest
 
 from apex_build.builder.install import numbered_backup
 from apex_build.builder.install.installed import read_listing
-from apex_build.core.events import ignore
+from support.events import listen
 from support.installs import distribution, kept, old_apex, visible
 from support.toolchains import write
 
@@ -26,7 +26,7 @@ def test_a_wheel_is_put_back_from_any_step(tmp_path, moves):
     if moves > len(order):
         write(tmp_path / "apex/half.py")
         write(tmp_path / "apex-2.dist-info/METADATA")
-    numbered_backup.recover(tmp_path, ignore)
+    numbered_backup.recover(tmp_path)
     assert visible(tmp_path) == before
     assert not (tmp_path / ".apex-build-replaced").exists()
 
@@ -44,7 +44,7 @@ def test_other_kinds_are_put_back(tmp_path, name, files):
         write(tmp_path / file, text)
     before = visible(tmp_path)
     move_away(tmp_path, [name])
-    numbered_backup.recover(tmp_path, ignore)
+    numbered_backup.recover(tmp_path)
     assert (visible(tmp_path), kept(tmp_path)) == (before, {})
 
 
@@ -53,6 +53,7 @@ def test_behind_a_finished_install_it_is_kept_and_named(tmp_path):
     move_away(tmp_path, ["apex"])
     distribution(tmp_path, "apex-2.dist-info", {"apex/__init__.py": ""})
     before, events = visible(tmp_path), []
-    numbered_backup.recover(tmp_path, events.append)
+    listen(events.append)
+    numbered_backup.recover(tmp_path)
     assert (visible(tmp_path), kept(tmp_path)) == (before, {"0/work.py": b"mine"})
     assert ".apex-build-kept" in events[0].text

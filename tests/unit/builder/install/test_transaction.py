@@ -11,12 +11,14 @@ import pytest
 from apex_build.builder.install import transaction
 from apex_build.builder.install.installed import files_of, find_installs
 from apex_build.core.events import ignore
+from support.events import listen
 from support.installs import distribution, kept, killed_at, old_apex, visible
 from support.toolchains import write
 
 
 def replace(site, notify=ignore):
-    with transaction.begin(site, notify) as change:
+    listen(notify)
+    with transaction.begin(site) as change:
         distribution(change.stage, "apex-2.dist-info", {"apex/__init__.py": "new", "bnp.so": ""})
         change.commit([p for old in find_installs([site]) for p in files_of(old)], change.stage)
 
@@ -34,7 +36,8 @@ def test_killed_at_any_step_it_leaves_the_old_apex_or_the_new_and_loses_nothing(
         if not killed_at(step, lambda site=site: replace(site)):
             break
         events = []
-        transaction.recover(site, events.append)
+        listen(events.append)
+        transaction.recover(site)
         outcomes.append([visible(start), visible(done)].index(visible(site)))
         assert kept(site) == ({"apex/mine.py": b"mine"} if outcomes[-1] else {})
         assert not outcomes[-1] or not any("Undid" in event.text for event in events)
@@ -59,8 +62,8 @@ def test_recovery_may_be_killed_too(tmp_path):
     start = half_replaced(tmp_path / "start")
     for step in itertools.count():
         site = shutil.copytree(start, tmp_path / str(step))
-        was_killed = killed_at(step, lambda site=site: transaction.recover(site, ignore))
-        transaction.recover(site, ignore)
+        was_killed = killed_at(step, lambda site=site: transaction.recover(site))
+        transaction.recover(site)
         assert (visible(site), kept(site)) == (visible(tmp_path / "old"), {})
         if not was_killed:
             break
@@ -71,7 +74,7 @@ def test_recovery_may_be_killed_too(tmp_path):
 def test_what_was_put_there_after_the_kill_stays(tmp_path, since):
     write(half_replaced(tmp_path) / since)
     before = visible(tmp_path)
-    transaction.recover(tmp_path, ignore)
+    transaction.recover(tmp_path)
     assert visible(tmp_path) == before
 
 

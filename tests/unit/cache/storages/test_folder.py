@@ -5,6 +5,7 @@ import os
 import pytest
 
 from apex_build.core.errors import UnsupportedError
+from support.events import listen
 from support.records import CHECKS, make_record, make_spec, make_wheel, open_caches, stock
 
 
@@ -19,7 +20,8 @@ def full_disk(monkeypatch):
 
 
 def test_a_full_cache_is_a_warning_and_the_build_goes_on(cache, tmp_path, full_disk, events):
-    wheel, caches = make_wheel(tmp_path, make_record()), open_caches(cache, notify=events)
+    listen(events)
+    wheel, caches = make_wheel(tmp_path, make_record()), open_caches(cache)
     full_disk()
     with caches.lease(make_spec()):
         assert caches.store(wheel, make_record(), CHECKS) is None

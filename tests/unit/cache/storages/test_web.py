@@ -10,6 +10,7 @@ import pytest
 
 from apex_build.cache.storages.web import Web
 from apex_build.core import stalls
+from support.events import listen
 from support.records import (
     CHECKS,
     REVISION,
@@ -44,11 +45,13 @@ def test_any_cache_folder_can_be_served_over_https(
     open_caches(cache).save_ref(URL, "master", REVISION)
     with serving(tmp_path, tls=certificate[1]) as server:
         location = f"{server}/shared%20$cache%20é"
-        assert open_caches(location, notify=events).find(make_spec()) is None
+        listen(events)
+        assert open_caches(location).find(make_spec()) is None
         assert "CERTIFICATE_VERIFY_FAILED" in events.pop().text
 
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate[0]))
-        caches = open_caches(location, notify=events)
+        listen(events)
+        caches = open_caches(location)
         assert caches.fetch(make_spec("8.6"), out)[0] == replace(stored, location=location)
         assert "rules" in caches.explain_miss(make_spec(rules="other"), thorough=True)[1]
         assert caches.load_ref(URL, "master") == REVISION
@@ -73,9 +76,11 @@ def test_credentials_reach_the_server_and_nothing_else(cache, out, tmp_path, eve
     stock(cache, tmp_path, make_record())
     with serving(cache, Members) as server:
         location = server.replace("://", "://me:secret%2F@") + "/?token=secret"
-        entry, _ = open_caches(location, notify=events).fetch(make_spec(), out)
+        listen(events)
+        entry, _ = open_caches(location).fetch(make_spec(), out)
         assert entry.location == server
-        assert open_caches(location + "s", notify=events).find(make_spec()) is None
+        listen(events)
+        assert open_caches(location + "s").find(make_spec()) is None
     assert events.cautions == [f"Cannot read the cache {server}: HTTP 401 Unauthorized."]
 
 
@@ -100,7 +105,8 @@ def test_a_login_follows_a_redirect_only_within_its_server(tmp_path):
 
 def test_an_address_that_is_no_cache_is_a_warning(tmp_path, events):
     with serving(tmp_path) as server:
-        assert open_caches(f"{server}/typo", notify=events).find(make_spec()) is None
+        listen(events)
+        assert open_caches(f"{server}/typo").find(make_spec()) is None
     assert "it is empty or no cache" in events.cautions[0]
 
 
@@ -112,7 +118,8 @@ class Interrupted(Files):
 def test_a_download_that_breaks_off_is_a_miss(cache, out, tmp_path, events):
     stock(cache, tmp_path, make_record())
     with serving(cache, Interrupted) as server:
-        assert open_caches(server, notify=events).fetch(make_spec(), out) is None
+        listen(events)
+        assert open_caches(server).fetch(make_spec(), out) is None
     assert list(out.iterdir()) == [] and "broke off" in events.cautions[0]
 
 
@@ -134,7 +141,8 @@ def test_one_unreadable_entry_does_not_hide_its_neighbours(cache, out, tmp_path,
     stock(cache, tmp_path, make_record("8.0"))
     stock(cache, tmp_path, make_record("9.0"))
     with serving(cache, Secretive) as server:
-        assert open_caches(server, notify=events).fetch(make_spec("9.0"), out)
+        listen(events)
+        assert open_caches(server).fetch(make_spec("9.0"), out)
     assert "HTTP 403" in events.cautions[0]
 
 
@@ -147,7 +155,8 @@ def test_a_stalled_server_gets_a_notice_and_then_a_timeout(
     monkeypatch.setattr(stalls, "NOTICE_SECONDS", 0.05)
     monkeypatch.setattr(stalls, "STALL_SECONDS", 0.5)
     with serving(cache, dripping(marker, part, 1)) as server:
-        entry, _ = open_caches(server, cache, notify=events).fetch(make_spec("9.0"), out)
+        listen(events)
+        entry, _ = open_caches(server, cache).fetch(make_spec("9.0"), out)
     notice, warning = events
     assert "Still waiting" in notice.text and "timed out" in warning.text
     assert entry.location == str(cache)
@@ -175,6 +184,7 @@ def test_a_malformed_redirect_is_a_warning(tmp_path, events, monkeypatch, target
 
     monkeypatch.setenv("no_proxy", "*")
     with serving(tmp_path, Redirecting) as server:
-        assert open_caches(server, notify=events).find(make_spec()) is None
+        listen(events)
+        assert open_caches(server).find(make_spec()) is None
     cause = "a redirect from it, or its address, is malformed"
     assert events.cautions == [f"Cannot read the cache {server}: {cause}."]

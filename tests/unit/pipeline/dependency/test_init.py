@@ -4,7 +4,6 @@ import zipfile
 
 import pytest
 
-from apex_build.core.events import ignore
 from apex_build.core.tables import tomllib
 from apex_build.pipeline.dependency import package, tool_origin
 from apex_build.pipeline.dependency.init import _pin_files, _target
@@ -98,7 +97,7 @@ def test_a_workspaces_member_is_told_what_goes_into_the_root(project, tmp_path):
 
 def test_the_revision_is_chosen_for_the_torch_in_pyproject(tmp_path):
     write(tmp_path / "pyproject.toml", '[project]\ndependencies = ["torch==1.13.1"]')
-    assert _target(Request(), _pin_files(tmp_path), ignore).torch == "1.13.1+cu117"
+    assert _target(Request(), _pin_files(tmp_path)).torch == "1.13.1+cu117"
 
 
 def test_nothing_of_the_users_is_overwritten(project):

@@ -7,7 +7,6 @@ import yaml
 
 from apex_build.cli.flags import option_values
 from apex_build.core.errors import InputError
-from apex_build.core.events import ignore
 from apex_build.pipeline.matrix import github
 from apex_build.pipeline.matrix.cell import KEYS, Cell, CellResult
 from support.project import ROOT
@@ -19,24 +18,22 @@ WORKFLOW = ROOT / "examples/workflow.yml"
 def test_only_uncached_cells_count_towards_githubs_limit():
     cells = [Cell({"ref": f"r{n}"}, {}) for n in range(257)]
     pending = [CellResult(cell, "pending") for cell in cells]
-    outputs = github.job_list([CellResult(cells[0], "cached"), *pending[1:]], ignore)
+    outputs = github.job_list([CellResult(cells[0], "cached"), *pending[1:]])
     assert len(outputs["matrix"]["include"]) == 256
     with pytest.raises(InputError, match="at most 256"):
-        github.job_list(pending, ignore)
+        github.job_list(pending)
 
 
 def test_the_jobs_that_compile_kernels_come_first():
     pairs = [("3.11", "8.0"), ("3.12", "9.0"), ("3.11", "8.0;9.0"), ("3.12", "10.0")]
     cells = [Cell({"python": python, "arch": arch}, {}) for python, arch in pairs]
-    outputs = github.job_list([CellResult(cell, "pending") for cell in cells], ignore)
+    outputs = github.job_list([CellResult(cell, "pending") for cell in cells])
     first, later = ([job["arch"] for job in outputs[key]["include"]] for key in ("first", "later"))
     assert (first, later) == (["8.0;9.0", "10.0"], ["8.0", "9.0"])
 
 
 def job_of(**settings):
-    return github.job_list([CellResult(Cell(settings, {}), "pending")], ignore)["matrix"][
-        "include"
-    ][0]
+    return github.job_list([CellResult(Cell(settings, {}), "pending")])["matrix"]["include"][0]
 
 
 @pytest.mark.parametrize(("key", "field"), [("patch", "patches"), ("cache", "cache")])

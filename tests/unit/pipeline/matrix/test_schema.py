@@ -11,6 +11,7 @@ from apex_build.pipeline.matrix.cell import KEYS
 from apex_build.pipeline.matrix.expansion import expand
 from apex_build.pipeline.matrix.schema import read
 from apex_build.pipeline.options import Request
+from support.events import listen
 from support.project import ROOT
 from support.records import Events
 
@@ -22,7 +23,9 @@ def cells(tmp_path):
     def cells(content, base=None, flags=None, notify=None):
         file = tmp_path / "matrix.toml"
         file.write_bytes(content.encode() if isinstance(content, str) else content)
-        return expand(read(file), base or {}, flags or {}, notify or (lambda event: None))
+        if notify:
+            listen(notify)
+        return expand(read(file), base or {}, flags or {})
 
     return cells
 
@@ -99,7 +102,8 @@ def test_two_spellings_are_one_value(cells):
 
 def test_an_exclusion_that_does_nothing_is_a_warning(cells):
     events = Events()
-    cells('[matrix]\narch = ["8.0"]\n[[exclude]]\narch = "9.0"', notify=events.append)
+    listen(events.append)
+    cells('[matrix]\narch = ["8.0"]\n[[exclude]]\narch = "9.0"')
     assert "[[exclude]] number 1 matches no cell" in events[0].text
 
 

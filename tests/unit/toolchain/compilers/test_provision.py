@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-from apex_build.core.events import ignore
 from apex_build.core.toolchain import CompilerOptions
 from apex_build.toolchain.compilers import cuda_paths
 from apex_build.toolchain.compilers.provision import provide
@@ -10,7 +9,7 @@ from support.toolchains import script, write
 
 def provided(interpreter, log, **options):
     choice = choose(CompilerOptions(**options), interpreter, cuda=True)
-    return provide(choice, interpreter, offline=True, notify=ignore, log=log)
+    return provide(choice, interpreter, offline=True, log=log)
 
 
 def test_debians_toolkit_has_usr_as_its_home(machine, monkeypatch, log):

@@ -3,7 +3,6 @@ import json
 import pytest
 
 from apex_build.core.errors import ApexBuildError
-from apex_build.core.events import ignore
 from apex_build.toolchain.download import redistributables
 from support.cuda_mirror import publish
 from support.toolchains import script, write
@@ -25,7 +24,7 @@ def manifest(tmp_path):
 
 
 def install(folder, release="11.7"):
-    redistributables.install(folder, release, WANTED, notify=ignore, purpose=f"nvcc {release}")
+    redistributables.install(folder, release, WANTED, purpose=f"nvcc {release}")
 
 
 @pytest.mark.parametrize("kind", ["folder", "url"])

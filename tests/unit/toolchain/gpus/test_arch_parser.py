@@ -4,14 +4,13 @@ from hypothesis import strategies as st
 
 from apex_build.core.arch import arch_list, normalise
 from apex_build.core.errors import InputError
-from apex_build.core.events import ignore
 from apex_build.core.tables import table
 from apex_build.toolchain.gpus.models import arch_named, arch_of_device, known_archs, known_names
 from support.gpus import wanted
 
 
 def read(text):
-    return arch_list(wanted(text, partition=None, notify=ignore).archs)
+    return arch_list(wanted(text, partition=None).archs)
 
 
 @pytest.mark.parametrize(
@@ -127,7 +126,7 @@ def test_a_printed_list_reads_back(archs, separator):
 @given(st.lists(st.sampled_from([*known_names(), "+PTX", "9.0", ";", "."]) | st.text(max_size=4)))
 def test_any_text_gives_known_architectures_or_a_clear_error(words):
     try:
-        archs = wanted(" ".join(words), partition=None, notify=ignore).archs
+        archs = wanted(" ".join(words), partition=None).archs
     except InputError as refusal:
         assert refusal.finding.id == "arch-list-invalid"
     else:

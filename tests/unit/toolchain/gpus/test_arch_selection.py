@@ -4,6 +4,7 @@ from apex_build.core.arch import Arch, arch_list
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, Note
 from apex_build.toolchain.gpus import ArchRequest, select_archs, torch_archs
+from support.events import listen
 
 NVCC = {
     "11.7.99": "3.5 3.7 5.0 5.2 5.3 6.0 6.1 6.2 7.0 7.2 7.5 8.0 8.6 8.7",
@@ -22,9 +23,8 @@ def fit(events):
     def fit(text, source, nvcc, torch=""):
         wanted = ArchRequest(text and archs(text), source)
         toolkit = {"nvcc_archs": archs(NVCC[nvcc]), "nvcc_version": nvcc}
-        return arch_list(
-            select_archs(wanted, **toolkit, torch_archs=archs(torch), notify=events.append)
-        )
+        listen(events.append)
+        return arch_list(select_archs(wanted, **toolkit, torch_archs=archs(torch)))
 
     return fit
 

@@ -8,11 +8,13 @@ from apex_build.core.arch import arch_list
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution
 from apex_build.toolchain.gpus import driver_version, visible_gpus
+from support.events import listen
 from support.gpus import A100, H100, T4, V100, FakeGpu, fake_smi, uuid_of, wanted
 
 
 def detect(events, text="auto"):
-    found = wanted(text, partition=None, notify=events.append)
+    listen(events.append)
+    found = wanted(text, partition=None)
     return found.archs and arch_list(found.archs), found.source
 
 
@@ -105,7 +107,7 @@ def test_a_bad_variable_is_named(setenv, events):
 def test_a_typed_list_loads_no_heavy_module():
     program = (
         "import sys, apex_build.toolchain.gpus as gpus, apex_build.project;"
-        "gpus.resolve_archs(gpus.parse_arch_option('A100'), partition=None, notify=print);"
+        "gpus.resolve_archs(gpus.parse_arch_option('A100'), partition=None);"
         "print(*{'pynvml', 'libcst', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""

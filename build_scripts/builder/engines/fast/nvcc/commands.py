@@ -11,7 +11,7 @@ from apex_build.builder.engines.fast.nvcc.phases import Command, Phases, Unfollo
 from apex_build.builder.engines.fast.units import FIXED_TIME, File, Unit
 from apex_build.builder.workspace import HERE, Workspace
 from apex_build.core import process
-from apex_build.core.events import Detail, Notify
+from apex_build.core.events import Detail, notify
 from apex_build.core.files import file_sha256
 from apex_build.toolchain.compilers.host import fingerprint
 
@@ -20,10 +20,10 @@ _MOST_PTXAS_THREADS = 4
 
 
 class Compilers:
-    def __init__(self, workspace: Workspace, width: int, notify: Notify) -> None:
+    def __init__(self, workspace: Workspace, width: int) -> None:
         cxx = workspace.toolchain.cxx
         assert cxx
-        self._workspace, self._notify = workspace, notify
+        self._workspace = workspace
         self.cxx = workspace.relative(str(cxx.path))
         self.is_gcc = cxx.family == "gcc"
         self._cxx_identity = self.ask(self.cxx, "--version"), fingerprint(cxx)
@@ -71,7 +71,7 @@ class Compilers:
         try:
             return self._phases(self._dry_run(*flags))
         except UnfollowableError as error:
-            self._notify(Detail(f"nvcc is called whole: {error}"))
+            notify(Detail(f"nvcc is called whole: {error}"))
             return None
 
     def stop_following(self) -> None:

@@ -14,7 +14,7 @@ from apex_build.builder.engines.fast.run.store import ObjectStore, Request
 from apex_build.builder.engines.fast.run.workers import Workers
 from apex_build.builder.engines.fast.units import File, Unit
 from apex_build.builder.workspace import Workspace
-from apex_build.core.events import Notify, Progress
+from apex_build.core.events import Progress, notify
 
 _POLL_SECONDS = 0.5
 _SIGKILL_STATUSES = (-9, 137)
@@ -56,13 +56,10 @@ class Run:
 
 
 class Graph:
-    def __init__(
-        self, workspace: Workspace, compilers: Compilers, store: ObjectStore, notify: Notify
-    ) -> None:
+    def __init__(self, workspace: Workspace, compilers: Compilers, store: ObjectStore) -> None:
         self._workspace = workspace
         self._compilers = compilers
         self._store = store
-        self._notify = notify
         self._started_at: dict[Step, float] = {}
         self._timings: list[Timing] = []
         self._precompiled: set[Command] = set()
@@ -175,4 +172,4 @@ class Graph:
         names = tuple(f"{s.unit.label} ({s.phase})" for s in running if s in self._started_at)
         if self._started_at:  # else all is still coming from the store
             left = seconds_left(self._timings, unfinished, parallel)
-            self._notify(Progress(total - len(unfinished), total, "steps", names, left))
+            notify(Progress(total - len(unfinished), total, "steps", names, left))

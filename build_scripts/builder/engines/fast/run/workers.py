@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from apex_build.builder.workspace import HERE, Workspace
 from apex_build.core import process
+from apex_build.core.events import LISTENER
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -15,7 +16,7 @@ R = TypeVar("R")
 
 class Workers:
     def __init__(self, workspace: Workspace, count: int) -> None:
-        self.pool = ThreadPoolExecutor(count)
+        self.pool = ThreadPoolExecutor(count, initializer=LISTENER.set, initargs=(LISTENER.get(),))
         self._workspace = workspace
         self._group = process.Group()
         self._log_lock = threading.Lock()
