@@ -50,13 +50,13 @@ class EndlessRuleError(RuntimeError):
     """A rule keeps rewriting its own output."""
 
 
-File = TypeVar("File")
+Parsed = TypeVar("Parsed")
 R = TypeVar("R", bound=Rule)
 
 
 def run_rules(
-    file: File, rules: Sequence[R], one_pass: Callable[[File, R], File | list[Miss]]
-) -> tuple[File, tuple[str, ...], tuple[Miss, ...]]:
+    file: Parsed, rules: Sequence[R], one_pass: Callable[[Parsed, R], Parsed | list[Miss]]
+) -> tuple[Parsed, tuple[str, ...], tuple[Miss, ...]]:
     """Repeat each rule until it changes nothing, so that nested matches are rewritten too.
 
     `one_pass` returns the edited file, or the rule's misses once nothing is left to edit.

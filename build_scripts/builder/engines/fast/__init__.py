@@ -11,30 +11,30 @@ from functools import cache
 
 from apex_build.builder.engines import Compiled
 from apex_build.builder.engines.compile_errors import compile_error, first_error
-from apex_build.builder.engines.fast import slim
 from apex_build.builder.engines.fast.analysis.header_checks import (
+    header_conflicts,
     needs_arch_list,
     why_not_expanded,
-    why_not_with,
 )
 from apex_build.builder.engines.fast.analysis.join_checks import (
     names_used_as_values,
     why_not_joined,
 )
-from apex_build.builder.engines.fast.analysis.preprocess import Preprocessor
-from apex_build.builder.engines.fast.merge import torch_includes
+from apex_build.builder.engines.fast.analysis.slim_headers import real_headers
+from apex_build.builder.engines.fast.analysis.unit_source import torch_includes
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
-from apex_build.builder.engines.fast.nvcc.phases import UnfollowableError, without_arch_list
-from apex_build.builder.engines.fast.run.graph import Graph, Run
+from apex_build.builder.engines.fast.nvcc.phases import UnknownNvccStepsError, without_arch_list
+from apex_build.builder.engines.fast.run.graph import Graph, StepResult
 from apex_build.builder.engines.fast.run.link import Linker
+from apex_build.builder.engines.fast.run.preprocess import Preprocessor
 from apex_build.builder.engines.fast.run.steps import UnitSteps
 from apex_build.builder.engines.fast.run.store import ObjectStore
 from apex_build.builder.engines.fast.run.workers import Workers
 from apex_build.builder.engines.fast.units import (
     CompileMode,
-    File,
+    SourceFile,
     Unit,
-    find_peers,
+    find_pch_groups,
     plan_units,
     read_files,
 )
@@ -46,8 +46,8 @@ from apex_build.cache.objects import Objects
 from apex_build.core.errors import ApexBuildError
 from apex_build.core.events import Caution, Detail, Note, notify
 
-MERGED, SLIM, PLAIN = CompileMode
-_HOW = {SLIM: "alone", PLAIN: "the plain way"}
+JOINED, ALONE, PLAIN = CompileMode
+_HOW = {ALONE: "alone", PLAIN: "the plain way"}
 _MAX_EXAMINED_MB = 4  # more means a library in the tree, such as CUTLASS
 
 
@@ -85,14 +85,16 @@ class _Build:
         with Workers(workspace, jobs.count) as workers:
             preprocessor = Preprocessor(workspace, self._compilers, self._store, workers)
             self._expanded = preprocessor.expand(candidates)
-        self._modes: dict[File, CompileMode] = {}
-        self._fallbacks: dict[File, str] = {}  # why a file left the mode that it was given first
+        self._modes: dict[SourceFile, CompileMode] = {}
+        self._fallbacks: dict[
+            SourceFile, str
+        ] = {}  # why a file left the mode that it was given first
         self._ready: set[Unit] = set()
         self._failed: dict[str, str] = {}
         self._runs = 0
 
     def run(self) -> Compiled:
-        first: dict[CompileMode, list[File]] = {mode: [] for mode in CompileMode}
+        first: dict[CompileMode, list[SourceFile]] = {mode: [] for mode in CompileMode}
         said: dict[str, None] = {}  # a file may be in several modules
         for file in self._files:
             mode, reason = self._quickest_safe_mode(file)
@@ -104,16 +106,18 @@ class _Build:
                 said[f"{_name(file)} is compiled {_HOW[mode]}: {reason}"] = None
         for line in said:
             notify(Detail(line))
-        peers = find_peers(first[SLIM], self._width, lambda f: torch_includes(self._expanded[f][0]))
+        pch_group = find_pch_groups(
+            first[ALONE], self._width, lambda f: torch_includes(self._expanded[f][0])
+        )
         while True:  # until no file falls back, and no compiler is killed
             modes = {f: m for f, m in self._modes.items() if f.module.extension not in self._failed}
-            units = plan_units(first[MERGED], modes, self._width, self._host_side, peers)
+            units = plan_units(first[JOINED], modes, self._width, self._host_side, pch_group)
             try:
                 if self._compile(units) and self._link(units):
                     break
-            except UnfollowableError as error:
+            except UnknownNvccStepsError as error:
                 notify(Note(f"calling nvcc whole, as {error}"))
-                self._compilers.stop_following()
+                self._compilers.call_nvcc_whole()
         for file, reason in self._fallbacks.items():
             # Only now is it known that the shortcut was at fault, and not the file.
             if file.module.extension not in self._failed:
@@ -121,7 +125,7 @@ class _Build:
         self._store.trim()
         return Compiled(self._runs, self._failed)
 
-    def _quickest_safe_mode(self, file: File) -> tuple[CompileMode, str]:
+    def _quickest_safe_mode(self, file: SourceFile) -> tuple[CompileMode, str]:
         if no_gain := _why_no_gain(file):
             return PLAIN, no_gain
         if not (passes := self._expanded.get(file)):
@@ -129,15 +133,15 @@ class _Build:
         if reason := next(why_not_expanded(file, passes, self._workspace.root), None):
             return PLAIN, reason
         if reason := next(why_not_joined(passes, self._workspace.root), None):
-            return SLIM, reason
-        return MERGED, ""
+            return ALONE, reason
+        return JOINED, ""
 
-    def _file_key(self, file: File) -> str:
+    def _file_key(self, file: SourceFile) -> str:
         code = [(each.includes, each.text) for each in self._expanded[file]]
         torch = self._workspace.interpreter.target.torch
         return self._compilers.key(file.is_cuda, torch, file.flags, code)
 
-    def _host_side(self, file: File) -> object:
+    def _host_side(self, file: SourceFile) -> object:
         """Return what must be equal for two files to share a unit.
 
         With nvcc's phases, flags may differ that reach only the device's compilers. Not so with
@@ -150,13 +154,13 @@ class _Build:
 
     def _compile(self, units: Sequence[Unit]) -> bool:
         """Get the objects of each unit. False if some are still lacking."""
-        failures: list[Run] = []
-        restored: list[File] = []
+        failures: list[StepResult] = []
+        restored: list[SourceFile] = []
 
         def is_fatal(unit: Unit) -> bool:
             return unit.mode is PLAIN and unit.files[0].module.extension not in self._optional
 
-        def on_done(unit: Unit, runs: list[Run]) -> None:
+        def on_done(unit: Unit, runs: list[StepResult]) -> None:
             failure = next((run for run in runs if run.status), None)
             if failure or any(run.has_compiled for run in runs):
                 self._runs += 1
@@ -182,7 +186,7 @@ class _Build:
                 self._handle_failure(run)
         return self._ready.issuperset(units)
 
-    def _accept(self, unit: Unit, runs: Sequence[Run]) -> None:
+    def _accept(self, unit: Unit, runs: Sequence[StepResult]) -> None:
         """Take a unit's objects, unless a file of it needs other headers than it was given."""
         read = {run.step.sources: set[str]() for run in runs if unit.mode is not PLAIN}
         for run in runs:
@@ -190,17 +194,17 @@ class _Build:
         for files, names in read.items():
             for file in (file for file in files if self._modes[file] <= unit.mode):
                 passes = self._expanded[file]
-                headers = slim.real_headers(names, unit.header_folder, passes[0].library.paths)
-                for is_extra, reason in why_not_with(passes, headers):
+                headers = real_headers(names, unit.header_folder, passes[0].index.paths)
+                for is_extra, reason in header_conflicts(passes, headers):
                     mode = CompileMode(unit.mode + 1) if is_extra else PLAIN
                     self._fall_back([file], mode, reason)
                     break
         if all(self._modes[file] <= unit.mode for file in unit.files):
             self._ready.add(unit)
 
-    def _handle_failure(self, run: Run) -> None:
+    def _handle_failure(self, run: StepResult) -> None:
         unit = run.step.unit
-        if "No space left on device" in run.output or (run.killed and unit.mode is not MERGED):
+        if "No space left on device" in run.output or (run.killed and unit.mode is not JOINED):
             raise compile_error(run.output, self._workspace, killed=run.killed)
         modules = [file.module for file in unit.files]
         is_last_try = unit.mode is PLAIN
@@ -220,19 +224,19 @@ class _Build:
             linker = Linker(units, self._workspace, self._compilers, workers)
             if split := dict(linker.split_entities(values)):
                 for file, reason in split.items():
-                    self._fall_back([file], SLIM, reason)
+                    self._fall_back([file], ALONE, reason)
                 return False
             failures = workers.map(linker.link, modules)
         for module, failure in zip(modules, failures, strict=True):
             if failure:
                 error = toolchain_error(failure.output, (), self._workspace, is_last_try=True)
                 if failure.suspects and not error:
-                    self._fall_back(failure.suspects, SLIM, self._first_error(failure.output))
+                    self._fall_back(failure.suspects, ALONE, self._first_error(failure.output))
                 else:
                     self._give_up(module, failure.output, error)
         return not any(failures)
 
-    def _fall_back(self, files: Iterable[File], mode: CompileMode, reason: str) -> None:
+    def _fall_back(self, files: Iterable[SourceFile], mode: CompileMode, reason: str) -> None:
         for file in files:
             self._modes[file], self._fallbacks[file] = mode, reason
             notify(Note(f"compiling {_name(file)} again, {_HOW[mode]}"))
@@ -249,7 +253,7 @@ class _Build:
         return "".join(first_error(output, self._workspace)[:1])
 
 
-def _why_no_gain(file: File) -> str:
+def _why_no_gain(file: SourceFile) -> str:
     if not file.uses_torch:
         return "it includes none of torch's headers, so there is nothing to save"
     if file.own_bytes > _MAX_EXAMINED_MB * 1e6:
@@ -257,11 +261,11 @@ def _why_no_gain(file: File) -> str:
     return ""
 
 
-def _name(file: File) -> str:
+def _name(file: SourceFile) -> str:
     return file.path.removeprefix("src/")
 
 
-def _blamed(unit: Unit, output: str) -> Sequence[File]:
+def _blamed(unit: Unit, output: str) -> Sequence[SourceFile]:
     """Return the files that the errors lie in; else those whose headers they lie in; else all."""
     errors = "\n".join(line for line in output.splitlines() if "error" in line)
     return (

@@ -19,18 +19,24 @@ MAX_FILES_PER_UNIT = 24
 NAMESPACE_PREFIX = "apex_build_file_"
 NAMESPACE = re.compile(rf"{NAMESPACE_PREFIX}[0-9a-f]{{8}}")
 FIXED_TIME = 315_532_800  # given to sources, since line tables record it
+# Objects v1 has these for each CompileMode: in remembered modes, and through `folder` in every key.
+STORED_MODE_NAMES = ("MERGED", "SLIM", "PLAIN")
 
 
 class CompileMode(IntEnum):
     """How a file is compiled, the quickest first."""
 
-    MERGED = 0  # with other files, and slim headers
-    SLIM = 1  # alone, with slim headers
+    JOINED = 0  # with other files, and slim headers
+    ALONE = 1  # by itself, with slim headers
     PLAIN = 2  # as setup.py would
+
+    @property
+    def stored_name(self) -> str:
+        return STORED_MODE_NAMES[self]
 
 
 @dataclass(frozen=True, eq=False)
-class File:
+class SourceFile:
     module: Module
     path: str
     includes: Includes
@@ -90,9 +96,9 @@ class File:
 class Unit:
     """The files whose host code is compiled together."""
 
-    files: tuple[File, ...]
+    files: tuple[SourceFile, ...]
     mode: CompileMode
-    peers: tuple[File, ...] = ()  # the files with which it shares a precompiled header
+    pch_group: tuple[SourceFile, ...] = ()  # the files with which it shares a precompiled header
 
     @property
     def is_cuda(self) -> bool:
@@ -101,12 +107,12 @@ class Unit:
     @cached_property
     def folder(self) -> str:
         names = (file.namespace for file in self.files)
-        return f"units/{self.mode.name.lower()}-{short_hash(*names)}"
+        return f"units/{self.mode.stored_name.lower()}-{short_hash(*names)}"
 
     @cached_property
     def header_folder(self) -> str:
-        names = (file.namespace for file in self.peers)
-        return f"units/shared-{short_hash(*names)}" if self.peers else self.folder
+        names = (file.namespace for file in self.pch_group)
+        return f"units/shared-{short_hash(*names)}" if self.pch_group else self.folder
 
     @property
     def object(self) -> str:
@@ -117,7 +123,7 @@ class Unit:
         return f"{self.folder}/{module}/fatbin.o"
 
     @cached_property
-    def parts(self) -> list[tuple[File, ...]]:
+    def parts(self) -> list[tuple[SourceFile, ...]]:
         """The files whose device code is compiled together: those with equal flags."""
         keys = dict.fromkeys(file.flag_set for file in self.files)
         return [tuple(file for file in self.files if file.flag_set == key) for key in keys]
@@ -134,7 +140,7 @@ class Unit:
             return self._header_seconds + 3 * len(self.files)
         return self.cost_of(self.files) * (1 + len(self.files[0].module.archs))
 
-    def cost_of(self, files: Sequence[File]) -> float:
+    def cost_of(self, files: Sequence[SourceFile]) -> float:
         """The same for one of nvcc's passes over these files."""
         # Of a library in the tree, most is templates that the file never uses.
         code = sum(2 + min(file.own_bytes, 10**6) / 10_000 for file in files)
@@ -142,7 +148,7 @@ class Unit:
 
     @property
     def _header_seconds(self) -> int:
-        if self.peers:
+        if self.pch_group:
             return 3
         return 50 if self.mode is CompileMode.PLAIN and self.files[0].uses_torch else 15
 
@@ -151,10 +157,10 @@ def is_torch(header: str) -> bool:
     return header.startswith(("ATen/", "torch/", "c10/"))
 
 
-def read_files(recipe: Recipe, root: Path) -> list[File]:
+def read_files(recipe: Recipe, root: Path) -> list[SourceFile]:
     scanner = cache(lambda *folders: include_scanner(root, folders))
     return [
-        File(module, path, scanner(*_include_dirs(module, path))(path))
+        SourceFile(module, path, scanner(*_include_dirs(module, path))(path))
         for module in recipe.modules
         for path in module.sources
     ]
@@ -166,11 +172,11 @@ def _include_dirs(module: Module, path: str) -> list[str]:
 
 
 def plan_units(
-    joinable: Sequence[File],
-    modes: Mapping[File, CompileMode],
+    joinable: Sequence[SourceFile],
+    modes: Mapping[SourceFile, CompileMode],
     width: int,
-    host_side: Callable[[File], object] = lambda file: file.flag_set,
-    peers: Mapping[File, tuple[File, ...]] = {},
+    host_side: Callable[[SourceFile], object] = lambda file: file.flag_set,
+    pch_groups: Mapping[SourceFile, tuple[SourceFile, ...]] = {},
 ) -> list[Unit]:
     """Group the files of `modes` into units for `width` cores, the slowest first.
 
@@ -179,20 +185,21 @@ def plan_units(
     """
     units = []
     for batch in _batches(joinable, width, host_side):
-        merged = tuple(file for file in batch if modes.get(file) is CompileMode.MERGED)
-        if len(merged) > 1:
-            units.append(Unit(merged, CompileMode.MERGED))
+        joined = tuple(file for file in batch if modes.get(file) is CompileMode.JOINED)
+        if len(joined) > 1:
+            units.append(Unit(joined, CompileMode.JOINED))
     for file in [file for file in modes if not any(file in unit.files for unit in units)]:
-        mode = max(modes[file], CompileMode.SLIM)
-        units.append(Unit((file,), mode, peers.get(file, ()) if mode is CompileMode.SLIM else ()))
+        mode = max(modes[file], CompileMode.ALONE)
+        pch_group = pch_groups.get(file, ()) if mode is CompileMode.ALONE else ()
+        units.append(Unit((file,), mode, pch_group))
     return sorted(units, key=lambda unit: -unit.cost)
 
 
-def find_peers(
-    alone: Sequence[File], width: int, headers: Callable[[File], str]
-) -> dict[File, tuple[File, ...]]:
+def find_pch_groups(
+    alone: Sequence[SourceFile], width: int, headers: Callable[[SourceFile], str]
+) -> dict[SourceFile, tuple[SourceFile, ...]]:
     """Group the C++ files that have the same `headers`, where precompiling those saves time."""
-    groups: dict[object, list[File]] = defaultdict(list)
+    groups: dict[object, list[SourceFile]] = defaultdict(list)
     for file in (file for file in alone if not file.is_cuda):
         groups[file.module.extension, file.shortcut_flags, headers(file)].append(file)
     # Precompiling takes as long as two files, while the other cores wait.
@@ -201,10 +208,10 @@ def find_peers(
 
 
 def _batches(
-    files: Sequence[File], width: int, host_side: Callable[[File], object]
-) -> Iterator[Sequence[File]]:
+    files: Sequence[SourceFile], width: int, host_side: Callable[[SourceFile], object]
+) -> Iterator[Sequence[SourceFile]]:
     """Batch each --ext alone, so that asking for one more changes no other's units."""
-    groups: dict[str, dict[object, list[File]]] = defaultdict(lambda: defaultdict(list))
+    groups: dict[str, dict[object, list[SourceFile]]] = defaultdict(lambda: defaultdict(list))
     order = list(dict.fromkeys(file.flag_set for file in files))
     for file in sorted(files, key=lambda file: order.index(file.flag_set)):
         groups[file.module.extension][file.is_cuda, host_side(file)].append(file)
@@ -212,7 +219,7 @@ def _batches(
         yield from _split(list(extension.values()), width)
 
 
-def _split(groups: list[list[File]], width: int) -> Iterator[Sequence[File]]:
+def _split(groups: list[list[SourceFile]], width: int) -> Iterator[Sequence[SourceFile]]:
     """Cut the largest groups until every core has a unit, and most cores a CUDA one.
 
     cicc uses one core, for minutes if the kernels are heavy, which no source shows beforehand.

@@ -3,7 +3,7 @@
 import pytest
 
 from apex_build.builder.engines.fast.analysis.header_checks import _clashes
-from apex_build.builder.engines.fast.analysis.library import read_library
+from apex_build.builder.engines.fast.analysis.header_index import read_header_index
 
 TEMPLATE = "namespace outer::inner { template <class T> struct Box {}; }"
 DECLARED = "namespace outer::inner { template <class T> struct Box; }"
@@ -26,5 +26,5 @@ def test_a_specialisation_matters_where_its_own_template_is_seen(kept, dropped, 
     for name, text in headers.items():
         (tmp_path / name).write_text(text)
         output += f'# 1 "{name}" 1\n{text}\n# 1 "main.cpp" 2\n'
-    library = read_library(output, "main.cpp", tmp_path, str)
-    assert bool(list(_clashes("int run();", library, {"gone.h"}, {"kept.h"}))) == matters
+    index = read_header_index(output, "main.cpp", tmp_path, str)
+    assert bool(list(_clashes("int run();", index, {"gone.h"}, {"kept.h"}))) == matters

@@ -5,7 +5,12 @@ from types import SimpleNamespace
 import pytest
 
 from apex_build.builder.engines.fast.nvcc.kernels import joined_stubs, own_ptx
-from apex_build.builder.engines.fast.nvcc.phases import HOST, Image, UnfollowableError, read_phases
+from apex_build.builder.engines.fast.nvcc.phases import (
+    HOST,
+    Image,
+    UnknownNvccStepsError,
+    read_phases,
+)
 
 DRY_RUN = """\
 #$ PATH=/cuda/bin
@@ -37,7 +42,7 @@ def test_the_commands_are_kept_without_their_files():
     [("#$ ptxas", "#$ nvlink a\n#$ ptxas"), ("cudafe++", "other"), ("a b", "$HOME"), ("#$", "")],
 )
 def test_steps_that_are_not_known_are_not_followed(old, new):
-    with pytest.raises(UnfollowableError):
+    with pytest.raises(UnknownNvccStepsError):
         read_phases(DRY_RUN.replace(old, new), str)
 
 

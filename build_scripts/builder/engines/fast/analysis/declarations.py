@@ -28,20 +28,23 @@ _BRACE = re.compile(r"[{}]")
 _GOES_ON = re.compile(r"\s*[,{>.]")
 _NAMESPACE = re.compile(r'(inline )?namespace\b([\w: ]*)|extern ?""')
 
-# An outline is a declaration with each (...) as §, each <...> as ¤ and each {...} as ¶.
+# An outline is a declaration with each (...), <...> and {...} replaced by one of these characters.
+PARENS, ANGLES, BRACES = "§", "¤", "¶"
 _POINTER = re.compile(r"\( ?(?:\w+ ?:: ?)*[*&][ *&]*(?:const )?(\w+) ?(?:\[[^\]]*\])*\)(?= ?[(\[])")
 _OPERATOR = re.compile(r"\boperator\b ?(?:\(\)|[^(]*)")
-_PARENTHESES, _ANGLES = re.compile(r"\([^()]*\)"), re.compile(r"<[^<>]*>")
+_INNERMOST_PARENS, _INNERMOST_ANGLES = re.compile(r"\([^()]*\)"), re.compile(r"<[^<>]*>")
 _DECORATION = re.compile(
-    r"\b(?:__attribute__|__declspec|alignas|noexcept|throw|explicit|__extension__)\b ?§?"
+    rf"\b(?:__attribute__|__declspec|alignas|noexcept|throw|explicit|__extension__)\b ?{PARENS}?"
     r"|\[\[.*?\]\]"
 )
-_TYPE_EXPRESSION = re.compile(r"\b(?:decltype|__decltype|__typeof__|__typeof|requires) ?§")
+_TYPE_EXPRESSION = re.compile(rf"\b(?:decltype|__decltype|__typeof__|__typeof|requires) ?{PARENS}")
 _CLASS = re.compile(
-    r"\b(class|struct|union|enum)\b(?: class\b| struct\b)? ?((?:\w+ ?¤? ?:: ?)*)(\w*)"
+    rf"\b(class|struct|union|enum)\b(?: class\b| struct\b)? ?((?:\w+ ?{ANGLES}? ?:: ?)*)(\w*)"
 )
-_CALLABLE = re.compile(r"(?<!\w)((?:\w* ?¤? ?:: ?)*)~?(\w+) ?(¤?) ?§")
-_DECLARATOR = re.compile(r"\b(\w+) ?[¤§]? ?(?:\[[^\]]*\] ?)*(?:[=¶][^,]*)?(?:,|$)")
+_CALLABLE = re.compile(rf"(?<!\w)((?:\w* ?{ANGLES}? ?:: ?)*)~?(\w+) ?({ANGLES}?) ?{PARENS}")
+_DECLARATOR = re.compile(
+    rf"\b(\w+) ?[{ANGLES}{PARENS}]? ?(?:\[[^\]]*\] ?)*(?:[={BRACES}][^,]*)?(?:,|$)"
+)
 
 
 class Declaration(NamedTuple):
@@ -86,7 +89,7 @@ def declarations(code: str) -> Iterator[Declaration]:
         else:
             if match[0] == "{":
                 position = _after_block(code, position)
-                head, body = f"{head} ¶", code[match.end() : position - 1]
+                head, body = f"{head} {BRACES}", code[match.end() : position - 1]
                 if not _ends_function(head, code, position):
                     continue
             if head:
@@ -124,7 +127,7 @@ def _ends_function(head: str, code: str, position: int) -> bool:
 
 def _outline(head: str) -> str:
     text = _POINTER.sub(r" * \1 ", _OPERATOR.sub("operator", head)).replace("->", " ")
-    for group, mark in ((_PARENTHESES, "§"), (_ANGLES, "¤")):
+    for group, mark in ((_INNERMOST_PARENS, PARENS), (_INNERMOST_ANGLES, ANGLES)):
         count = 1
         while count:
             text, count = group.subn(mark, text)
@@ -145,16 +148,16 @@ def _classify(head: str) -> tuple[Kind, tuple[str, ...], str, bool]:
     if {"using", "concept"} & {*words[:2]}:
         return "alias", tuple(_DECLARATOR.findall(before_value.strip())), outline, False
     is_specialisation = bool(re.match(r"(extern )?template ?(<>|< >|\w)", head))
-    function = None if "typedef" in words else _CALLABLE.search(before_value.partition("¶")[0])
+    function = None if "typedef" in words else _CALLABLE.search(before_value.partition(BRACES)[0])
     if function and ("=" not in outline or re.search(r"= ?(delete|default)$", outline)):
         return "function", (function[2],), outline, bool(function[1]) or is_specialisation
-    if (tag := _CLASS.search(outline)) and "¶" in before_value:
-        is_attached = bool(tag[2]) or outline[tag.end() :].lstrip().startswith("¤")
-        objects = _DECLARATOR.findall(outline.partition("¶")[2])
+    if (tag := _CLASS.search(outline)) and BRACES in before_value:
+        is_attached = bool(tag[2]) or outline[tag.end() :].lstrip().startswith(ANGLES)
+        objects = _DECLARATOR.findall(outline.partition(BRACES)[2])
         kind: Kind = "variable" if objects and "typedef" not in words else "type"
         return kind, tuple(filter(None, [tag[3], *objects])), outline, is_attached
-    if tag and not outline[tag.end() :].partition(":")[0].strip(" ¤"):
+    if tag and not outline[tag.end() :].partition(":")[0].strip(f" {ANGLES}"):
         return "forward", (tag[3],), outline, is_specialisation
     names = tuple(_DECLARATOR.findall(outline))
-    is_attached = bool(re.search(r"(:: ?\w+|\w ?¤) ?(\[.*)?$", before_value.strip()))
+    is_attached = bool(re.search(rf"(:: ?\w+|\w ?{ANGLES}) ?(\[.*)?$", before_value.strip()))
     return "alias" if "typedef" in words else "variable", names, outline, is_attached

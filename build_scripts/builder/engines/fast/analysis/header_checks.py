@@ -10,9 +10,14 @@ from functools import cache
 from pathlib import Path
 
 from apex_build.builder.engines.fast.analysis.declarations import WORD, Declaration
-from apex_build.builder.engines.fast.analysis.library import Library, Name, last_name, mentions
-from apex_build.builder.engines.fast.analysis.preprocess import Expansion
-from apex_build.builder.engines.fast.units import File
+from apex_build.builder.engines.fast.analysis.expansion import Expansion
+from apex_build.builder.engines.fast.analysis.header_index import (
+    DeclaredName,
+    HeaderIndex,
+    last_name,
+    mentions,
+)
+from apex_build.builder.engines.fast.units import SourceFile
 from apex_build.builder.includes import is_library
 
 # Their values depend on the real headers, or on the file that is compiled.
@@ -32,18 +37,18 @@ _FOR_THE_DEVICE = re.compile(r"\(\(_*(global|device|constant|managed)|Symbol|<<<
 _TOKEN = re.compile(r"\w+|::|->|\S")
 
 
-def why_not_expanded(file: File, passes: Sequence[Expansion], root: Path) -> Iterator[str]:
+def why_not_expanded(file: SourceFile, passes: Sequence[Expansion], root: Path) -> Iterator[str]:
     """Is the file's expanded code, placed after all of its libraries, what it would be alone?"""
     for path, text in file.includes.own.items():
         if asked := _ASKS_THE_PREPROCESSOR.search(text):
             yield f"{path.removeprefix('src/')} uses {asked[0]}"
-    yield from _shadowed_headers(file, passes[0].library, root)
+    yield from _shadowed_headers(file, passes[0].index, root)
     for each in passes:
         unseen = sorted(each.files - file.includes.own.keys())
         yield from (f"it reads {path}, which no plain #include names" for path in unseen)
         yield from (f"it has {d}" for d in each.directives if not _LOCAL_PRAGMA.match(d))
         for macro in sorted(each.set_before_include):
-            if macro in each.library.definers or mentions(root, each.headers, macro):
+            if macro in each.index.definers or mentions(root, each.headers, macro):
                 yield f"it sets {macro} before a library's header, which may read it"
         yield from _macros_of_arch_list(each, root)
         yield from _misplaced_macros(each)
@@ -53,7 +58,7 @@ def why_not_expanded(file: File, passes: Sequence[Expansion], root: Path) -> Ite
 def _macros_of_arch_list(each: Expansion, root: Path) -> Iterator[str]:
     """Find macros that may have another value than in our expansion, which had a fixed list."""
     for macro in each.macros_used:
-        if macro in _ARCH_LISTS or _reads_arch_list(each.library.definers.get(macro, ()), root):
+        if macro in _ARCH_LISTS or _reads_arch_list(each.index.definers.get(macro, ()), root):
             yield f"it uses {macro}, which may depend on the list of architectures"
 
 
@@ -72,17 +77,17 @@ def needs_arch_list(passes: Sequence[Expansion], root: Path) -> bool:
 def may_have_device_code(passes: Sequence[Expansion]) -> bool:
     """Tell a file with kernels or device variables from one that only calls, say, cuBLAS."""
     return any(
-        _FOR_THE_DEVICE.search(each.code) or each.headers.intersection(each.library.with_kernels)
+        _FOR_THE_DEVICE.search(each.code) or each.headers.intersection(each.index.with_kernels)
         for each in passes
     )
 
 
-def _shadowed_headers(file: File, library: Library, root: Path) -> Iterator[str]:
+def _shadowed_headers(file: SourceFile, index: HeaderIndex, root: Path) -> Iterator[str]:
     folders = file.include_dirs
     for at, folder in enumerate(folders):
         if not is_library(folder):
             present = {path.name for path in (root / folder).glob("*")}
-            shared = [name for name in library.paths if name.partition("/")[0] in present]
+            shared = [name for name in index.paths if name.partition("/")[0] in present]
             yield from (f"{folder} has its own {n}" for n in shared if (root / folder / n).exists())
             for name in (os.path.relpath(path, folder) for path in file.includes.own):
                 if any((root / d / name).is_file() for d in filter(is_library, folders[:at])):
@@ -91,14 +96,14 @@ def _shadowed_headers(file: File, library: Library, root: Path) -> Iterator[str]
 
 def _misplaced_macros(each: Expansion) -> Iterator[str]:
     """Find library macros that the file met, but would not have met at that place."""
-    library, names = each.library, [name for name, _ in each.includes]
-    visible = {n: library.closure(names[:n]) for n in {n for _, n in each.macros_used.values()}}
+    index, names = each.index, [name for name, _ in each.includes]
+    visible = {n: index.closure(names[:n]) for n in {n for _, n in each.macros_used.values()}}
     for macro, (directive, includes) in each.macros_used.items():
-        if not visible[includes].issuperset(library.definers.get(macro, ())):
+        if not visible[includes].issuperset(index.definers.get(macro, ())):
             yield f"it uses {macro}, which a header that it has not included defines"
         if "__has_include" in directive:
             yield f"{macro} uses __has_include"
-    for macro in sorted({*each.words, *each.macros_used}.intersection(library.restored)):
+    for macro in sorted({*each.words, *each.macros_used}.intersection(index.restored)):
         yield f"it uses {macro}, which a library saves and restores"
 
 
@@ -106,47 +111,49 @@ def _late_includes(each: Expansion, root: Path) -> Iterator[str]:
     """Check that the code before an include has nothing to do with what that include brings."""
     names = [name for name, _ in each.includes]
     for at, (name, offset) in enumerate(each.includes):
-        late = offset and each.library.closure([name]) - each.library.closure(names[:at])
+        late = offset and each.index.closure([name]) - each.index.closure(names[:at])
         if not late:
             continue
         code = each.code[:offset]
         if code.count("{") != code.count("}") or code.rstrip()[-1] not in ";}":
             yield f"it includes {name} inside a declaration"
-        for used in _clashes(code, each.library, late, each.headers - late):
+        for used in _clashes(code, each.index, late, each.headers - late):
             yield f"it uses {used} before it includes {name}"
         earlier = (d for d in each.declarations if d.end <= offset and d.kind != "directive")
         for where, own in ((d, own) for d in earlier if not d.scope for own in d.names):
-            if not is_second_name_of_type(where, own, each.library) and mentions(root, late, own):
+            if not is_second_name_of_type(where, own, each.index) and mentions(root, late, own):
                 yield f"it declares {own} before it includes {name}, which may use it"
 
 
-def is_second_name_of_type(declared: Declaration, name: str, library: Library) -> bool:
+def is_second_name_of_type(declared: Declaration, name: str, index: HeaderIndex) -> bool:
     """Recognise the likes of `using at::Half`.
 
     Types do not overload, so a lookup that finds this and a library's finds one type, or fails.
     """
-    kinds = {n.kind for _, n in library.by_name.get(name, ()) if _is_named(n)}
+    kinds = {n.kind for _, n in index.by_name.get(name, ()) if _is_named(n)}
     return declared.kind == "alias" and "type" in kinds and kinds <= {"type", "alias"}
 
 
-def why_not_with(passes: Sequence[Expansion], read: Collection[str]) -> Iterator[tuple[bool, str]]:
+def header_conflicts(
+    passes: Sequence[Expansion], read: Collection[str]
+) -> Iterator[tuple[bool, str]]:
     """Compare the library headers that a unit has `read` with those that the file reads alone.
 
     With each reason comes whether it is about a header too many, rather than one too few.
     """
-    library, code = passes[0].library, " ".join(dict.fromkeys(each.code for each in passes))
+    index, code = passes[0].index, " ".join(dict.fromkeys(each.code for each in passes))
     alone = frozenset().union(*(each.headers for each in passes))
-    for header in sorted(set(read) - alone - library.includes.keys()):
+    for header in sorted(set(read) - alone - index.includes.keys()):
         yield True, f"its unit reads {header}, which has not been examined"
-    for name in _clashes(code, library, alone.difference(read), alone.intersection(read)):
+    for name in _clashes(code, index, alone.difference(read), alone.intersection(read)):
         yield False, f"the slim headers lack a declaration of {name}"
-    for name in _clashes(code, library, set(read) - alone, alone, any_word=True):
+    for name in _clashes(code, index, set(read) - alone, alone, any_word=True):
         yield True, f"its unit has a declaration of {name} that it does not include"
 
 
 def _clashes(
     code: str,
-    library: Library,
+    index: HeaderIndex,
     headers: Collection[str],
     rest: Collection[str],
     any_word: bool = False,
@@ -158,48 +165,51 @@ def _clashes(
     """
     if not headers:
         return
-    words, visible = set(WORD.findall(code)), library.nominated(["", *namespaces_used(code)])
+    words, visible = (
+        set(WORD.findall(code)),
+        index.visible_through_using(["", *namespaces_used(code)]),
+    )
     for qualifier, name in _lookups(code, any_word):
-        rows = [(h, n) for h, n in library.by_name.get(name, ()) if _is_named(n)]
+        rows = [(h, n) for h, n in index.by_name.get(name, ()) if _is_named(n)]
         kept = {n.scope for header, n in rows if header in rest}
         for header, n in (row for row in rows if row[0] in headers):
-            if qualifier in library.namespaces:
-                is_reached = last_name(n.scope) in library.nominated([qualifier])
+            if qualifier in index.namespaces:
+                is_reached = last_name(n.scope) in index.visible_through_using([qualifier])
             else:  # a function may also be found in its arguments' namespace
-                homes = {t.scope for o in n.operands.split() for _, t in _types(o, library)}
+                homes = {t.scope for o in n.operands.split() for _, t in _types(o, index)}
                 is_reached = last_name(n.scope) in visible or n.scope in {"std", *homes}
             is_new = n.kind == "function" or n.scope not in kept
-            if is_reached and is_new and _applies(header, n, library, rest):
+            if is_reached and is_new and _applies(header, n, index, rest):
                 yield f"{n.scope}::{name} (in {os.path.basename(header)})"
     # These are found through a type of their namespace, or a `using namespace`.
-    scopes = {scope for header in rest for scope in library.scopes_with_types.get(header, ())}
-    for header, n in library.by_name[""]:
+    scopes = {scope for header in rest for scope in index.scopes_with_types.get(header, ())}
+    for header, n in index.by_name[""]:
         if header not in headers:
             continue
         is_used = n.name in words or n.name == "operator" or n.kind != "function"
         is_reached = n.scope in scopes or last_name(n.scope) in visible
         # Without its specialisation, std::hash is an error, which cannot go unnoticed.
         is_relevant = is_used and is_reached and n.name != "hash"
-        if is_relevant and _has_template(n, library, rest) and _applies(header, n, library, rest):
+        if is_relevant and _has_template(n, index, rest) and _applies(header, n, index, rest):
             yield f"{n.scope}::{n.name} (in {os.path.basename(header)})"
 
 
-def _is_named(name: Name) -> bool:
+def _is_named(name: DeclaredName) -> bool:
     return name.kind not in ("forward", "namespace") and not name.is_implicit
 
 
-def _has_template(name: Name, library: Library, rest: Collection[str]) -> bool:
+def _has_template(name: DeclaredName, index: HeaderIndex, rest: Collection[str]) -> bool:
     """Could code that sees only the `rest` use the class template that this specialises?"""
-    rows = library.by_name.get(name.name, ())
+    rows = index.by_name.get(name.name, ())
     # A specialisation stands in its template's namespace, or in one around that.
     primaries = [h for h, n in rows if not n.is_implicit and n.scope.startswith(name.scope)]
     return name.kind != "type" or not primaries or any(header in rest for header in primaries)
 
 
-def _applies(header: str, name: Name, library: Library, rest: Collection[str]) -> bool:
+def _applies(header: str, name: DeclaredName, index: HeaderIndex, rest: Collection[str]) -> bool:
     """Could code that sees only the `rest` have values of all the types that this is for?"""
     for operand in name.operands.split():
-        types = _types(operand, library)
+        types = _types(operand, index)
         here = [h for h, _ in types if h == header]
         near = [h for h, n in types if n.scope == name.scope]
         if not any(definer in rest for definer in here or near or [h for h, _ in types]):
@@ -207,8 +217,8 @@ def _applies(header: str, name: Name, library: Library, rest: Collection[str]) -
     return True
 
 
-def _types(name: str, library: Library) -> list[tuple[str, Name]]:
-    return [(h, n) for h, n in library.by_name.get(name, ()) if n.kind == "type" and _is_named(n)]
+def _types(name: str, index: HeaderIndex) -> list[tuple[str, DeclaredName]]:
+    return [(h, n) for h, n in index.by_name.get(name, ()) if n.kind == "type" and _is_named(n)]
 
 
 @cache

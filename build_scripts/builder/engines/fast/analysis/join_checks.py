@@ -8,13 +8,19 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from apex_build.builder.engines.fast.analysis.declarations import WORD, Declaration
+from apex_build.builder.engines.fast.analysis.declarations import (
+    ANGLES,
+    BRACES,
+    PARENS,
+    WORD,
+    Declaration,
+)
+from apex_build.builder.engines.fast.analysis.expansion import Expansion
 from apex_build.builder.engines.fast.analysis.header_checks import (
     is_second_name_of_type,
     namespaces_used,
 )
-from apex_build.builder.engines.fast.analysis.library import Name, last_name, mentions
-from apex_build.builder.engines.fast.analysis.preprocess import Expansion
+from apex_build.builder.engines.fast.analysis.header_index import DeclaredName, last_name, mentions
 
 # These would show the namespace. In a failed assert's message, that does no harm.
 _ASKS_FOR_A_NAME = re.compile(
@@ -35,7 +41,7 @@ _SCALAR = re.compile(
     rf"((static|extern|inline|constexpr|{_BUILT_IN}|(std ?:: ?)?(u?int\d+_t|size_t)) )+[\w:]+"
     r"|[^,]*\*( ?const)? ?\w+"
 )
-_NOT_UNDERSTOOD = re.compile(r"[<>]|§ ?[§,]")
+_NOT_UNDERSTOOD = re.compile(rf"[<>]|{PARENS} ?[{PARENS},]")
 
 
 def why_not_joined(passes: Sequence[Expansion], root: Path) -> Iterator[str]:
@@ -76,12 +82,12 @@ def _uncontained(each: Expansion) -> Iterator[str]:
 
 
 def _is_constant_initialised(outline: str, text: str, constants: set[str]) -> bool:
-    target = re.split(r"[=\[¶]", outline)[0].strip()
+    target = re.split(rf"[=\[{BRACES}]", outline)[0].strip()
     if re.search(r"\bconstexpr\b", target):
         return True
-    if "thread_local" in target or "__thread" in target or "§" in target:
+    if "thread_local" in target or "__thread" in target or PARENS in target:
         return False
-    if target.startswith("extern") and not re.search("[=¶]", outline):
+    if target.startswith("extern") and not re.search(f"[={BRACES}]", outline):
         return True
     initialiser = re.sub(rf"^[^={{]*|\bsizeof\s*{_NESTED}", "", text)
     if re.search(r"[\w>\])]\s*\(|\bnew\b|\"\"\w", initialiser):
@@ -94,7 +100,7 @@ def _is_constant_initialised(outline: str, text: str, constants: set[str]) -> bo
 
 def _is_function(declared: Declaration, each: Expansion) -> bool:
     """Tell `T name(Type value);` from `T name(value);` as C++ does: by whether a type is first."""
-    if re.search(r"¶$|= ?de|\bvoid [\w:¤ ]+§", declared.outline):
+    if re.search(rf"{BRACES}$|= ?de|\bvoid [\w:{ANGLES} ]+{PARENS}", declared.outline):
         return True
     inside = re.search(rf"\b{declared.names[0]} ?(?:<[^()]*> ?)?\(([^=]*)[=)]", declared.head)
     first = inside and re.match(r" ?(?:\w* ?:: ?)*(\w*)", inside[1])
@@ -105,7 +111,7 @@ def _is_function(declared: Declaration, each: Expansion) -> bool:
         for d in each.declarations
         if d.kind in ("type", "forward", "alias") and first[1] in d.outline
     )
-    libraries = [n.kind for _, n in each.library.by_name.get(first[1], ())] if first[1] else []
+    libraries = [n.kind for _, n in each.index.by_name.get(first[1], ())] if first[1] else []
     return (
         not inside[1].strip()
         or bool(re.fullmatch(_BUILT_IN, first[1]))
@@ -117,18 +123,18 @@ def _is_function(declared: Declaration, each: Expansion) -> bool:
 
 def _changed_lookups(each: Expansion, root: Path) -> Iterator[str]:
     """Find own names that would hide a library's, or that some lookup would no longer find."""
-    nominated = each.library.nominated(["", *namespaces_used(each.code)])
+    visible = each.index.visible_through_using(["", *namespaces_used(each.code)])
     global_uses = set(re.findall(r"(?:\breturn|[^\w>\s])\s*::\s*(\w+)", each.code))
     for declared in (d for d in each.declarations if d.kind != "directive"):
-        is_outermost = last_name("::".join(declared.scope)) in nominated
+        is_outermost = last_name("::".join(declared.scope)) in visible
         # In an inner namespace, only its arguments could bring the global one into a lookup.
-        rivals = nominated if is_outermost else {""} if declared.kind == "function" else set()
+        rivals = visible if is_outermost else {""} if declared.kind == "function" else set()
         for name in declared.names:
             if is_outermost and name == "operator":
                 yield "it declares an operator outside a class"
             elif is_outermost and name in global_uses:
                 yield f"it refers to ::{name}"
-            elif is_second_name_of_type(declared, name, each.library):
+            elif is_second_name_of_type(declared, name, each.index):
                 continue
             elif any(last_name(n.scope) in rivals and not n.is_implicit for n in _seen(name, each)):
                 yield f"a library declares {name} too"
@@ -136,9 +142,9 @@ def _changed_lookups(each: Expansion, root: Path) -> Iterator[str]:
                 yield f"a template that precedes {name} may call it"
 
 
-def _seen(name: str, each: Expansion) -> list[Name]:
+def _seen(name: str, each: Expansion) -> list[DeclaredName]:
     """Return the libraries' declarations of a name that the file sees."""
-    return [n for header, n in each.library.by_name.get(name, ()) if header in each.headers]
+    return [n for header, n in each.index.by_name.get(name, ()) if header in each.headers]
 
 
 def _may_be_found_by_argument(declared: Declaration, each: Expansion, root: Path) -> bool:
@@ -151,7 +157,7 @@ def _may_be_found_by_argument(declared: Declaration, each: Expansion, root: Path
         d for d in reversed(earlier) if d.kind == "alias" and words.intersection(d.names)
     ):
         words.update(WORD.findall(alias.head))
-    takes_global_type = not words.isdisjoint(each.library.global_types)
+    takes_global_type = not words.isdisjoint(each.index.global_types)
     if not (takes_global_type or "template" in words or "auto" in words):
         return False
     texts = (each.code[d.start : d.end] for d in earlier)
@@ -160,7 +166,9 @@ def _may_be_found_by_argument(declared: Declaration, each: Expansion, root: Path
         for text in texts
         if name in text and re.search("template|auto", text)
     )
-    is_repeated = any(d.head.rstrip(" ¶") == declared.head.rstrip(" ¶") for d in earlier)
+    is_repeated = any(
+        d.head.rstrip(f" {BRACES}") == declared.head.rstrip(f" {BRACES}") for d in earlier
+    )
     if not is_repeated and any(re.search(rf"\b{name}\s*\(", body) for body in bodies):
         return True
     return mentions(root, each.headers, name) if takes_global_type else bool(_seen(name, each))

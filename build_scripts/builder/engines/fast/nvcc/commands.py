@@ -7,15 +7,15 @@ import shutil
 from functools import cache
 
 from apex_build.builder.engines.fast.nvcc import phases as nvcc
-from apex_build.builder.engines.fast.nvcc.phases import Command, Phases, UnfollowableError
-from apex_build.builder.engines.fast.units import FIXED_TIME, File, Unit
+from apex_build.builder.engines.fast.nvcc.phases import Command, Phases, UnknownNvccStepsError
+from apex_build.builder.engines.fast.units import FIXED_TIME, SourceFile, Unit
 from apex_build.builder.workspace import HERE, Workspace
 from apex_build.core import process
 from apex_build.core.events import Detail, notify
 from apex_build.core.files import file_sha256
 from apex_build.toolchain.compilers.host import fingerprint
 
-_FOLLOWED_RELEASES = ("11.", "12.", "13.")
+_KNOWN_RELEASES = ("11.", "12.", "13.")
 _MOST_PTXAS_THREADS = 4
 
 
@@ -32,13 +32,13 @@ class Compilers:
         self.system_dirs = [workspace.portable(found or absent) for found, absent in folders]
         self._nvcc: Command = ()
         self._nvcc_identity = self._nvcc_help = ""
-        self._is_followed = False
+        self._runs_phases = False
         self._dry_run = cache(lambda *flags: self.ask(*self._nvcc, *flags, *nvcc.DRY_RUN))
         self._phases = cache(lambda text: nvcc.read_phases(text, self._through_links))
         self.ptxas_threads: Command = ()
         if cuda := workspace.toolchain.cuda:
             self._nvcc = (workspace.relative(str(cuda.home / "bin/nvcc")), "-ccbin", self.cxx)
-            self._is_followed = cuda.version.startswith(_FOLLOWED_RELEASES)
+            self._runs_phases = cuda.version.startswith(_KNOWN_RELEASES)
             self._nvcc_help = self.ask(self._nvcc[0], "--help")
             programs = self._programs_of_nvcc()
             digests = (file_sha256(workspace.root / p) for p in (self._nvcc[0], *programs.values()))
@@ -60,22 +60,22 @@ class Compilers:
     def nvcc_has(self, option: str) -> bool:
         return option in self._nvcc_help
 
-    def dry_run(self, file: File) -> str:
+    def dry_run(self, file: SourceFile) -> str:
         """Return the steps that nvcc would run for a file, which they name as phases.SOURCE."""
         return self._dry_run(*file.flags)
 
     def phases(self, flags: Command) -> Phases | None:
         """Return nvcc's phases for these flags, or None if it has to be called whole."""
-        if not self._is_followed:
+        if not self._runs_phases:
             return None
         try:
             return self._phases(self._dry_run(*flags))
-        except UnfollowableError as error:
+        except UnknownNvccStepsError as error:
             notify(Detail(f"nvcc is called whole: {error}"))
             return None
 
-    def stop_following(self) -> None:
-        self._is_followed = False
+    def call_nvcc_whole(self) -> None:
+        self._runs_phases = False
 
     def _through_links(self, word: str) -> str:
         """Spell nvcc's own include folders as on every other machine."""

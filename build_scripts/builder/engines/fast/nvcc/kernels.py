@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 
-from apex_build.builder.engines.fast.nvcc.phases import UnfollowableError
+from apex_build.builder.engines.fast.nvcc.phases import UnknownNvccStepsError
 from apex_build.builder.engines.fast.units import FIXED_TIME, NAMESPACE
 from apex_build.builder.workspace import HERE, Workspace
 
@@ -67,7 +67,7 @@ def _closing_brace(ptx: str, start: int) -> int:
     for token in _BRACE.finditer(ptx, start):
         if not (depth := depth + (token[0] == "{") - (token[0] == "}")):
             return token.end()
-    raise UnfollowableError("a kernel in its PTX does not end")
+    raise UnknownNvccStepsError("a kernel in its PTX does not end")
 
 
 def joined_stubs(stubs: Sequence[tuple[str, Mapping[str, Collection[str]]]]) -> str:
@@ -81,10 +81,10 @@ def joined_stubs(stubs: Sequence[tuple[str, Mapping[str, Collection[str]]]]) -> 
     for number, (text, modules) in enumerate(stubs):
         stub = _renumbered(_DROPPED.sub("", text), f"__T{number}_")
         if not (found := _REGISTRATION.search(stub)):
-            raise UnfollowableError("it registers kernels in an unknown way")
+            raise UnknownNvccStepsError("it registers kernels in an unknown way")
         before, after = stub[: found.start()], stub[found.end() :]
         if _CALLBACK in before + after:
-            raise UnfollowableError("it registers kernels in an unknown way")
+            raise UnknownNvccStepsError("it registers kernels in an unknown way")
         pieces += [before, *_registrations(found[1], found[2].split(";"), modules), after]
     return "".join(pieces)
 

@@ -21,7 +21,7 @@ _IMAGE = re.compile(rf"(--image3?=.*file=)({_KEPT}/.*)")
 _ARCH_LIST = "-D__CUDA_ARCH_LIST__="
 
 
-class UnfollowableError(Exception):
+class UnknownNvccStepsError(Exception):
     """This nvcc does something that we do not know, so it has to be called whole."""
 
 
@@ -60,7 +60,7 @@ def read_phases(dry_run: str, respell: Callable[[str], str]) -> Phases:
         if variable := re.fullmatch(r"(\w+)=(.*)", line):
             phases.env[variable[1]] = variable[2]
         elif re.search(r"[$`]", line := line.replace("$CICC_PATH", "CICC_PATH", 1)):
-            raise UnfollowableError("a flag has something for the shell to expand")
+            raise UnknownNvccStepsError("a flag has something for the shell to expand")
         else:
             line = re.sub('^"?CICC_PATH/cicc"?', "cicc", line)
             commands.append([*map(respell, shlex.split(line))])
@@ -69,7 +69,7 @@ def read_phases(dry_run: str, respell: Callable[[str], str]) -> Phases:
     try:
         _sort_commands(commands, phases)
     except (LookupError, ValueError):
-        raise UnfollowableError("its steps are not connected in the known way") from None
+        raise UnknownNvccStepsError("its steps are not connected in the known way") from None
     return phases
 
 
@@ -100,7 +100,7 @@ def _sort_commands(commands: Sequence[list[str]], phases: Phases) -> None:
             phases.images.append(Image(image[1], _value(tool, "-arch")))
     known = 4 + 2 * len(phases.cicc) + sum(bool(image.real) for image in phases.images)
     if len(commands) != known or not (phases.images and phases.stub_arch):
-        raise UnfollowableError("it has steps that are not known")
+        raise UnknownNvccStepsError("it has steps that are not known")
 
 
 def _runs_of(program: str, commands: Sequence[list[str]]) -> list[list[str]]:
@@ -125,3 +125,9 @@ def _bare(command: list[str]) -> Command:
 def without_arch_list(command: Sequence[str]) -> Command:
     """Give __CUDA_ARCH_LIST__ a fixed value, so that the command serves any set of them."""
     return tuple(f"{_ARCH_LIST}0" if word.startswith(_ARCH_LIST) else word for word in command)
+
+
+def arch_of(command: Sequence[str]) -> int:
+    """Return the value of __CUDA_ARCH__ in a preprocessor's command, or 0 on the host."""
+    match = re.search(r"-D__CUDA_ARCH__=(\d+)", " ".join(command))
+    return int(match[1]) if match else 0

@@ -10,9 +10,9 @@ from apex_build.builder.engines.compile_errors import was_killed
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
 from apex_build.builder.engines.fast.nvcc.phases import Command
 from apex_build.builder.engines.fast.run.forecast import Timing, seconds_left
-from apex_build.builder.engines.fast.run.store import ObjectStore, Request
+from apex_build.builder.engines.fast.run.store import ObjectRequest, ObjectStore
 from apex_build.builder.engines.fast.run.workers import Workers
-from apex_build.builder.engines.fast.units import File, Unit
+from apex_build.builder.engines.fast.units import SourceFile, Unit
 from apex_build.builder.workspace import Workspace
 from apex_build.core.events import Progress, notify
 
@@ -23,7 +23,7 @@ _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class CompileStep:
     phase: str
     unit: Unit
     actions: Sequence[Command | Callable[[], None]]
@@ -32,7 +32,7 @@ class Step:
     _: KW_ONLY
     cost: float = 0.1  # a guess, in seconds
     env: Mapping[str, str] = field(default_factory=dict)
-    sources: tuple[File, ...] = ()  # the files whose code it preprocesses
+    sources: tuple[SourceFile, ...] = ()  # the files whose code it preprocesses
     seconds_per_mb: float = 0  # of its inputs, on top of `cost`
     precompile: Command = ()  # is run once for all steps that have it, unless all are stored
 
@@ -43,8 +43,8 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Run:
-    step: Step
+class StepResult:
+    step: CompileStep
     status: int = 0
     output: str = ""
     read: Sequence[str] = ()
@@ -60,24 +60,24 @@ class Graph:
         self._workspace = workspace
         self._compilers = compilers
         self._store = store
-        self._started_at: dict[Step, float] = {}
+        self._started_at: dict[CompileStep, float] = {}
         self._timings: list[Timing] = []
         self._precompiled: set[Command] = set()
         self._precompiling = threading.Lock()
 
     def run(
         self,
-        steps: Sequence[Step],
+        steps: Sequence[CompileStep],
         parallel: int,
         is_fatal: Callable[[Unit], bool],
-        on_done: Callable[[Unit, list[Run]], None],
+        on_done: Callable[[Unit, list[StepResult]], None],
     ) -> None:
         """Run the steps, and report each unit when it is complete or one of its steps has failed.
 
         After a unit that `is_fatal` has failed, no step is started.
         """
-        waiting, running = list(steps), dict[Future[Run], Step]()
-        runs: dict[Unit, list[Run]] = {step.unit: [] for step in steps}
+        waiting, running = list(steps), dict[Future[StepResult], CompileStep]()
+        runs: dict[Unit, list[StepResult]] = {step.unit: [] for step in steps}
         lacking = {name for step in steps for name in step.outputs}
         with Workers(self._workspace, parallel) as workers:
 
@@ -106,34 +106,34 @@ class Graph:
                     if is_complete or (is_over and any(run.status for run in runs[unit])):
                         on_done(unit, runs[unit])
 
-    def _urgency(self, step: Step) -> tuple[int, float]:
+    def _urgency(self, step: CompileStep) -> tuple[int, float]:
         """Start what others wait for first, and of that the longest."""
         rank = 0 if not step.is_stored else 1 if step.phase == "cicc" else 2
         follows = 3 if step.phase == "cudafe++" else 1  # the host compiler is twice as long
         return rank, -self._cost(step) * follows
 
-    def _cost(self, step: Step) -> float:
+    def _cost(self, step: CompileStep) -> float:
         paths = [self._workspace.root / name for name in step.inputs if step.seconds_per_mb]
         size = sum(path.stat().st_size for path in paths if path.exists())
         return step.cost + step.seconds_per_mb * size / 1e6
 
-    def _obtain(self, step: Step, workers: Workers) -> Run:
+    def _obtain(self, step: CompileStep, workers: Workers) -> StepResult:
         """Restore a step's outputs, or else make and store them."""
         request = None
         if step.is_stored:
             words = [word for action in step.actions if not callable(action) for word in action]
             key = self._compilers.key(step.unit.is_cuda, words)
-            request = Request(key, step.inputs, step.outputs, words, "-MF" in words)
+            request = ObjectRequest(key, step.inputs, step.outputs, words, "-MF" in words)
             if (read := self._store.restore(request)) is not None:
-                return Run(step, read=read)
+                return StepResult(step, read=read)
         if step.precompile:
             self._precompile(step.precompile, workers)
         self._started_at[step] = time.monotonic()
         status, output = self._perform(step, workers)
         if status or not request:
-            return Run(step, status, output)
+            return StepResult(step, status, output)
         self._timings.append(self._timing(step))
-        return Run(step, read=self._store.keep(request), has_compiled=True)
+        return StepResult(step, read=self._store.keep(request), has_compiled=True)
 
     def _precompile(self, command: Command, workers: Workers) -> None:
         """Precompile a header. If that fails, g++ reads its text instead."""
@@ -142,7 +142,7 @@ class Graph:
                 self._precompiled.add(command)
                 workers.run(command)
 
-    def _perform(self, step: Step, workers: Workers) -> tuple[int, str]:
+    def _perform(self, step: CompileStep, workers: Workers) -> tuple[int, str]:
         status, output = 0, ""
         for action in step.actions:
             if callable(action):
@@ -159,14 +159,18 @@ class Graph:
         )
         return status, output
 
-    def _elapsed(self, step: Step) -> float:
+    def _elapsed(self, step: CompileStep) -> float:
         return time.monotonic() - self._started_at.get(step, time.monotonic())
 
-    def _timing(self, step: Step) -> Timing:
+    def _timing(self, step: CompileStep) -> Timing:
         return Timing(self._cost(step), self._elapsed(step), step.phase)
 
     def _report(
-        self, total: int, waiting: Sequence[Step], running: Sequence[Step], parallel: int
+        self,
+        total: int,
+        waiting: Sequence[CompileStep],
+        running: Sequence[CompileStep],
+        parallel: int,
     ) -> None:
         unfinished = [self._timing(step) for step in (*waiting, *running)]
         names = tuple(f"{s.unit.label} ({s.phase})" for s in running if s in self._started_at)

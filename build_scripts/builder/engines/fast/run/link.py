@@ -12,7 +12,7 @@ from apex_build.builder.engines.fast.units import (
     NAMESPACE,
     NAMESPACE_PREFIX,
     CompileMode,
-    File,
+    SourceFile,
     Unit,
 )
 from apex_build.builder.recipe import Module
@@ -32,7 +32,7 @@ class Symbol:
     kind: str  # nm's letter
     mangled: str
     original: str  # demangled, and as it would be without joining
-    file: File | None  # the joined file whose namespace it has
+    file: SourceFile | None  # the joined file whose namespace it has
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -41,7 +41,7 @@ class Symbol:
 
 @dataclass(frozen=True)
 class LinkFailure:
-    suspects: tuple[File, ...]  # the joined files that may be the reason
+    suspects: tuple[SourceFile, ...]  # the joined files that may be the reason
     output: str
 
 
@@ -55,13 +55,13 @@ class Linker:
         self._compilers = compilers
         self._nm = compilers.ask(compilers.cxx, "-print-prog-name=nm").strip()
         self._joined = {
-            f.namespace: f for unit in units if unit.mode is CompileMode.MERGED for f in unit.files
+            f.namespace: f for unit in units if unit.mode is CompileMode.JOINED for f in unit.files
         }
         self._symbols = self._read_symbols() if self._joined else {}
 
     def split_entities(
-        self, values: Callable[[File], Collection[str]]
-    ) -> Iterator[tuple[File, str]]:
+        self, values: Callable[[SourceFile], Collection[str]]
+    ) -> Iterator[tuple[SourceFile, str]]:
         """Find what the namespaces have made two of, where separate compilation has one.
 
         `values` gives the names that a file may take the address of.

@@ -11,23 +11,28 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from apex_build.builder.engines.fast import slim
+from apex_build.builder.engines.fast.analysis.expansion import Expanded
 from apex_build.builder.engines.fast.analysis.header_checks import (
     may_have_device_code,
     needs_arch_list,
 )
-from apex_build.builder.engines.fast.analysis.preprocess import Expansion, arch_of
-from apex_build.builder.engines.fast.merge import (
-    slim_headers,
+from apex_build.builder.engines.fast.analysis.slim_headers import MACRO, slim_headers
+from apex_build.builder.engines.fast.analysis.unit_source import (
     source_for,
     torch_includes,
     whole_source,
 )
 from apex_build.builder.engines.fast.nvcc import kernels
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
-from apex_build.builder.engines.fast.nvcc.phases import HOST, Command, Phases, without_arch_list
-from apex_build.builder.engines.fast.run.graph import Step
-from apex_build.builder.engines.fast.units import CompileMode, File, Unit, short_hash
+from apex_build.builder.engines.fast.nvcc.phases import (
+    HOST,
+    Command,
+    Phases,
+    arch_of,
+    without_arch_list,
+)
+from apex_build.builder.engines.fast.run.graph import CompileStep
+from apex_build.builder.engines.fast.units import CompileMode, SourceFile, Unit, short_hash
 from apex_build.builder.workspace import HERE, Workspace
 
 # A rough guess, for the order of steps and the time left. Large kernels take longer for each byte.
@@ -40,7 +45,7 @@ class UnitSteps:
     def __init__(
         self,
         unit: Unit,
-        expanded: Mapping[File, Sequence[Expansion]],
+        expanded: Expanded,
         compilers: Compilers,
         workspace: Workspace,
     ) -> None:
@@ -53,15 +58,18 @@ class UnitSteps:
         self._include = f"{unit.header_folder}/include"
         self._precompiled = f"{unit.header_folder}/torch.h"
         if not (self._is_plain or (workspace.root / self._include).exists()):
-            for name, text in slim_headers(unit, expanded, workspace).items():
+            passes = (each for file in unit.pch_group or unit.files for each in expanded[file])
+            code = "".join(dict.fromkeys(each.code for each in passes))
+            torch_include = workspace.interpreter.torch_dir / "include"
+            for name, text in slim_headers(torch_include, code).items():
                 workspace.write(f"{self._include}/{name}", text)
-            if unit.peers:
+            if unit.pch_group:
                 workspace.write(self._precompiled, torch_includes(expanded[unit.files[0]][0]))
         self._serves_any_archs = not self._is_plain and not (
             unit.is_cuda and any(needs_arch_list(expanded[f], workspace.root) for f in unit.files)
         )
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[CompileStep]:
         if not self._unit.is_cuda:
             return [self._whole()]
         found = [self._compilers.phases(self._flags(part[0])) for part in self._unit.parts]
@@ -73,12 +81,12 @@ class UnitSteps:
         device = [step for files, phases in parts for step in self._device_side(files, phases)]
         return [*device, *self._host_side(parts)]
 
-    def _flags(self, file: File) -> Command:
+    def _flags(self, file: SourceFile) -> Command:
         flags = [*file.flags, file.name_flag]
         if not self._is_plain:
             is_slim = (self._workspace.root / self._include).exists()
-            flags = [*[f"-I{self._include}", f"-D{slim.MACRO}"] * is_slim, *file.shortcut_flags]
-        if self._unit.mode is CompileMode.MERGED:
+            flags = [*[f"-I{self._include}", f"-D{MACRO}"] * is_slim, *file.shortcut_flags]
+        if self._unit.mode is CompileMode.JOINED:
             # So that the linker can drop what belongs to the unit's other modules.
             prefix = "-Xcompiler=" if file.is_cuda else ""
             flags += [f"{prefix}-ffunction-sections", f"{prefix}-fdata-sections"]
@@ -86,7 +94,7 @@ class UnitSteps:
             flags.append(f"--frandom-seed={int(self._folder[-8:], 16)}")
         return tuple(flags) if file.is_cuda else (self._compilers.cxx, *flags)
 
-    def _whole(self) -> Step:
+    def _whole(self) -> CompileStep:
         """Call g++, or an nvcc whose phases are not known."""
         unit, first = self._unit, self._unit.files[0]
         source, command = first.path, self._flags(first)
@@ -98,13 +106,13 @@ class UnitSteps:
                 (self._workspace.root / unit.fatbin(module)).unlink(missing_ok=True)
             command = self._compilers.whole_nvcc(command, unit)
         precompile: Command = ()
-        if unit.peers:
+        if unit.pch_group:
             header = self._precompiled
             precompile = (*command, "-MD", "-x", "c++-header", header, "-o", f"{header}.gch")
             command += ("-include", header, "-fpch-deps")
         command += ("-MD", "-MF", f"{unit.object}.d", "-c", source, "-o", unit.object)
         phase, inputs = "nvcc" if unit.is_cuda else "C++", () if self._is_plain else (source,)
-        return Step(
+        return CompileStep(
             phase,
             unit,
             (command,),
@@ -116,7 +124,7 @@ class UnitSteps:
         )
 
     def _front_end(
-        self, files: Sequence[File], phases: Phases, virtual: str, stem: str
+        self, files: Sequence[SourceFile], phases: Phases, virtual: str, stem: str
     ) -> tuple[Command, Command, tuple[str, ...]]:
         """Return how to preprocess to `stem`.ii, the options to read that, and the keyed files."""
         command = self._pinned(phases.preprocess[virtual])
@@ -136,7 +144,7 @@ class UnitSteps:
     def _pinned(self, command: Command) -> Command:
         return without_arch_list(command) if self._serves_any_archs else command
 
-    def _device_side(self, files: tuple[File, ...], phases: Phases) -> Iterator[Step]:
+    def _device_side(self, files: tuple[SourceFile, ...], phases: Phases) -> Iterator[CompileStep]:
         unit, env = self._unit, phases.env
         # With no kernel to find, cicc need not read torch's headers.
         is_needed = self._is_plain or any(may_have_device_code(self._expanded[f]) for f in files)
@@ -149,28 +157,28 @@ class UnitSteps:
             cicc += ("--gen_c_file_name", f"{stem}.c", "--gen_device_file_name", f"{stem}.gpu")
             commands = (preprocess, (*cicc, *reading, "-o", ptx))
             cost = unit.cost_of(files) if is_needed else 1
-            yield Step(
+            yield CompileStep(
                 "cicc", unit, commands, inputs, (ptx, stub), cost=cost, env=env, sources=read
             )
         for module, namespaces in _namespaces(files).items():
             yield from self._fatbin(files, module, namespaces, phases)
 
     def _fatbin(
-        self, files: Sequence[File], module: str, namespaces: Sequence[str], phases: Phases
-    ) -> Iterator[Step]:
+        self, files: Sequence[SourceFile], module: str, namespaces: Sequence[str], phases: Phases
+    ) -> Iterator[CompileStep]:
         unit, output = self._unit, self._unit.fatbin(module)
         folder, env = output.rpartition("/")[0], phases.env
         for virtual in phases.cicc:
             whole, own = f"{self._stem(files, virtual)}.ptx", f"{folder}/{virtual}.ptx"
             select = partial(self._write_own_ptx, whole, own, namespaces)
-            yield Step("select", unit, (select,), (whole,), (own,))
+            yield CompileStep("select", unit, (select,), (whole,), (own,))
         images = {}
         for image in phases.images:
             path = ptx = f"{folder}/{image.virtual}.ptx"
             if image.real:
                 path = f"{folder}/{image.virtual}.{image.real}.cubin"
                 command = (*image.ptxas, *self._compilers.ptxas_threads, ptx, "-o", path)
-                yield Step(
+                yield CompileStep(
                     "ptxas", unit, (command,), (ptx,), (path,), env=env, seconds_per_mb=_PTXAS_PACE
                 )
             images[path] = image.option + path
@@ -180,20 +188,24 @@ class UnitSteps:
             (*phases.fatbinary, *images.values(), f"--embedded-fatbin={source}"),
             (*phases.compile, holder, "-o", output),
         )
-        yield Step("fatbinary", unit, commands, tuple(images), (output,), env=env)
+        yield CompileStep("fatbinary", unit, commands, tuple(images), (output,), env=env)
 
-    def _host_side(self, parts: Sequence[tuple[Sequence[File], Phases]]) -> Iterator[Step]:
+    def _host_side(
+        self, parts: Sequence[tuple[Sequence[SourceFile], Phases]]
+    ) -> Iterator[CompileStep]:
         unit, phases, stem = self._unit, parts[0][1], f"{self._folder}/host"
         code, joined, env = f"{stem}.cpp", f"{stem}.stub.c", phases.env
         preprocess, reading, inputs = self._front_end(unit.files, phases, HOST, stem)
         cudafe = (*phases.cudafe, "--gen_c_file_name", code, "--stub_file_name", "host.stub.c")
         commands, cost = (preprocess, (*cudafe, *reading)), unit.cost_of(unit.files) / 2
-        yield Step(
+        yield CompileStep(
             "cudafe++", unit, commands, inputs, (code,), cost=cost, env=env, sources=unit.files
         )
 
         stubs = {f"{self._stem(files, each.stub_arch)}.stub.c": files for files, each in parts}
-        yield Step("join", unit, (partial(self._write_stubs, stubs, joined),), (*stubs,), (joined,))
+        yield CompileStep(
+            "join", unit, (partial(self._write_stubs, stubs, joined),), (*stubs,), (joined,)
+        )
 
         # The code is preprocessed already. To the stubs' headers, any architecture is the same.
         command = tuple(
@@ -203,9 +215,9 @@ class UnitSteps:
         )
         command += ("-MD", "-MF", f"{unit.object}.d", code, "-o", unit.object)
         inputs, outputs = (code, joined), (unit.object,)
-        yield Step("host", unit, (command,), inputs, outputs, cost=2 * cost, env=env)
+        yield CompileStep("host", unit, (command,), inputs, outputs, cost=2 * cost, env=env)
 
-    def _stem(self, files: Sequence[File], virtual: str) -> str:
+    def _stem(self, files: Sequence[SourceFile], virtual: str) -> str:
         return f"{self._folder}/{files[0].namespace[-8:]}/{virtual}"
 
     def _registrar(self, module: str) -> str:
@@ -215,7 +227,7 @@ class UnitSteps:
         ptx = kernels.own_ptx(self._workspace.read(whole), namespaces, self._workspace)
         self._workspace.write(own, ptx)
 
-    def _write_stubs(self, stubs: Mapping[str, Sequence[File]], joined: str) -> None:
+    def _write_stubs(self, stubs: Mapping[str, Sequence[SourceFile]], joined: str) -> None:
         each = [
             (self._workspace.read(path), {self._registrar(m): n for m, n in _namespaces(f).items()})
             for path, f in stubs.items()
@@ -223,7 +235,7 @@ class UnitSteps:
         self._workspace.write(joined, kernels.joined_stubs(each))
 
 
-def _namespaces(files: Sequence[File]) -> dict[str, list[str]]:
+def _namespaces(files: Sequence[SourceFile]) -> dict[str, list[str]]:
     """Return the files' namespaces, by module."""
     names = (file.module.name for file in files)
     return {name: [f.namespace for f in files if f.module.name == name] for name in names}

@@ -17,7 +17,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_build.builder.engines.fast.units import CompileMode
+from apex_build.builder.engines.fast.units import STORED_MODE_NAMES, CompileMode
 from apex_build.builder.includes import is_library
 from apex_build.builder.workspace import Workspace
 from apex_build.cache.objects import Conditions, Objects
@@ -42,7 +42,7 @@ def size_limit() -> int:
 
 
 @dataclass(frozen=True)
-class Request:
+class ObjectRequest:
     """A step, as the store sees it. Paths are in the workspace."""
 
     key: str  # of its compilers and commands
@@ -63,7 +63,7 @@ class ObjectStore:
         self._exists = cache(lambda *parts: os.path.exists(os.path.join(self._root, *parts)))
         self._listing = cache(lambda folder: {p.name for p in (self._root / folder).glob("*")})
 
-    def restore(self, request: Request) -> list[str] | None:
+    def restore(self, request: ObjectRequest) -> list[str] | None:
         """Write the stored outputs, if there are any. Return the files that they were made from."""
 
         def holds(conditions: Conditions) -> bool:
@@ -83,7 +83,7 @@ class ObjectStore:
         self._objects.keep(key, conditions, content)  # for the places that lack it
         return list(conditions["read"])
 
-    def keep(self, request: Request) -> list[str]:
+    def keep(self, request: ObjectRequest) -> list[str]:
         """Store the outputs, unless they depend on more than is known. Return the files read."""
         listed = self.files_read(request.outputs[0]) if request.has_depfile else []
         names = [name for name in listed if name not in request.inputs]
@@ -95,7 +95,7 @@ class ObjectStore:
                 self._save(request, names)
         return names
 
-    def _save(self, request: Request, names: Sequence[str]) -> None:
+    def _save(self, request: ObjectRequest, names: Sequence[str]) -> None:
         conditions = {
             "read": {name: self._examine(name).hash for name in names},
             "found": self._lookups(names, request.command),
@@ -106,7 +106,7 @@ class ObjectStore:
                 archive.writestr(member, data, zipfile.ZIP_DEFLATED, compresslevel=1)
         self._objects.keep(self._full_key(request), conditions, content.getvalue())
 
-    def _full_key(self, request: Request) -> str:
+    def _full_key(self, request: ObjectRequest) -> str:
         inputs = [file_sha256(self._root / name) for name in request.inputs]
         return hashlib.sha256(ascii((request.key, inputs)).encode()).hexdigest()
 
@@ -146,14 +146,14 @@ class ObjectStore:
 
     def load_mode(self, file_key: str) -> tuple[CompileMode, str] | None:
         """Return the mode that this file fell back to in an earlier build, and why."""
-        with suppress(OSError, KeyError, ValueError):
+        with suppress(OSError, ValueError):
             mode, _, reason = (self._folder / f"{file_key}.form").read_text("utf-8").partition("\n")
-            return CompileMode[mode], reason
+            return CompileMode(STORED_MODE_NAMES.index(mode)), reason
         return None
 
     def save_mode(self, file_key: str, mode: CompileMode, reason: str) -> None:
         with suppress(OSError), atomic_write(self._folder / f"{file_key}.form") as partial:
-            partial.write_text(f"{mode.name}\n{reason}", "utf-8", "replace")
+            partial.write_text(f"{mode.stored_name}\n{reason}", "utf-8", "replace")
 
     def trim(self) -> None:
         """Drop the least recently used objects that do not fit the limit."""

@@ -4,20 +4,11 @@ Files reuse names for enums, functors and kernels, so each joined file gets a na
 link.py later reconnects the functions that the files declare to each other.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-from apex_build.builder.engines.fast import slim
-from apex_build.builder.engines.fast.analysis.preprocess import Expansion
-from apex_build.builder.engines.fast.units import CompileMode, File, Unit, is_torch
-from apex_build.builder.workspace import Workspace
-
-Expanded = Mapping[File, Sequence[Expansion]]
-
-
-def slim_headers(unit: Unit, expanded: Expanded, workspace: Workspace) -> dict[str, str]:
-    files = unit.peers or unit.files
-    code = "".join(dict.fromkeys(each.code for file in files for each in expanded[file]))
-    return slim.slim_headers(workspace.interpreter.torch_dir / "include", code)
+from apex_build.builder.engines.fast.analysis.expansion import Expanded, Expansion
+from apex_build.builder.engines.fast.analysis.slim_headers import LOGGING, MACRO
+from apex_build.builder.engines.fast.units import CompileMode, SourceFile, Unit, is_torch
 
 
 def whole_source(unit: Unit, expanded: Expanded) -> str:
@@ -30,15 +21,15 @@ def whole_source(unit: Unit, expanded: Expanded) -> str:
     return "".join(f"#if __CUDA_ARCH__ == {n}\n{text}#endif\n" for n, text in sources.items())
 
 
-def source_for(unit: Unit, files: Sequence[File], arch: int, expanded: Expanded) -> str:
+def source_for(unit: Unit, files: Sequence[SourceFile], arch: int, expanded: Expanded) -> str:
     """Return the source of these files for one pass."""
     passes = {f: next(each for each in expanded[f] if each.arch == arch) for f in files}
     # The code is expanded already, and must not be expanded again.
     words = {word for file in files for word in passes[file].words}
-    libraries = {id(each.library): each.library for each in passes.values()}.values()
-    macros = {slim.MACRO}.union(*([*lib.definitions, *lib.predefined] for lib in libraries))
+    indexes = {id(each.index): each.index for each in passes.values()}.values()
+    macros = {MACRO}.union(*([*index.definitions, *index.predefined] for index in indexes))
     bodies = [passes[file].text for file in files]
-    if unit.mode is CompileMode.MERGED:
+    if unit.mode is CompileMode.JOINED:
         bodies = [f"namespace {file.namespace} {{\n{passes[file].text}}}\n" for file in files]
     includes = _includes(passes.values()).values()
     return "".join([*includes, *(f"#undef {m}\n" for m in sorted(words & macros)), *bodies])
@@ -54,6 +45,6 @@ def _includes(passes: Iterable[Expansion]) -> dict[str, str]:
     names: list[str] = []
     for each in passes:
         names += (name for name, _ in each.includes)
-        if each.library.paths.get(slim.LOGGING) in each.headers:
-            names.append(slim.LOGGING)
+        if each.index.paths.get(LOGGING) in each.headers:
+            names.append(LOGGING)
     return {name: f"#include <{name}>\n" for name in names}

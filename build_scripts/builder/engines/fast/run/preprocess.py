@@ -7,7 +7,6 @@ code as the file would have had alone.
 """
 
 import json
-import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
@@ -15,38 +14,34 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from apex_build.builder.engines.fast.analysis import declarations as scanner
-from apex_build.builder.engines.fast.analysis import library as reader
-from apex_build.builder.engines.fast.analysis.declarations import (
-    WORD,
-    Declaration,
-    declarations,
-    pieces,
+from apex_build.builder.engines.fast.analysis import declarations, header_index
+from apex_build.builder.engines.fast.analysis.expansion import (
+    FOLDER,
+    INCLUDED,
+    START,
+    STUBS,
+    Expansion,
+    read_expansion,
 )
-from apex_build.builder.engines.fast.analysis.library import FORCED, MARKER, Library, read_library
+from apex_build.builder.engines.fast.analysis.header_index import (
+    FORCED,
+    HeaderIndex,
+    read_header_index,
+)
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
-from apex_build.builder.engines.fast.nvcc.phases import SOURCE, without_arch_list
-from apex_build.builder.engines.fast.run.store import ObjectStore, Request
+from apex_build.builder.engines.fast.nvcc.phases import SOURCE, arch_of, without_arch_list
+from apex_build.builder.engines.fast.run.store import ObjectRequest, ObjectStore
 from apex_build.builder.engines.fast.run.workers import Workers
-from apex_build.builder.engines.fast.units import File, short_hash
+from apex_build.builder.engines.fast.units import SourceFile, short_hash
 from apex_build.builder.includes import is_library
 from apex_build.builder.workspace import Workspace
 
-_FOLDER = "preprocessed"
-_STUBS = f"{_FOLDER}/stubs"
-_START, _INCLUDED = "apex_build_start", "apex_build_included"
 # With these, expanded code would not compile to the same, or the checks would lack their evidence.
-_UNFOLLOWED_FLAGS = (
+_UNSUPPORTED_FLAGS = (
     *("-i", "--include", "-Wp,", "-Xpreprocessor", "@", "-specs", "-finput-charset", "-fno-rtti"),
     *("-flto", "-fno-weak"),
 )
 _PLAIN_NAME = re.compile(r"\w[\w+-]*([./][\w+-]+)*")
-
-
-def arch_of(command: Sequence[str]) -> int:
-    """Return the value of __CUDA_ARCH__ in a preprocessor's command, or 0 on the host."""
-    match = re.search(r"-D__CUDA_ARCH__=(\d+)", " ".join(command))
-    return int(match[1]) if match else 0
 
 
 @dataclass(frozen=True)
@@ -63,7 +58,7 @@ class Pass:
 
     @property
     def folder(self) -> str:
-        return f"{_FOLDER}/{short_hash(*self.command, *self.library_flags)}"
+        return f"{FOLDER}/{short_hash(*self.command, *self.library_flags)}"
 
     @property
     def source(self) -> str:
@@ -71,37 +66,8 @@ class Pass:
 
     @property
     def output(self) -> str:
-        """The host's pass gives a Library. The others give only their macros."""
+        """The host's pass gives a HeaderIndex. The others give only their macros."""
         return f"{self.folder}/library.{'macros' if self.arch else 'json'}"
-
-
-@dataclass
-class Expansion:
-    """A file's own code, as one pass gives it."""
-
-    arch: int
-    library: Library
-    text: str = ""  # ready to compile, with #line and #pragma
-    code: str = ""  # without those, and with its literals blanked
-    includes: list[tuple[str, int]] = field(default_factory=list)  # library name, offset in `code`
-    files: set[str] = field(default_factory=set)  # the own files that it read
-    directives: list[str] = field(default_factory=list)  # #pragma and the like
-    set_before_include: set[str] = field(default_factory=set)  # macros, defined or undefined
-    # Each macro that it expands or tests: its directive, and the number of includes before.
-    macros_used: dict[str, tuple[str, int]] = field(default_factory=dict)
-
-    @cached_property
-    def headers(self) -> frozenset[str]:
-        """The library headers that the file reads when it is compiled alone."""
-        return self.library.closure(name for name, _ in self.includes)
-
-    @cached_property
-    def declarations(self) -> list[Declaration]:
-        return list(declarations(self.code))
-
-    @cached_property
-    def words(self) -> frozenset[str]:
-        return frozenset(WORD.findall(self.code))
 
 
 class Preprocessor:
@@ -114,7 +80,7 @@ class Preprocessor:
         self._store = store
         self._workers = workers
 
-    def expand(self, files: Sequence[File]) -> dict[File, list[Expansion]]:
+    def expand(self, files: Sequence[SourceFile]) -> dict[SourceFile, list[Expansion]]:
         """Return each file's passes, the host's first. A file for which one fails is left out."""
         by_flags = {(file.is_cuda, file.flags): file for file in files}
         known = {key: self._passes(file) for key, file in by_flags.items()}
@@ -123,17 +89,17 @@ class Preprocessor:
         for file in (file for file in files if passes[file]):
             names = dict.fromkeys(filter(_PLAIN_NAME.fullmatch, file.includes.libraries))
             wanted.setdefault(passes[file], {}).update(names)
-        libraries = self._libraries(wanted)
+        indexes = self._indexes(wanted)
         for name in {name for names in wanted.values() for name in names}:
-            self._write(f"{_STUBS}/{name}", f"{_INCLUDED}\n")
+            self._write(f"{STUBS}/{name}", f"{INCLUDED}\n")
 
-        ready = [file for file in files if passes[file] in libraries]
+        ready = [file for file in files if passes[file] in indexes]
         runs = [(file, each, dump) for file in ready for each in passes[file] for dump in "DU"]
         self._workers.map(self._workers.run, [self._file_command(*run) for run in runs])
-        expanded = {f: [self._read(f, p, libraries[passes[f]]) for p in passes[f]] for f in ready}
+        expanded = {f: [self._read(f, p, indexes[passes[f]]) for p in passes[f]] for f in ready}
         return {file: [*filter(None, found)] for file, found in expanded.items() if all(found)}
 
-    def _passes(self, file: File) -> tuple[Pass, ...]:
+    def _passes(self, file: SourceFile) -> tuple[Pass, ...]:
         """Ask nvcc for its preprocessor commands. Empty if one cannot be followed."""
         commands = [[self._compilers.cxx, *file.flags, "-E"]]
         if file.is_cuda:
@@ -157,15 +123,15 @@ class Preprocessor:
             elif match := re.fullmatch(r"(-I|-isystem)(.*)", word):
                 folder = self._workspace.portable(match[2] or next(words))
                 (library if is_library(folder) else own).extend([match[1], folder])
-            elif word.startswith(_UNFOLLOWED_FLAGS):
+            elif word.startswith(_UNSUPPORTED_FLAGS):
                 return None
             else:
                 rest.append(word)
         return Pass(tuple(rest), tuple(library), tuple(own))
 
-    def _libraries(
+    def _indexes(
         self, wanted: dict[tuple[Pass, ...], dict[str, None]]
-    ) -> dict[tuple[Pass, ...], Library]:
+    ) -> dict[tuple[Pass, ...], HeaderIndex]:
         """Preprocess the `wanted` includes, unless that is stored, and write each pass's macros."""
         names_of: dict[Pass, dict[str, None]] = {}
         for passes, names in wanted.items():
@@ -173,109 +139,70 @@ class Preprocessor:
                 names_of.setdefault(each, {}).update(names)
         # The host's passes go first: while Python reads their output, g++ runs the others.
         order = sorted(names_of, key=lambda each: each.arch)
-        requests = [self._library_request(each, names_of[each]) for each in order]
+        requests = [self._index_request(each, names_of[each]) for each in order]
         restored = self._workers.pool.map(self._restore_or_run, order, requests)
         read = {
-            each: headers or self._keep_library(each, request)
+            each: headers or self._keep_index(each, request)
             for each, request, headers in zip(order, requests, restored, strict=True)
         }
         return {
-            passes: self._load_library(passes, read)
+            passes: self._load_index(passes, read)
             for passes in wanted
             if all(read[each] for each in passes)
         }
 
-    def _library_request(self, each: Pass, names: Iterable[str]) -> Request:
-        code = [Path(module.__file__ or "").read_bytes() for module in (scanner, reader)]
+    def _index_request(self, each: Pass, names: Iterable[str]) -> ObjectRequest:
+        code = [Path(module.__file__ or "").read_bytes() for module in (declarations, header_index)]
         flags = (*each.command[1:], *each.library_flags)
         includes = (f"#if __has_include(<{n}>)\n#include <{n}>\n#endif\n" for n in names)
         self._write(each.source, text := "".join(includes))
         key = self._compilers.key("-D__CUDACC__" in flags, flags, text, code)
-        return Request(key, (), (each.output,), flags)
+        return ObjectRequest(key, (), (each.output,), flags)
 
-    def _restore_or_run(self, each: Pass, request: Request) -> list[str] | None:
+    def _restore_or_run(self, each: Pass, request: ObjectRequest) -> list[str] | None:
         if not (headers := self._store.restore(request)):
-            self._workers.run(_library_command(each))
+            self._workers.run(_index_command(each))
         return headers
 
-    def _keep_library(self, each: Pass, request: Request) -> list[str]:
+    def _keep_index(self, each: Pass, request: ObjectRequest) -> list[str]:
         """Write the pass's output. Return the headers that it has read, or none if it failed."""
         if not (output := self._text(f"{each.folder}/library.ii")):
             return []
         if not each.arch:
-            library = read_library(output, each.source, self._root, self._workspace.portable)
-            output = json.dumps(vars(library))
+            index = read_header_index(output, each.source, self._root, self._workspace.portable)
+            output = json.dumps(vars(index))
         self._write(each.output, output)
         return self._store.keep(request)
 
-    def _load_library(self, passes: Sequence[Pass], read: dict[Pass, list[str]]) -> Library:
-        library = Library(**json.loads(self._text(passes[0].output)))
+    def _load_index(self, passes: Sequence[Pass], read: dict[Pass, list[str]]) -> HeaderIndex:
+        index = HeaderIndex(**json.loads(self._text(passes[0].output)))
         for each in passes:
-            macros = (
-                self._text(each.output) if each.arch else "\n".join(library.definitions.values())
-            )
-            self._write(f"{each.folder}/macros.h", f"{macros}\n{_START}\n")
-            library.definitions.update(dict.fromkeys(re.findall(r"#define (\w+)", macros), ""))
+            macros = self._text(each.output) if each.arch else "\n".join(index.definitions.values())
+            self._write(f"{each.folder}/macros.h", f"{macros}\n{START}\n")
+            index.definitions.update(dict.fromkeys(re.findall(r"#define (\w+)", macros), ""))
             # What only the device reads is part of CUDA's runtime, which every file gets.
-            library.includes[FORCED] += (
-                h for h in read[each] if not h.startswith(_FOLDER) and h not in library.includes
+            index.includes[FORCED] += (
+                h for h in read[each] if not h.startswith(FOLDER) and h not in index.includes
             )
-        return library
+        return index
 
-    def _file_command(self, file: File, each: Pass, dump: str) -> list[str]:
+    def _file_command(self, file: SourceFile, each: Pass, dump: str) -> list[str]:
         """`-dD` lists the macros that the file defines, and `-dU` those that it uses."""
-        stubs = ["-nostdinc", "-idirafter", _STUBS, "-include", f"{each.folder}/macros.h"]
+        stubs = ["-nostdinc", "-idirafter", STUBS, "-include", f"{each.folder}/macros.h"]
         output = ["-o", f"{each.folder}/{file.namespace}.{dump}"]
         flags = [*each.own_flags, *stubs, file.name_flag, f"-d{dump}", "-w"]
         return [*each.command, *flags, file.path, *output]
 
-    def _read(self, file: File, each: Pass, library: Library) -> Expansion | None:
+    def _read(self, file: SourceFile, each: Pass, index: HeaderIndex) -> Expansion | None:
         defining, using = (self._text(f"{each.folder}/{file.namespace}.{dump}") for dump in "DU")
-        if not (defining and using):
-            return None
-        found = Expansion(each.arch, library)
-        _read_code(defining.rpartition(f"\n{_START}\n")[2], found)
-        includes = 0
-        for code, _, directive in pieces(using.rpartition(f"\n{_START}\n")[2]):
-            includes += code.count(_INCLUDED)
-            if macro := re.match(r"#(?:define|undef) (\w+)", directive):
-                found.macros_used.setdefault(macro[1], (directive, includes))
-        return found if all(name in library.paths for name, _ in found.includes) else None
+        return read_expansion(defining, using, each.arch, index) if defining and using else None
 
     def _text(self, name: str) -> str:
         """Read an output. gcc deletes it if it fails."""
         return self._workspace.read(name) if (self._root / name).exists() else ""
 
 
-def _library_command(each: Pass) -> list[str]:
+def _index_command(each: Pass) -> list[str]:
     dump = ["-fdirectives-only", "-dM"] if each.arch else ["-dD", "-dI"]
     outputs = ["-MD", "-MF", f"{each.output}.d", "-o", f"{each.folder}/library.ii"]
     return [*each.command, *each.library_flags, *dump, each.source, *outputs]
-
-
-def _read_code(output: str, found: Expansion) -> None:
-    text, code, macros, library = [], [], set[str](), found.library
-    file, line, size = "", 0, 0  # `line` is that of the directive before the piece
-    for piece, blanked, directive in pieces(output):
-        if file.startswith(_STUBS) and _INCLUDED in piece:
-            found.includes.append((file.removeprefix(f"{_STUBS}/"), size))
-            found.set_before_include |= macros
-        elif piece.strip():
-            text.append(f'#line {line + 1} "{file}"{piece}')
-            code.append(blanked)
-            size += len(blanked)
-        line += piece.count("\n")
-        if marker := MARKER.match(directive):
-            file, line = marker[2], int(marker[1]) - 1
-            if marker[3].startswith(" 1") and not file.startswith(_FOLDER):
-                found.files.add(os.path.normpath(file))
-        elif macro := re.match(r"#(define|undef) (\w+)", directive):
-            name = macro[2]
-            if macro[1] == "define" or name in library.definitions or name in library.predefined:
-                macros.add(name)
-            else:
-                macros.discard(name)  # as if the file had never had it
-        elif directive:
-            found.directives.append(directive)
-            text.append(f"{directive}\n")
-    found.text, found.code = "".join(text), "".join(code)

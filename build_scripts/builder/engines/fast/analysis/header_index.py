@@ -25,7 +25,7 @@ _REPEATED_NAME = re.compile(r"using (?:(\w+) = )?(?:::)?(\w+)::(?(1)\1|\w+)")
 _BUILT_IN_TYPE = re.compile(r"\b(int|long|short|char|float|double|void|unsigned|\w*int\w+_t)\b")
 
 
-class Name(NamedTuple):
+class DeclaredName(NamedTuple):
     """A name that a header declares at namespace scope."""
 
     scope: str  # "at::cuda"; empty for the global one
@@ -36,7 +36,7 @@ class Name(NamedTuple):
 
 
 @dataclass
-class Library:
+class HeaderIndex:
     """The headers that some files include, by path. All fields are plain JSON."""
 
     paths: dict[str, str] = field(default_factory=dict)  # by the name in an #include <>
@@ -46,7 +46,7 @@ class Library:
     predefined: list[str] = field(default_factory=list)  # by the compiler or its flags
     restored: list[str] = field(default_factory=list)  # by pop_macro, of which gcc does not tell
     with_kernels: list[str] = field(default_factory=list)  # or with managed variables
-    declared: dict[str, list[Name]] = field(default_factory=dict)
+    declared: dict[str, list[DeclaredName]] = field(default_factory=dict)
     directives: list[tuple[str, str]] = field(
         default_factory=list
     )  # `using namespace`: where, what
@@ -68,11 +68,11 @@ class Library:
         return reach
 
     @cached_property
-    def by_name(self) -> dict[str, list[tuple[str, Name]]]:
+    def by_name(self) -> dict[str, list[tuple[str, DeclaredName]]]:
         """Each declaration with its header. Those that need no naming are also under ""."""
-        table: dict[str, list[tuple[str, Name]]] = {"": []}
+        table: dict[str, list[tuple[str, DeclaredName]]] = {"": []}
         for header, rows in self.declared.items():
-            for name in map(Name._make, rows):
+            for name in map(DeclaredName._make, rows):
                 table.setdefault(name.name, []).append((header, name))
                 if name.is_implicit:
                     table[""].append((header, name))
@@ -92,7 +92,7 @@ class Library:
         """The namespaces in which each header defines a type."""
         return {h: {r[0] for r in rows if r[2] == "type"} for h, rows in self.declared.items()}
 
-    def nominated(self, namespaces: Iterable[str]) -> set[str]:
+    def visible_through_using(self, namespaces: Iterable[str]) -> set[str]:
         """Add the namespaces that `using namespace` makes visible in these, all by last name."""
         found = set(namespaces)
         while more := {name for scope, name in self.directives if scope in found} - found:
@@ -125,9 +125,11 @@ def _read(root: Path, header: str) -> bytes:
     return (root / header).read_bytes()
 
 
-def read_library(output: str, main: str, root: Path, portable: Callable[[str], str]) -> Library:
+def read_header_index(
+    output: str, main: str, root: Path, portable: Callable[[str], str]
+) -> HeaderIndex:
     """Read the output of `g++ -E -dD -dI` for the file `main`, which holds only includes."""
-    library, header, is_header = Library(), FORCED, False
+    index, header, is_header = HeaderIndex(), FORCED, False
     requested: list[tuple[str, re.Match[str]]] = []
     folders: dict[str, None] = {}
     code: list[tuple[str, str]] = []  # by header
@@ -136,39 +138,39 @@ def read_library(output: str, main: str, root: Path, portable: Callable[[str], s
         if not blanked.isspace():
             code.append((header, blanked))
             if "((global))" in blanked or "((managed))" in blanked:
-                library.with_kernels.append(header)
+                index.with_kernels.append(header)
         if marker := MARKER.match(directive):
             is_header = not marker[2].startswith("<") and marker[2] != main
             includer = header
             header = portable(marker[2]) if is_header else main if marker[2] == main else FORCED
             if is_header and marker[3].startswith(" 1"):
-                library.includes.setdefault(includer, []).append(header)
-                library.includes.setdefault(header, [])
+                index.includes.setdefault(includer, []).append(header)
+                index.includes.setdefault(header, [])
                 if requested and header.endswith(suffix := f"/{requested[-1][1][3]}"):
                     folders[header.removesuffix(suffix)] = None
                     if requested[-1][1][2] == "<" and not requested[-1][1][1]:
-                        library.paths.setdefault(suffix[1:], header)
+                        index.paths.setdefault(suffix[1:], header)
         elif include := _INCLUDE.match(directive):
             requested.append((header, include))
         elif (macro := re.match(r"#(define|undef) (\w+)", directive)) and not is_header:
-            library.predefined.append(macro[2])
+            index.predefined.append(macro[2])
         elif macro:
-            library.definitions[macro[2]] = directive
-            library.definers.setdefault(macro[2], []).append(header)
+            index.definitions[macro[2]] = directive
+            index.definers.setdefault(macro[2], []).append(header)
             if macro[1] == "define":
                 ever_defined.add(macro[2])
-    _add_skipped_includes(library, requested, list(folders), root)
-    library.includes.pop(main, None)
-    library.includes.setdefault(FORCED, [])
-    for table in (library.includes, library.definers):
+    _add_skipped_includes(index, requested, list(folders), root)
+    index.includes.pop(main, None)
+    index.includes.setdefault(FORCED, [])
+    for table in (index.includes, index.definers):
         table.update({key: list(dict.fromkeys(headers)) for key, headers in table.items()})
-    texts = (_read(root, header) for header in library.includes if header)
+    texts = (_read(root, header) for header in index.includes if header)
     popped = {m.decode() for text in texts for m in re.findall(rb'pop_macro ?\(\\?"(\w+)', text)}
-    library.restored = sorted(
-        name for name in popped & ever_defined if library.definitions[name].startswith("#undef")
+    index.restored = sorted(
+        name for name in popped & ever_defined if index.definitions[name].startswith("#undef")
     )
-    _add_names(library, [found for run in _outermost_runs(code) for found in _declared_in(run)])
-    return library
+    _add_names(index, [found for run in _outermost_runs(code) for found in _declared_in(run)])
+    return index
 
 
 def _outermost_runs(code: list[tuple[str, str]]) -> Iterator[tuple[tuple[str, str], ...]]:
@@ -192,7 +194,7 @@ def _declared_in(run: tuple[tuple[str, str], ...]) -> list[tuple[str, Declaratio
 
 
 def _add_skipped_includes(
-    library: Library, requested: list[tuple[str, re.Match[str]]], folders: list[str], root: Path
+    index: HeaderIndex, requested: list[tuple[str, re.Match[str]]], folders: list[str], root: Path
 ) -> None:
     """Add the includes that a guard made the preprocessor skip, for which it names no path."""
 
@@ -201,21 +203,21 @@ def _add_skipped_includes(
         places = (os.path.normpath(f"{folder}/{name}") for folder in folders)
         existing = [place for place in places if (root / place).is_file()]
         # `#pragma once` also skips a copy of a header that was read, so the first may be unread.
-        return [place for place in existing if place in library.includes] or existing[:1]
+        return [place for place in existing if place in index.includes] or existing[:1]
 
     for includer, include in requested:
         is_next, bracket, name = include.groups()
         beside = bracket == '"' and os.path.normpath(os.path.join(os.path.dirname(includer), name))
-        if beside and beside in library.includes:
-            library.includes[includer].append(beside)
+        if beside and beside in index.includes:
+            index.includes[includer].append(beside)
         elif is_next:
             own = max((f for f in folders if includer.startswith(f"{f}/")), key=len, default="")
-            library.includes[includer] += (h for h in candidates(name) if h != f"{own}/{name}")
-        elif found := library.paths.get(name) or next(iter(candidates(name)), None):
-            library.includes[includer].append(library.paths.setdefault(name, found))
+            index.includes[includer] += (h for h in candidates(name) if h != f"{own}/{name}")
+        elif found := index.paths.get(name) or next(iter(candidates(name)), None):
+            index.includes[includer].append(index.paths.setdefault(name, found))
 
 
-def _add_names(library: Library, by_header: list[tuple[str, Declaration]]) -> None:
+def _add_names(index: HeaderIndex, by_header: list[tuple[str, Declaration]]) -> None:
     every = [each for _, each in by_header]
     types: dict[str, set[str]] = {}  # the classes that each name of a type stands for
     defined = {name for each in every if each.kind == "type" for name in each.names}
@@ -226,22 +228,24 @@ def _add_names(library: Library, by_header: list[tuple[str, Declaration]]) -> No
             elif each.kind == "alias" and not each.is_attached:
                 classes = _classes(WORD.findall(each.head), types)
                 types[name] = types.get(name, classes) & classes
-    library.directives = [
+    index.directives = [
         ("".join(each.scope[-1:]), name)
         for each in every
         if each.kind == "directive"
         for name in each.names[-1:]
     ]
-    found: dict[str, dict[Name, None]] = {}
+    found: dict[str, dict[DeclaredName, None]] = {}
     for header, each in by_header:
         kind: str = each.kind
         # Such as `using at::Tensor` in torch, which has `using namespace at` anyway.
         repeated = kind == "alias" and _REPEATED_NAME.fullmatch(each.outline)
-        if kind == "directive" or (repeated and repeated[2] in library.nominated(each.scope[-1:])):
+        if kind == "directive" or (
+            repeated and repeated[2] in index.visible_through_using(each.scope[-1:])
+        ):
             continue
         if each.outline.startswith("namespace"):  # an alias
             kind = "namespace"
-            library.directives.append((each.names[0], WORD.findall(each.outline)[-1]))
+            index.directives.append((each.names[0], WORD.findall(each.outline)[-1]))
         elif kind == "alias" and "using" in each.outline and "=" not in each.outline:
             kind = "alias" if any(map(types.get, each.names)) else "function"
         elif kind == "alias" and not each.scope and not _BUILT_IN_TYPE.search(each.head):
@@ -251,9 +255,9 @@ def _add_names(library: Library, by_header: list[tuple[str, Declaration]]) -> No
             # A literal's suffix is a name, whose lack is an error.
             is_operator = name == "operator" and not re.search(r'operator ?""', each.head)
             is_implicit = each.is_attached or is_operator
-            row = Name("::".join(each.scope), name, kind, is_implicit, operands)
+            row = DeclaredName("::".join(each.scope), name, kind, is_implicit, operands)
             found.setdefault(header, {})[row] = None
-    library.declared = {header: list(rows) for header, rows in found.items()}
+    index.declared = {header: list(rows) for header, rows in found.items()}
 
 
 def _classes(words: Iterable[str], types: dict[str, set[str]]) -> set[str]:
