@@ -10,6 +10,7 @@ from enum import IntEnum
 from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from apex_build.builder.includes import Includes, include_scanner
 from apex_build.builder.recipe import Module, Recipe
@@ -34,12 +35,26 @@ class CompileMode(IntEnum):
     def stored_name(self) -> str:
         return STORED_MODE_NAMES[self]
 
+    @property
+    def slower(self) -> "CompileMode":
+        return CompileMode(self + 1)
+
+
+class ModeChoice(NamedTuple):
+    mode: CompileMode
+    reason: str  # why no quicker mode will do
+
 
 @dataclass(frozen=True, eq=False)
 class SourceFile:
     module: Module
     path: str
     includes: Includes
+
+    @property
+    def name(self) -> str:
+        """Its path in the user's tree."""
+        return self.path.removeprefix("src/")
 
     @property
     def is_cuda(self) -> bool:

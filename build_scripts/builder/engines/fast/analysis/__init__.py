@@ -1,1 +1,1 @@
-"""Reads each file as the compiler sees it, and checks which shortcuts are safe for it."""
+"""Works on preprocessed text: which shortcuts are safe for a file, and what its unit compiles."""

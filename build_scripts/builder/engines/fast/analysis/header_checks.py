@@ -39,6 +39,9 @@ _TOKEN = re.compile(r"\w+|::|->|\S")
 
 def why_not_expanded(file: SourceFile, passes: Sequence[Expansion], root: Path) -> Iterator[str]:
     """Is the file's expanded code, placed after all of its libraries, what it would be alone?"""
+    if not passes:
+        yield "it could not be preprocessed apart from its libraries, which takes g++"
+        return
     for path, text in file.includes.own.items():
         if asked := _ASKS_THE_PREPROCESSOR.search(text):
             yield f"{path.removeprefix('src/')} uses {asked[0]}"

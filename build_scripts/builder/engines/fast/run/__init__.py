@@ -1,1 +1,1 @@
-"""Runs the steps that compile and link, and stores what they make."""
+"""Runs the programs that preprocess, compile and link, and stores what they make."""

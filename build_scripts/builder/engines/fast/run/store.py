@@ -17,7 +17,14 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_build.builder.engines.fast.units import STORED_MODE_NAMES, CompileMode
+from apex_build.builder.engines.fast.analysis.expansion import Expansion
+from apex_build.builder.engines.fast.nvcc.commands import Compilers
+from apex_build.builder.engines.fast.units import (
+    STORED_MODE_NAMES,
+    CompileMode,
+    ModeChoice,
+    SourceFile,
+)
 from apex_build.builder.includes import is_library
 from apex_build.builder.workspace import Workspace
 from apex_build.cache.objects import Conditions, Objects
@@ -53,9 +60,9 @@ class ObjectRequest:
 
 
 class ObjectStore:
-    def __init__(self, workspace: Workspace, system_dirs: Sequence[str], objects: Objects) -> None:
+    def __init__(self, workspace: Workspace, compilers: Compilers, objects: Objects) -> None:
         self._workspace, self._root = workspace, workspace.root
-        self._system_dirs = system_dirs
+        self._compilers = compilers
         self._objects = objects
         self._folder = home.area("objects")
         self._limit = size_limit()
@@ -85,7 +92,7 @@ class ObjectStore:
 
     def keep(self, request: ObjectRequest) -> list[str]:
         """Store the outputs, unless they depend on more than is known. Return the files read."""
-        listed = self.files_read(request.outputs[0]) if request.has_depfile else []
+        listed = self._files_read(request.outputs[0]) if request.has_depfile else []
         names = [name for name in listed if name not in request.inputs]
         own = (name for name in listed if not is_library(name))
         with suppress(OSError):  # the depfile names something that is no file
@@ -110,7 +117,7 @@ class ObjectStore:
         inputs = [file_sha256(self._root / name) for name in request.inputs]
         return hashlib.sha256(ascii((request.key, inputs)).encode()).hexdigest()
 
-    def files_read(self, output: str) -> list[str]:
+    def _files_read(self, output: str) -> list[str]:
         """Read an output's depfile, which has make's syntax."""
         depfile = (self._root / f"{output}.d").read_bytes()
         words = re.findall(
@@ -130,7 +137,8 @@ class ObjectStore:
             r"\0(?:-I|-isystem|-iquote|-idirafter)\0?([^\0]+)", "\0".join(("", *command))
         )
         beside = (os.path.dirname(n) for n in read if not is_library(n) or self._examine(n).probes)
-        folders = sorted({*map(self._workspace.portable, flags), *self._system_dirs, *beside})
+        named = map(self._workspace.portable, flags)
+        folders = sorted({*named, *self._compilers.system_dirs, *beside})
         names = {probe for name in read for probe in self._examine(name).probes}
         for prefix in (f"{folder}/" for folder in folders):
             names.update(name.removeprefix(prefix) for name in read if name.startswith(prefix))
@@ -144,16 +152,21 @@ class ObjectStore:
         ]
         return hashlib.sha256(ascii(found).encode()).hexdigest()
 
-    def load_mode(self, file_key: str) -> tuple[CompileMode, str] | None:
+    def load_mode(self, file: SourceFile, passes: Sequence[Expansion]) -> ModeChoice | None:
         """Return the mode that this file fell back to in an earlier build, and why."""
         with suppress(OSError, ValueError):
-            mode, _, reason = (self._folder / f"{file_key}.form").read_text("utf-8").partition("\n")
-            return CompileMode(STORED_MODE_NAMES.index(mode)), reason
+            mode, _, reason = self._mode_file(file, passes).read_text("utf-8").partition("\n")
+            return ModeChoice(CompileMode(STORED_MODE_NAMES.index(mode)), reason)
         return None
 
-    def save_mode(self, file_key: str, mode: CompileMode, reason: str) -> None:
-        with suppress(OSError), atomic_write(self._folder / f"{file_key}.form") as partial:
-            partial.write_text(f"{mode.stored_name}\n{reason}", "utf-8", "replace")
+    def save_mode(self, file: SourceFile, passes: Sequence[Expansion], choice: ModeChoice) -> None:
+        with suppress(OSError), atomic_write(self._mode_file(file, passes)) as partial:
+            partial.write_text(f"{choice.mode.stored_name}\n{choice.reason}", "utf-8", "replace")
+
+    def _mode_file(self, file: SourceFile, passes: Sequence[Expansion]) -> Path:
+        code = [(each.includes, each.text) for each in passes]
+        torch = self._workspace.interpreter.target.torch
+        return self._folder / f"{self._compilers.key(file.is_cuda, torch, file.flags, code)}.form"
 
     def trim(self) -> None:
         """Drop the least recently used objects that do not fit the limit."""

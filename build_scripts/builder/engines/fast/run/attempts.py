@@ -1,0 +1,196 @@
+"""Compiles and links, and tries again after a failure: in a slower mode, or with fewer jobs."""
+
+from collections.abc import Collection, Sequence
+from functools import cache
+
+from apex_build.builder.engines import Compiled
+from apex_build.builder.engines.compile_errors import compile_error, first_error
+from apex_build.builder.engines.fast.analysis.expansion import Expanded
+from apex_build.builder.engines.fast.analysis.header_checks import header_conflicts, needs_arch_list
+from apex_build.builder.engines.fast.analysis.join_checks import names_used_as_values
+from apex_build.builder.engines.fast.analysis.modes import ModePlan
+from apex_build.builder.engines.fast.analysis.slim_headers import real_headers
+from apex_build.builder.engines.fast.nvcc.commands import Compilers
+from apex_build.builder.engines.fast.nvcc.phases import UnknownNvccStepsError, without_arch_list
+from apex_build.builder.engines.fast.run import messages
+from apex_build.builder.engines.fast.run.graph import Graph, StepResult
+from apex_build.builder.engines.fast.run.link import Linker
+from apex_build.builder.engines.fast.run.steps import UnitSteps
+from apex_build.builder.engines.fast.run.store import ObjectStore
+from apex_build.builder.engines.fast.run.workers import Workers
+from apex_build.builder.engines.fast.units import (
+    CompileMode,
+    ModeChoice,
+    SourceFile,
+    Unit,
+    plan_units,
+)
+from apex_build.builder.engines.toolchain_errors import toolchain_error
+from apex_build.builder.jobs import Jobs
+from apex_build.builder.recipe import Module, Recipe
+from apex_build.builder.workspace import Workspace
+from apex_build.core.errors import ApexBuildError
+
+JOINED, ALONE, PLAIN = CompileMode
+
+
+class Attempts:
+    def __init__(
+        self,
+        recipe: Recipe,
+        plan: ModePlan,
+        expanded: Expanded,
+        workspace: Workspace,
+        compilers: Compilers,
+        store: ObjectStore,
+        jobs: Jobs,
+        optional: Collection[str],
+    ) -> None:
+        self._modules, self._optional = recipe.modules, optional
+        self._plan, self._expanded = plan, expanded
+        self._workspace, self._compilers, self._store = workspace, compilers, store
+        self._width, self._parallel = jobs.width, jobs.count
+        self._graph = Graph(workspace, compilers, store)
+        self._modes = {file: choice.mode for file, choice in plan.choices.items()}
+        self._fallbacks: dict[SourceFile, ModeChoice] = {}
+        self._ready: set[Unit] = set()
+        self._failed: dict[str, str] = {}  # optional extensions, each with its first error
+        self._runs = 0
+
+    def run(self) -> Compiled:
+        joinable, pch_groups = self._plan.joinable, self._plan.pch_groups
+        while True:  # until no file falls back, and no compiler is killed
+            modes = {f: m for f, m in self._modes.items() if f.module.extension not in self._failed}
+            units = plan_units(joinable, modes, self._width, self._host_side, pch_groups)
+            try:
+                if self._compile(units) and self._link(units):
+                    break
+            except UnknownNvccStepsError as error:
+                messages.calling_nvcc_whole(error)
+                self._compilers.call_nvcc_whole()
+        for file, choice in self._fallbacks.items():
+            # Only now is it known that the shortcut was at fault, and not the file.
+            if file.module.extension not in self._failed:
+                self._store.save_mode(file, self._expanded[file], choice)
+        return Compiled(self._runs, self._failed)
+
+    def _host_side(self, file: SourceFile) -> object:
+        """Return what must be equal for two files to share a unit.
+
+        With nvcc's phases, flags may differ that reach only the device's compilers. Not so with
+        CUB, whose kernels two parts of a unit would both define.
+        """
+        phases = self._compilers.phases(file.shortcut_flags) if file.is_cuda else None
+        if not phases or needs_arch_list(self._expanded[file], self._workspace.root):
+            return file.flag_set
+        return file.flag_set[0], tuple(map(without_arch_list, phases.host_side))
+
+    def _compile(self, units: Sequence[Unit]) -> bool:
+        """Get the objects of each unit. False if some are still lacking."""
+        failures: list[StepResult] = []
+        restored: list[SourceFile] = []
+
+        def is_fatal(unit: Unit) -> bool:
+            return unit.mode is PLAIN and unit.files[0].module.extension not in self._optional
+
+        def on_done(unit: Unit, runs: list[StepResult]) -> None:
+            failure = next((run for run in runs if run.status), None)
+            if failure or any(run.has_compiled for run in runs):
+                self._runs += 1
+            else:
+                restored.extend(unit.files)
+            if failure:
+                failures.append(failure)
+            else:
+                self._accept(unit, runs)
+
+        context = self._expanded, self._compilers, self._workspace
+        steps = [s for u in units if u not in self._ready for s in UnitSteps(u, *context).steps()]
+        self._graph.run(steps, self._parallel, is_fatal, on_done)
+        if restored:
+            messages.restored(len(restored), len(self._modes))
+        crowded = self._parallel > 1 and any(run.killed for run in failures)
+        if crowded:
+            self._parallel //= 2
+            messages.fewer_jobs(self._parallel)
+        for run in failures:
+            if not (crowded and run.killed):
+                self._handle_failure(run)
+        return self._ready.issuperset(units)
+
+    def _accept(self, unit: Unit, runs: Sequence[StepResult]) -> None:
+        """Take a unit's objects, unless a file of it needs other headers than it was given."""
+        read = {run.step.sources: set[str]() for run in runs if unit.mode is not PLAIN}
+        for run in runs:
+            read.get(run.step.sources, set()).update(run.read)
+        for files, names in read.items():
+            for file in (file for file in files if self._modes[file] <= unit.mode):
+                passes = self._expanded[file]
+                headers = real_headers(names, unit.header_folder, passes[0].index.paths)
+                for is_extra, reason in header_conflicts(passes, headers):
+                    mode = unit.mode.slower if is_extra else PLAIN
+                    self._fall_back([file], mode, reason)
+                    break
+        if all(self._modes[file] <= unit.mode for file in unit.files):
+            self._ready.add(unit)
+
+    def _handle_failure(self, run: StepResult) -> None:
+        unit = run.step.unit
+        if "No space left on device" in run.output or (run.killed and unit.mode is not JOINED):
+            raise compile_error(run.output, self._workspace, killed=run.killed)
+        modules = [file.module for file in unit.files]
+        is_last_try = unit.mode is PLAIN
+        error = toolchain_error(run.output, modules, self._workspace, is_last_try=is_last_try)
+        if error or is_last_try:
+            for module in modules:
+                self._give_up(module, run.output, error)
+        else:
+            self._fall_back(
+                _blamed(unit, run.output), unit.mode.slower, self._first_error(run.output)
+            )
+
+    def _link(self, units: Sequence[Unit]) -> bool:
+        """Link every module. False if some file has to be compiled again first."""
+        modules = [module for module in self._modules if module.extension not in self._failed]
+        values = cache(lambda file: names_used_as_values(self._expanded[file]))
+        with Workers(self._workspace, self._parallel) as workers:
+            linker = Linker(units, self._workspace, self._compilers, workers)
+            if split := dict(linker.split_entities(values)):
+                for file, reason in split.items():
+                    self._fall_back([file], ALONE, reason)
+                return False
+            failures = workers.map(linker.link, modules)
+        for module, failure in zip(modules, failures, strict=True):
+            if failure:
+                error = toolchain_error(failure.output, (), self._workspace, is_last_try=True)
+                if failure.suspects and not error:
+                    self._fall_back(failure.suspects, ALONE, self._first_error(failure.output))
+                else:
+                    self._give_up(module, failure.output, error)
+        return not any(failures)
+
+    def _fall_back(self, files: Sequence[SourceFile], mode: CompileMode, reason: str) -> None:
+        choice = ModeChoice(mode, reason)
+        for file in files:
+            self._modes[file], self._fallbacks[file] = mode, choice
+        messages.falling_back(files, choice)
+
+    def _give_up(self, module: Module, output: str, error: ApexBuildError | None) -> None:
+        if module.extension not in self._optional:
+            raise error or compile_error(output, self._workspace)
+        self._failed.setdefault(
+            module.extension, f"it does not compile: {self._first_error(output)}"
+        )
+
+    def _first_error(self, output: str) -> str:
+        return "".join(first_error(output, self._workspace)[:1])
+
+
+def _blamed(unit: Unit, output: str) -> Sequence[SourceFile]:
+    """Return the files that the errors lie in; else those whose headers they lie in; else all."""
+    errors = "\n".join(line for line in output.splitlines() if "error" in line)
+    return (
+        [file for file in unit.files if file.path in errors or file.namespace in errors]
+        or [file for file in unit.files if any(name in errors for name in file.includes.own)]
+        or unit.files
+    )

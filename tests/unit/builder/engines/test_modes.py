@@ -1,0 +1,67 @@
+"""Which file gets which mode, and why."""
+
+import pytest
+
+from apex_build.builder.engines.fast.analysis.expansion import Expansion
+from apex_build.builder.engines.fast.analysis.header_index import read_header_index
+from apex_build.builder.engines.fast.analysis.modes import plan_modes
+from apex_build.builder.engines.fast.units import CompileMode, ModeChoice, SourceFile, Unit
+from apex_build.builder.includes import Includes
+from apex_build.builder.recipe import Module
+
+JOINED, ALONE, PLAIN = CompileMode
+MODULE = Module("m", "cpp_ext", (), (), (), (), ())
+
+
+def source(text="", includes="ATen/ATen.h"):
+    return SourceFile(MODULE, "src/a.cpp", Includes({"src/a.cpp": text}, {includes: None}))
+
+
+def plan_for(root, code, header="", remembered=None):
+    """Plan a file that has this code after it includes lib.h."""
+    (root / "lib.h").write_text(header)
+    index = read_header_index(f'# 1 "lib.h" 1\n{header}\n', "main.cpp", root, str)
+    file, passes = source(code), [Expansion(0, index, code, code)]
+    return file, plan_modes([file], {file: passes}, {file: remembered}, 1, root)
+
+
+@pytest.mark.parametrize(
+    ("code", "mode", "reason"),
+    [
+        ("int f() { return 1; }", JOINED, ""),
+        ("struct S { virtual int f(); };", ALONE, "it uses virtual"),
+        ("int f() { return __COUNTER__; }", PLAIN, "a.cpp uses __COUNTER__"),
+    ],
+)
+def test_a_file_gets_the_quickest_mode_that_no_check_objects_to(tmp_path, code, mode, reason):
+    file, plan = plan_for(tmp_path, code)
+    assert (plan.choices, plan.joinable) == ({file: (mode, reason)}, [file] * (mode is JOINED))
+
+
+@pytest.mark.parametrize(
+    ("file", "reason"),
+    [
+        (source(includes="vector"), "none of torch's headers"),
+        (source(" " * 4_000_001), "over 4 MB"),
+        (source(), "could not be preprocessed"),
+    ],
+)
+def test_a_file_that_was_not_preprocessed_goes_the_plain_way(tmp_path, file, reason):
+    choice = plan_modes([file], {}, {}, 1, tmp_path).choices[file]
+    assert choice.mode is PLAIN and reason in choice.reason
+
+
+def test_a_remembered_mode_holds_but_leaves_the_groups_as_they_were(tmp_path):
+    earlier = ModeChoice(ALONE, "it failed")
+    file, plan = plan_for(tmp_path, "int f();", remembered=earlier)
+    assert (plan.choices, plan.joinable) == ({file: earlier}, [file])
+
+
+def test_a_remembered_mode_does_not_overrule_a_check_that_asks_for_the_plain_way(tmp_path):
+    file, plan = plan_for(tmp_path, "int n = __COUNTER__;", remembered=ModeChoice(ALONE, "failed"))
+    assert plan.choices[file].mode is PLAIN
+
+
+def test_folders_are_named_as_in_the_keys_of_objects_v1():
+    folders = [Unit((source(),), mode).folder.partition("-")[0] for mode in CompileMode]
+    assert folders == ["units/merged", "units/slim", "units/plain"]
