@@ -13,7 +13,7 @@ from apex_build.core.files import atomic_write
 
 from .cpp import CppRule, rewrite_cpp
 from .python import PythonRule, check_syntax, rewrite_python
-from .report import Change, PatchReport, RuleResult, Status
+from .report import Change, PatchReport, RuleResult, RuleStatus
 from .rule import Miss, Rewrite, Rule
 
 MAX_FILE_BYTES = 4 * 2**20
@@ -110,7 +110,7 @@ def _result(rule: Rule, rewrites: dict[str, Rewrite]) -> RuleResult:
         for miss in each.misses
         if miss.rule == rule.name
     )
-    status: Status = "unmatched" if unmatched else "applied" if files else "not-needed"
+    status: RuleStatus = "unmatched" if unmatched else "applied" if files else "not-needed"
     return RuleResult(rule.name, status, files, unmatched)
 
 

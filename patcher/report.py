@@ -5,13 +5,13 @@ import io
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Status = Literal["applied", "not-needed", "skipped", "unmatched"]
+RuleStatus = Literal["applied", "not-needed", "skipped", "unmatched"]
 
 
 @dataclass(frozen=True)
 class RuleResult:
     rule: str
-    status: Status
+    status: RuleStatus
     files: tuple[str, ...] = ()
     """The files that it changed. It may have changed some and be `unmatched` in others."""
     unmatched: tuple[str, ...] = ()

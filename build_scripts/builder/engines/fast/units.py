@@ -15,7 +15,7 @@ from typing import NamedTuple
 from apex_build.builder.includes import Includes, include_scanner
 from apex_build.builder.recipe import Module, Recipe
 
-# Bounds a compiler's memory, and the cost of a change to one file.
+# Larger units would need more memory, and make a change to one file cost more.
 MAX_FILES_PER_UNIT = 24
 NAMESPACE_PREFIX = "apex_build_file_"
 NAMESPACE = re.compile(rf"{NAMESPACE_PREFIX}[0-9a-f]{{8}}")
@@ -47,6 +47,8 @@ class ModeChoice(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SourceFile:
+    """One source of one module. A path that two modules compile gives two of these."""
+
     module: Module
     path: str
     includes: Includes
@@ -92,8 +94,8 @@ class SourceFile:
     def shortcut_flags(self) -> tuple[str, ...]:
         """The flags for its expanded code, which includes none of the package's own headers."""
         flags = tuple(flag for flag in self.flags if not flag.startswith("-Isrc"))
-        # Bindings only pass arguments on: -O1 runs them as fast, and compiles in half the time.
-        # It could change floating-point results after -Ofast, or with a CPU that has FMA.
+        # Bindings get -O1, which compiles in half the time. They only pass arguments on.
+        # Not after -Ofast or on a CPU with FMA, where it could change floating-point results.
         tuning = [flag for flag in flags if flag.startswith(("-O", "-m"))]
         is_usual = bool(tuning) and set(tuning) <= {"-O2", "-O3"} and not self.is_cuda
         is_usual &= platform.machine() == "x86_64"
@@ -102,7 +104,7 @@ class SourceFile:
 
     @cached_property
     def flag_set(self) -> tuple[frozenset[str], tuple[str, ...]]:
-        """Its architectures and other flags. It does not matter where setup.py names the first."""
+        """Its -gencode flags, in any order, and its other flags."""
         archs = frozenset(flag for flag in self.shortcut_flags if flag.startswith("-gencode="))
         return archs, tuple(flag for flag in self.shortcut_flags if flag not in archs)
 
@@ -156,7 +158,7 @@ class Unit:
         return self.cost_of(self.files) * (1 + len(self.files[0].module.archs))
 
     def cost_of(self, files: Sequence[SourceFile]) -> float:
-        """The same for one of nvcc's passes over these files."""
+        """A rough guess in seconds for one of nvcc's passes over these files."""
         # Of a library in the tree, most is templates that the file never uses.
         code = sum(2 + min(file.own_bytes, 10**6) / 10_000 for file in files)
         return (self._header_seconds + code) / 3

@@ -51,6 +51,32 @@ def test_a_file_that_was_not_preprocessed_goes_the_plain_way(tmp_path, file, rea
     assert choice.mode is PLAIN and reason in choice.reason
 
 
+@pytest.mark.parametrize(
+    ("header", "code", "user"),
+    [
+        (
+            "namespace n { bool is_aligned(int); }",
+            "template <class T> bool is_aligned(T* p) { return p; }",
+            "lib.h also declares",
+        ),
+        (
+            "struct float4 {}; template <class T> bool f(T t) { return is_aligned(t); }",
+            "bool is_aligned(float4 v) { return true; }",
+            "lib.h also names",
+        ),
+        (
+            "struct float4 {};",
+            "template <class T> bool f(T t) { return is_aligned(t); } bool is_aligned(float4 v);",
+            "an earlier template calls",
+        ),
+    ],
+)
+def test_the_reason_names_the_earlier_code_that_may_call_a_function(tmp_path, header, code, user):
+    file, plan = plan_for(tmp_path, code, header)
+    reason = f"{user} is_aligned, so joining could change which one is called"
+    assert plan.choices[file] == (ALONE, reason)
+
+
 def test_a_remembered_mode_holds_but_leaves_the_groups_as_they_were(tmp_path):
     earlier = ModeChoice(ALONE, "it failed")
     file, plan = plan_for(tmp_path, "int f();", remembered=earlier)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Literal, NamedTuple
 
-Kind = Literal[
+DeclarationKind = Literal[
     "namespace",
     "directive",  # using namespace
     "function",
@@ -47,9 +47,9 @@ _DECLARATOR = re.compile(
 )
 
 
-class Declaration(NamedTuple):
+class CppDeclaration(NamedTuple):
     scope: tuple[str, ...]  # the namespaces around it, without inline and unnamed ones
-    kind: Kind
+    kind: DeclarationKind
     names: tuple[str, ...]  # "operator" stands for any
     outline: str
     is_attached: bool  # it specialises a template, or defines a member, that is declared elsewhere
@@ -73,7 +73,7 @@ def pieces(text: str) -> Iterator[tuple[str, str, str]]:
     yield text[start:], "".join(blanked) + text[position:], ""
 
 
-def declarations(code: str) -> Iterator[Declaration]:
+def declarations(code: str) -> Iterator[CppDeclaration]:
     """Scan code that has no directives, and whose literals are blanked."""
     scopes: list[tuple[str, ...]] = [()]
     start = position = 0
@@ -84,7 +84,9 @@ def declarations(code: str) -> Iterator[Declaration]:
         if match[0] == "}":
             scopes = scopes[:-1] or scopes
         elif match[0] == "{" and (opened := _opened_scope(head)) is not None:
-            yield Declaration(scopes[-1], "namespace", opened[:1], "", False, head, start, position)
+            yield CppDeclaration(
+                scopes[-1], "namespace", opened[:1], "", False, head, start, position
+            )
             scopes.append(scopes[-1] if head.startswith("inline") else (*scopes[-1], *opened))
         else:
             if match[0] == "{":
@@ -96,7 +98,7 @@ def declarations(code: str) -> Iterator[Declaration]:
                 kind, names, outline, is_attached = _classify(head)
                 if kind == "type" and re.search(r"\benum\b(?! class\b| struct\b)", outline):
                     names += tuple(re.findall(r"(?:^|,)\s*([A-Za-z_]\w*)", body))
-                yield Declaration(
+                yield CppDeclaration(
                     scopes[-1], kind, names, outline, is_attached, head, start, position
                 )
         start, head = position, ""
@@ -135,7 +137,7 @@ def _outline(head: str) -> str:
 
 
 @cache
-def _classify(head: str) -> tuple[Kind, tuple[str, ...], str, bool]:
+def _classify(head: str) -> tuple[DeclarationKind, tuple[str, ...], str, bool]:
     outline = _outline(head)
     words = WORD.findall(outline)
     if outline.startswith("using namespace"):
@@ -154,7 +156,7 @@ def _classify(head: str) -> tuple[Kind, tuple[str, ...], str, bool]:
     if (tag := _CLASS.search(outline)) and BRACES in before_value:
         is_attached = bool(tag[2]) or outline[tag.end() :].lstrip().startswith(ANGLES)
         objects = _DECLARATOR.findall(outline.partition(BRACES)[2])
-        kind: Kind = "variable" if objects and "typedef" not in words else "type"
+        kind: DeclarationKind = "variable" if objects and "typedef" not in words else "type"
         return kind, tuple(filter(None, [tag[3], *objects])), outline, is_attached
     if tag and not outline[tag.end() :].partition(":")[0].strip(f" {ANGLES}"):
         return "forward", (tag[3],), outline, is_specialisation

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from apex_build.builder.engines.fast.analysis.declarations import (
     WORD,
-    Declaration,
+    CppDeclaration,
     declarations,
     pieces,
 )
@@ -42,7 +42,7 @@ class Expansion:
         return self.index.closure(name for name, _ in self.includes)
 
     @cached_property
-    def declarations(self) -> list[Declaration]:
+    def declarations(self) -> list[CppDeclaration]:
         return list(declarations(self.code))
 
     @cached_property

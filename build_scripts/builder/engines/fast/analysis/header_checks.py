@@ -9,26 +9,26 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from apex_build.builder.engines.fast.analysis.declarations import WORD, Declaration
+from apex_build.builder.engines.fast.analysis.declarations import WORD, CppDeclaration
 from apex_build.builder.engines.fast.analysis.expansion import Expansion
 from apex_build.builder.engines.fast.analysis.header_index import (
     DeclaredName,
     HeaderIndex,
+    header_mentioning,
     last_name,
-    mentions,
 )
 from apex_build.builder.engines.fast.units import SourceFile
 from apex_build.builder.includes import is_library
 
-# Their values depend on the real headers, or on the file that is compiled.
+# Preprocessor features whose values depend on the real headers, or on the file that is compiled.
 _ASKS_THE_PREPROCESSOR = re.compile(r"__has_include|include_next|__COUNTER__|__BASE_FILE__")
-# These affect only the next statement, or only warnings.
+# Pragmas that affect only the next statement, or only warnings.
 _LOCAL_PRAGMA = re.compile(
     r"#pragma ((no)?unroll|GCC (unroll|ivdep|diagnostic)|nv_diag|diag_|nv_exec_check_disable"
     r"|hd_warning_disable|message|omp (parallel|for|simd|atomic|critical|barrier|single))"
 )
 _ARCH_LISTS = ("__CUDA_ARCH_LIST__", "NV_TARGET_SM_INTEGER_LIST")
-# These only put the list into a namespace's name, copy it, or ask whether there is one.
+# Headers that only put that list into a namespace's name, copy it, or ask whether there is one.
 _IGNORES_ARCH_LIST = (
     *("/thrust/detail/config/namespace.h", "/cub/util_namespace.cuh"),
     *("/nv/detail/__target_macros", "/c10/util/TypeIndex.h"),
@@ -38,7 +38,7 @@ _TOKEN = re.compile(r"\w+|::|->|\S")
 
 
 def why_not_expanded(file: SourceFile, passes: Sequence[Expansion], root: Path) -> Iterator[str]:
-    """Is the file's expanded code, placed after all of its libraries, what it would be alone?"""
+    """Yield reasons why the expanded code, put after all its includes, may differ in meaning."""
     if not passes:
         yield "it could not be preprocessed apart from its libraries, which takes g++"
         return
@@ -51,7 +51,7 @@ def why_not_expanded(file: SourceFile, passes: Sequence[Expansion], root: Path) 
         yield from (f"it reads {path}, which no plain #include names" for path in unseen)
         yield from (f"it has {d}" for d in each.directives if not _LOCAL_PRAGMA.match(d))
         for macro in sorted(each.set_before_include):
-            if macro in each.index.definers or mentions(root, each.headers, macro):
+            if macro in each.index.definers or header_mentioning(root, each.headers, macro):
                 yield f"it sets {macro} before a library's header, which may read it"
         yield from _macros_of_arch_list(each, root)
         yield from _misplaced_macros(each)
@@ -66,8 +66,8 @@ def _macros_of_arch_list(each: Expansion, root: Path) -> Iterator[str]:
 
 
 def _reads_arch_list(headers: Iterable[str], root: Path) -> bool:
-    others = [header for header in headers if not header.endswith(_IGNORES_ARCH_LIST)]
-    return any(mentions(root, others, macro) for macro in _ARCH_LISTS)
+    others = frozenset(header for header in headers if not header.endswith(_IGNORES_ARCH_LIST))
+    return any(header_mentioning(root, others, macro) for macro in _ARCH_LISTS)
 
 
 def needs_arch_list(passes: Sequence[Expansion], root: Path) -> bool:
@@ -98,7 +98,7 @@ def _shadowed_headers(file: SourceFile, index: HeaderIndex, root: Path) -> Itera
 
 
 def _misplaced_macros(each: Expansion) -> Iterator[str]:
-    """Find library macros that the file met, but would not have met at that place."""
+    """Find library macros that our expansion used before the file had included their header."""
     index, names = each.index, [name for name, _ in each.includes]
     visible = {n: index.closure(names[:n]) for n in {n for _, n in each.macros_used.values()}}
     for macro, (directive, includes) in each.macros_used.items():
@@ -114,8 +114,7 @@ def _late_includes(each: Expansion, root: Path) -> Iterator[str]:
     """Check that the code before an include has nothing to do with what that include brings."""
     names = [name for name, _ in each.includes]
     for at, (name, offset) in enumerate(each.includes):
-        late = offset and each.index.closure([name]) - each.index.closure(names[:at])
-        if not late:
+        if not (offset and (late := each.index.closure([name]) - each.index.closure(names[:at]))):
             continue
         code = each.code[:offset]
         if code.count("{") != code.count("}") or code.rstrip()[-1] not in ";}":
@@ -124,11 +123,13 @@ def _late_includes(each: Expansion, root: Path) -> Iterator[str]:
             yield f"it uses {used} before it includes {name}"
         earlier = (d for d in each.declarations if d.end <= offset and d.kind != "directive")
         for where, own in ((d, own) for d in earlier if not d.scope for own in d.names):
-            if not is_second_name_of_type(where, own, each.index) and mentions(root, late, own):
+            if not is_second_name_of_type(where, own, each.index) and header_mentioning(
+                root, late, own
+            ):
                 yield f"it declares {own} before it includes {name}, which may use it"
 
 
-def is_second_name_of_type(declared: Declaration, name: str, index: HeaderIndex) -> bool:
+def is_second_name_of_type(declared: CppDeclaration, name: str, index: HeaderIndex) -> bool:
     """Recognise the likes of `using at::Half`.
 
     Types do not overload, so a lookup that finds this and a library's finds one type, or fails.
@@ -184,7 +185,7 @@ def _clashes(
             is_new = n.kind == "function" or n.scope not in kept
             if is_reached and is_new and _applies(header, n, index, rest):
                 yield f"{n.scope}::{name} (in {os.path.basename(header)})"
-    # These are found through a type of their namespace, or a `using namespace`.
+    # Operators and specialisations are found through a type of their namespace, or a `using`.
     scopes = {scope for header in rest for scope in index.scopes_with_types.get(header, ())}
     for header, n in index.by_name[""]:
         if header not in headers:
@@ -202,7 +203,7 @@ def _is_named(name: DeclaredName) -> bool:
 
 
 def _has_template(name: DeclaredName, index: HeaderIndex, rest: Collection[str]) -> bool:
-    """Could code that sees only the `rest` use the class template that this specialises?"""
+    """Tell whether code that sees only the `rest` can use the template that this specialises."""
     rows = index.by_name.get(name.name, ())
     # A specialisation stands in its template's namespace, or in one around that.
     primaries = [h for h, n in rows if not n.is_implicit and n.scope.startswith(name.scope)]
@@ -210,7 +211,7 @@ def _has_template(name: DeclaredName, index: HeaderIndex, rest: Collection[str])
 
 
 def _applies(header: str, name: DeclaredName, index: HeaderIndex, rest: Collection[str]) -> bool:
-    """Could code that sees only the `rest` have values of all the types that this is for?"""
+    """Tell whether code that sees only the `rest` can have values of all its operands' types."""
     for operand in name.operands.split():
         types = _types(operand, index)
         here = [h for h, _ in types if h == header]

@@ -1,4 +1,4 @@
-"""What the preprocessor found in torch's, CUDA's, Python's and the system's headers."""
+"""Indexes the headers of the libraries: torch, CUDA, Python and the system."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from apex_build.builder.engines.fast.analysis.declarations import (
     WORD,
-    Declaration,
+    CppDeclaration,
     declarations,
     pieces,
 )
@@ -30,26 +30,26 @@ class DeclaredName(NamedTuple):
 
     scope: str  # "at::cuda"; empty for the global one
     name: str
-    kind: str  # a Declaration's; an alias of a class counts as a type
+    kind: str  # a DeclarationKind; an alias of a class counts as a type
     is_implicit: bool  # an operator, a specialisation or a member: code uses it without naming it
     operands: str  # the library types that a function takes, or that a specialisation is for
 
 
 @dataclass
 class HeaderIndex:
-    """The headers that some files include, by path. All fields are plain JSON."""
+    """What some headers include, define and declare, by their paths. All fields are plain JSON."""
 
     paths: dict[str, str] = field(default_factory=dict)  # by the name in an #include <>
     includes: dict[str, list[str]] = field(default_factory=dict)
     definitions: dict[str, str] = field(default_factory=dict)  # each macro's last directive
     definers: dict[str, list[str]] = field(default_factory=dict)  # who defines or undefines it
-    predefined: list[str] = field(default_factory=list)  # by the compiler or its flags
-    restored: list[str] = field(default_factory=list)  # by pop_macro, of which gcc does not tell
-    with_kernels: list[str] = field(default_factory=list)  # or with managed variables
+    predefined: list[str] = field(default_factory=list)  # macros of the compiler or flags
+    # Macros that pop_macro brings back, which gcc's output does not show.
+    restored: list[str] = field(default_factory=list)
+    with_kernels: list[str] = field(default_factory=list)  # headers with kernels or managed data
     declared: dict[str, list[DeclaredName]] = field(default_factory=dict)
-    directives: list[tuple[str, str]] = field(
-        default_factory=list
-    )  # `using namespace`: where, what
+    # Each `using namespace`: the namespace that it stands in, and the one that it names.
+    directives: list[tuple[str, str]] = field(default_factory=list)
 
     def closure(self, names: Iterable[str]) -> frozenset[str]:
         """Return the headers that a file reads if it includes these."""
@@ -93,7 +93,7 @@ class HeaderIndex:
         return {h: {r[0] for r in rows if r[2] == "type"} for h, rows in self.declared.items()}
 
     def visible_through_using(self, namespaces: Iterable[str]) -> set[str]:
-        """Add the namespaces that `using namespace` makes visible in these, all by last name."""
+        """Return these namespaces and those that `using namespace` shows in them, by last name."""
         found = set(namespaces)
         while more := {name for scope, name in self.directives if scope in found} - found:
             found |= more
@@ -104,14 +104,10 @@ def last_name(scope: str) -> str:
     return scope.rpartition("::")[2]
 
 
-def mentions(root: Path, headers: Iterable[str], word: str) -> bool:
-    """Tell whether a word is anywhere in the text of these headers."""
-    return _any_mentions(root, frozenset(headers), word)
-
-
 @cache
-def _any_mentions(root: Path, headers: frozenset[str], word: str) -> bool:
-    return any(_mentions(root, header, word) for header in headers if header)
+def header_mentioning(root: Path, headers: frozenset[str], word: str) -> str | None:
+    """Return one of these headers that has the word anywhere in its text."""
+    return next((h for h in sorted(headers) if h and _mentions(root, h, word)), None)
 
 
 @cache
@@ -187,7 +183,7 @@ def _outermost_runs(code: list[tuple[str, str]]) -> Iterator[tuple[tuple[str, st
 
 
 @cache  # most headers give the same code with any flags
-def _declared_in(run: tuple[tuple[str, str], ...]) -> list[tuple[str, Declaration]]:
+def _declared_in(run: tuple[tuple[str, str], ...]) -> list[tuple[str, CppDeclaration]]:
     ends = list(accumulate(len(text) for _, text in run))
     found = declarations("".join(text for _, text in run))
     return [(run[bisect_left(ends, each.end)][0], each) for each in found]
@@ -217,7 +213,7 @@ def _add_skipped_includes(
             index.includes[includer].append(index.paths.setdefault(name, found))
 
 
-def _add_names(index: HeaderIndex, by_header: list[tuple[str, Declaration]]) -> None:
+def _add_names(index: HeaderIndex, by_header: list[tuple[str, CppDeclaration]]) -> None:
     every = [each for _, each in by_header]
     types: dict[str, set[str]] = {}  # the classes that each name of a type stands for
     defined = {name for each in every if each.kind == "type" for name in each.names}
@@ -237,7 +233,7 @@ def _add_names(index: HeaderIndex, by_header: list[tuple[str, Declaration]]) -> 
     found: dict[str, dict[DeclaredName, None]] = {}
     for header, each in by_header:
         kind: str = each.kind
-        # Such as `using at::Tensor` in torch, which has `using namespace at` anyway.
+        # Skip an alias of what is visible anyway, such as torch's `using at::Tensor`.
         repeated = kind == "alias" and _REPEATED_NAME.fullmatch(each.outline)
         if kind == "directive" or (
             repeated and repeated[2] in index.visible_through_using(each.scope[-1:])
@@ -252,7 +248,7 @@ def _add_names(index: HeaderIndex, by_header: list[tuple[str, Declaration]]) -> 
             kind = "type"
         for name in each.names:
             operands = " ".join(sorted(_classes(_operands(each, name), types)))
-            # A literal's suffix is a name, whose lack is an error.
+            # A literal operator is not implicit: code names its suffix, and fails without it.
             is_operator = name == "operator" and not re.search(r'operator ?""', each.head)
             is_implicit = each.is_attached or is_operator
             row = DeclaredName("::".join(each.scope), name, kind, is_implicit, operands)
@@ -265,7 +261,7 @@ def _classes(words: Iterable[str], types: dict[str, set[str]]) -> set[str]:
 
 
 @cache
-def _operands(declared: Declaration, name: str) -> list[str]:
+def _operands(declared: CppDeclaration, name: str) -> list[str]:
     """Return the words of the parameters that have no default, or of all that it is attached to."""
     if declared.is_attached:
         return WORD.findall(declared.head)

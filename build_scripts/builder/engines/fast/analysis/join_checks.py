@@ -4,6 +4,7 @@ A declaration passes only if it is understood, and is of a kind that a namespace
 has the checks that need the objects' symbols.
 """
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,21 +14,25 @@ from apex_build.builder.engines.fast.analysis.declarations import (
     BRACES,
     PARENS,
     WORD,
-    Declaration,
+    CppDeclaration,
 )
 from apex_build.builder.engines.fast.analysis.expansion import Expansion
 from apex_build.builder.engines.fast.analysis.header_checks import (
     is_second_name_of_type,
     namespaces_used,
 )
-from apex_build.builder.engines.fast.analysis.header_index import DeclaredName, last_name, mentions
+from apex_build.builder.engines.fast.analysis.header_index import (
+    DeclaredName,
+    header_mentioning,
+    last_name,
+)
 
-# These would show the namespace. In a failed assert's message, that does no harm.
+# Features that would reveal the file's namespace. In a failed assert's message, that does no harm.
 _ASKS_FOR_A_NAME = re.compile(
     r"__assert_fail\s*\([^()]*\)|(__PRETTY_FUNCTION__|__builtin_FUNCTION|source_location|typeid"
     r"|type_index|type_name|\bvirtual\b)"
 )
-# These do not concern the linker or the loader.
+# Attributes that do not concern the linker or the loader.
 _LOCAL_ATTRIBUTES = {
     *("global", "device", "host", "shared", "constant", "launch_bounds", "grid_constant"),
     *("always_inline", "noinline", "aligned", "packed", "visibility", "noreturn", "unused"),
@@ -50,11 +55,11 @@ def why_not_joined(passes: Sequence[Expansion], root: Path) -> Iterator[str]:
         for listed in _ATTRIBUTE.findall(each.code):
             used = {word.strip("_") for word in WORD.findall(re.sub(_NESTED, "", "".join(listed)))}
             yield from (f"it has the attribute {a}" for a in sorted(used - _LOCAL_ATTRIBUTES))
-        yield from _uncontained(each)
+        yield from _escapes_namespace(each)
         yield from _changed_lookups(each, root)
 
 
-def _uncontained(each: Expansion) -> Iterator[str]:
+def _escapes_namespace(each: Expansion) -> Iterator[str]:
     """Find what a namespace does not contain: C linkage, assembler and start-up code."""
     constants = {"true", "false", "nullptr", "__null", "sizeof"}
     for declared in each.declarations:
@@ -98,7 +103,7 @@ def _is_constant_initialised(outline: str, text: str, constants: set[str]) -> bo
     return is_scalar and constants.issuperset(re.findall(r"\b[A-Za-z_]\w*", initialiser))
 
 
-def _is_function(declared: Declaration, each: Expansion) -> bool:
+def _is_function(declared: CppDeclaration, each: Expansion) -> bool:
     """Tell `T name(Type value);` from `T name(value);` as C++ does: by whether a type is first."""
     if re.search(rf"{BRACES}$|= ?de|\bvoid [\w:{ANGLES} ]+{PARENS}", declared.outline):
         return True
@@ -136,21 +141,27 @@ def _changed_lookups(each: Expansion, root: Path) -> Iterator[str]:
                 yield f"it refers to ::{name}"
             elif is_second_name_of_type(declared, name, each.index):
                 continue
-            elif any(last_name(n.scope) in rivals and not n.is_implicit for n in _seen(name, each)):
+            elif any(
+                last_name(n.scope) in rivals and not n.is_implicit for _, n in _seen(name, each)
+            ):
                 yield f"a library declares {name} too"
-            elif is_outermost and _may_be_found_by_argument(declared, each, root):
-                yield f"a template that precedes {name} may call it"
+            elif is_outermost and (user := _earlier_user(declared, each, root)):
+                yield f"{user} {name}, so joining could change which one is called"
 
 
-def _seen(name: str, each: Expansion) -> list[DeclaredName]:
-    """Return the libraries' declarations of a name that the file sees."""
-    return [n for header, n in each.index.by_name.get(name, ()) if header in each.headers]
+def _seen(name: str, each: Expansion) -> list[tuple[str, DeclaredName]]:
+    """Return the libraries' declarations of a name that the file sees, each with its header."""
+    return [(h, n) for h, n in each.index.by_name.get(name, ()) if h in each.headers]
 
 
-def _may_be_found_by_argument(declared: Declaration, each: Expansion, root: Path) -> bool:
-    """An earlier template finds a global function through a global type, such as float4."""
+def _earlier_user(declared: CppDeclaration, each: Expansion, root: Path) -> str | None:
+    """Say which earlier code may call this function, as in "util.h also declares".
+
+    A template finds a later global function through an argument of a global type, such as float4.
+    It no longer does once that function is in the file's namespace.
+    """
     if declared.kind != "function":
-        return False
+        return None
     name, words = declared.names[0], set(WORD.findall(declared.head))
     earlier = [d for d in each.declarations if d.end <= declared.start]
     for alias in (
@@ -159,7 +170,7 @@ def _may_be_found_by_argument(declared: Declaration, each: Expansion, root: Path
         words.update(WORD.findall(alias.head))
     takes_global_type = not words.isdisjoint(each.index.global_types)
     if not (takes_global_type or "template" in words or "auto" in words):
-        return False
+        return None
     texts = (each.code[d.start : d.end] for d in earlier)
     bodies = (
         text.partition("{")[2]
@@ -170,8 +181,11 @@ def _may_be_found_by_argument(declared: Declaration, each: Expansion, root: Path
         d.head.rstrip(f" {BRACES}") == declared.head.rstrip(f" {BRACES}") for d in earlier
     )
     if not is_repeated and any(re.search(rf"\b{name}\s*\(", body) for body in bodies):
-        return True
-    return mentions(root, each.headers, name) if takes_global_type else bool(_seen(name, each))
+        return "an earlier template calls"
+    if takes_global_type:
+        header = header_mentioning(root, each.headers, name)
+        return header and f"{os.path.basename(header)} also names"
+    return next((f"{os.path.basename(h)} also declares" for h, _ in _seen(name, each)), None)
 
 
 def names_used_as_values(passes: Sequence[Expansion]) -> set[str]:

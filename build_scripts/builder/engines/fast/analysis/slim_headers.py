@@ -13,7 +13,7 @@ _API = "torch/csrc/api/include"
 _INCLUDE = re.compile(r"^#include <([^>]+)>\n", re.MULTILINE)
 _CALL = re.compile(r"(?<![.>\w])(\w+?)(?:_symint)?(?:_outf?|_)?\s*[(<]")
 _ADDRESS = re.compile(r"(?:[(,=]\s*&|\b(?:at|torch)::)\s*(\w+)")
-# Functions.h itself defines overloads of these.
+# Operators that are always kept, since Functions.h itself defines overloads of them.
 _ALWAYS = {"var", "var_mean", "std", "std_mean"}
 _PYTHON = re.compile(r"\b(?:PYBIND11_\w+|py::|pybind11|_?Py[A-Z_]|THP[A-Z])")
 
@@ -30,7 +30,7 @@ _OPTIONAL = {
     "torch/csrc/jit/serialization/pickle.h": r"\bjit\b|pickle",
     "torch/custom_class.h": r"\bclass_\b|CustomClass",
 }
-# It prints std's containers, and may be reached only through the headers above.
+# Included directly, since it prints std's containers and only a dropped header may lead to it.
 LOGGING = "c10/util/Logging.h"
 _LISTS = re.compile(r"ListRef\b|\bList<|IValue|\bindex(_put_)?\s*\(\s*\{")
 _LIST_OVERLOAD = re.compile(r"^inline [^\n]*\(ITensorListRef .*?^}\n", re.MULTILINE | re.DOTALL)
@@ -94,7 +94,7 @@ def _device_guard(torch_include: Path, code: str, operators: set[str]) -> str:
 
 
 def _calls_a_factory(code: str, factories: str) -> bool:
-    """Look for `torch::empty` and its kin, which without their header would mean `at::empty`."""
+    """Look for factories such as `torch::empty`, which without their header mean at's."""
     if re.search(r"\bnamespace\s+(\w+\s*=\s*)?torch\b", code):
         return True
     declared = set(re.findall(r"^inline at::Tensor (\w+)", factories, re.MULTILINE))

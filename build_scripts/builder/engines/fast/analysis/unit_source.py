@@ -24,7 +24,7 @@ def whole_source(unit: Unit, expanded: Expanded) -> str:
 def source_for(unit: Unit, files: Sequence[SourceFile], arch: int, expanded: Expanded) -> str:
     """Return the source of these files for one pass."""
     passes = {f: next(each for each in expanded[f] if each.arch == arch) for f in files}
-    # The code is expanded already, and must not be expanded again.
+    # Undefine the macros that the code names: it is expanded already, and must not be again.
     words = {word for file in files for word in passes[file].words}
     indexes = {id(each.index): each.index for each in passes.values()}.values()
     macros = {MACRO}.union(*([*index.definitions, *index.predefined] for index in indexes))

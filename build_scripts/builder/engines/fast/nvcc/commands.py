@@ -8,7 +8,7 @@ from functools import cache
 
 from apex_build.builder.engines.fast.nvcc import phases as nvcc
 from apex_build.builder.engines.fast.nvcc.phases import Command, Phases, UnknownNvccStepsError
-from apex_build.builder.engines.fast.units import FIXED_TIME, SourceFile, Unit
+from apex_build.builder.engines.fast.units import FIXED_TIME, Unit
 from apex_build.builder.workspace import HERE, Workspace
 from apex_build.core import process
 from apex_build.core.events import Detail, notify
@@ -33,7 +33,8 @@ class Compilers:
         self._nvcc: Command = ()
         self._nvcc_identity = self._nvcc_help = ""
         self._runs_phases = False
-        self._dry_run = cache(lambda *flags: self.ask(*self._nvcc, *flags, *nvcc.DRY_RUN))
+        # The steps that nvcc would run with these flags, for a file that they name as SOURCE.
+        self.dry_run = cache(lambda *flags: self.ask(*self._nvcc, *flags, *nvcc.DRY_RUN))
         self._phases = cache(lambda text: nvcc.read_phases(text, self._through_links))
         self.ptxas_threads: Command = ()
         if cuda := workspace.toolchain.cuda:
@@ -43,7 +44,7 @@ class Compilers:
             programs = self._programs_of_nvcc()
             digests = (file_sha256(workspace.root / p) for p in (self._nvcc[0], *programs.values()))
             self._nvcc_identity = self.ask(self._nvcc[0], "--version") + "".join(digests)
-            # Else the last ptxas would run while the other cores have nothing to do.
+            # Give ptxas threads, or the last one would run while the other cores are idle.
             if width > 1 and "--split-compile" in self.ask(programs.get("ptxas", "ptxas"), "-h"):
                 self.ptxas_threads = (f"--split-compile={min(width, _MOST_PTXAS_THREADS)}",)
 
@@ -60,16 +61,12 @@ class Compilers:
     def nvcc_has(self, option: str) -> bool:
         return option in self._nvcc_help
 
-    def dry_run(self, file: SourceFile) -> str:
-        """Return the steps that nvcc would run for a file, which they name as phases.SOURCE."""
-        return self._dry_run(*file.flags)
-
     def phases(self, flags: Command) -> Phases | None:
         """Return nvcc's phases for these flags, or None if it has to be called whole."""
         if not self._runs_phases:
             return None
         try:
-            return self._phases(self._dry_run(*flags))
+            return self._phases(self.dry_run(*flags))
         except UnknownNvccStepsError as error:
             notify(Detail(f"nvcc is called whole: {error}"))
             return None
@@ -83,7 +80,7 @@ class Compilers:
         return f"{folder[1] or ''}{self._workspace.portable(folder[2])}" if folder else word
 
     def whole_nvcc(self, flags: Command, unit: Unit) -> Command:
-        """Call nvcc so that process ids and the input's real path stay out of its symbols."""
+        """Return a reproducible call of nvcc: no time, process id or real path gets in."""
         root = self._workspace.root
         own = (name for file in unit.files for name in file.includes.own if name.startswith("src/"))
         for path in (*map(root.joinpath, own), *(root / unit.folder).rglob("*")):

@@ -49,7 +49,7 @@ def own_ptx(ptx: str, namespaces: Collection[str], workspace: Workspace) -> str:
             start = end
 
     def fixed(file: re.Match[str]) -> str:
-        """Without a time, ptxas would put the file's own into the line table."""
+        """Give a `.file` a portable path and a fixed time, or ptxas records the real time."""
         path = workspace.portable(file[2])
         return f'{file[1]}"{"" if path.startswith("/") else f"{HERE}/"}{path}", {FIXED_TIME}, 0'
 

@@ -22,7 +22,7 @@ _ARCH_LIST = "-D__CUDA_ARCH_LIST__="
 
 
 class UnknownNvccStepsError(Exception):
-    """This nvcc does something that we do not know, so it has to be called whole."""
+    """nvcc's steps or their outputs have an unknown form, so nvcc has to be called whole."""
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ class Attempts:
                 messages.calling_nvcc_whole(error)
                 self._compilers.call_nvcc_whole()
         for file, choice in self._fallbacks.items():
-            # Only now is it known that the shortcut was at fault, and not the file.
+            # Remember the mode only now: that it worked shows that the shortcut was at fault.
             if file.module.extension not in self._failed:
                 self._store.save_mode(file, self._expanded[file], choice)
         return Compiled(self._runs, self._failed)
@@ -77,8 +77,8 @@ class Attempts:
     def _host_side(self, file: SourceFile) -> object:
         """Return what must be equal for two files to share a unit.
 
-        With nvcc's phases, flags may differ that reach only the device's compilers. Not so with
-        CUB, whose kernels two parts of a unit would both define.
+        When nvcc's phases are run one by one, flags for the device alone may differ. Files that
+        use CUB need equal flags even so, or two parts of the unit would both define its kernels.
         """
         phases = self._compilers.phases(file.shortcut_flags) if file.is_cuda else None
         if not phases or needs_arch_list(self._expanded[file], self._workspace.root):
@@ -86,7 +86,7 @@ class Attempts:
         return file.flag_set[0], tuple(map(without_arch_list, phases.host_side))
 
     def _compile(self, units: Sequence[Unit]) -> bool:
-        """Get the objects of each unit. False if some are still lacking."""
+        """Compile or restore each unit. False if some have to be tried again."""
         failures: list[StepResult] = []
         restored: list[SourceFile] = []
 
@@ -155,7 +155,7 @@ class Attempts:
         values = cache(lambda file: names_used_as_values(self._expanded[file]))
         with Workers(self._workspace, self._parallel) as workers:
             linker = Linker(units, self._workspace, self._compilers, workers)
-            if split := dict(linker.split_entities(values)):
+            if split := dict(linker.split_symbols(values)):
                 for file, reason in split.items():
                     self._fall_back([file], ALONE, reason)
                 return False

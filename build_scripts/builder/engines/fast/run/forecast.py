@@ -1,9 +1,9 @@
-"""Tells the time left from rough guesses, and from how they have held so far."""
+"""Estimates the time left, from guessed step times corrected by those measured so far."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_OVERRUN = 0.25  # a unit that is overdue is given this share of its time again
+_OVERRUN = 0.25  # an overdue step is expected to need this share of its time again
 
 
 class Timing(NamedTuple):

@@ -18,12 +18,14 @@ from apex_build.core.events import Progress, notify
 
 _POLL_SECONDS = 0.5
 _SIGKILL_STATUSES = (-9, 137)
-# nvcc's front ends fault in a gigabyte each. Small programs lose by it.
+# Huge pages speed up nvcc's front ends, but slow short programs.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 @dataclass(frozen=True, eq=False)
 class CompileStep:
+    """Commands that make some files of a unit from others."""
+
     phase: str
     unit: Unit
     actions: Sequence[Command | Callable[[], None]]
@@ -34,11 +36,11 @@ class CompileStep:
     env: Mapping[str, str] = field(default_factory=dict)
     sources: tuple[SourceFile, ...] = ()  # the files whose code it preprocesses
     seconds_per_mb: float = 0  # of its inputs, on top of `cost`
-    precompile: Command = ()  # is run once for all steps that have it, unless all are stored
+    precompile: Command = ()  # makes its precompiled header; run once, and only if needed
 
     @property
     def is_stored(self) -> bool:
-        """The others take less time than a lookup."""
+        """Whether its outputs go into the object store. Quick steps take less than a lookup."""
         return self.phase not in ("select", "join", "fatbinary")
 
 
@@ -47,8 +49,8 @@ class StepResult:
     step: CompileStep
     status: int = 0
     output: str = ""
-    read: Sequence[str] = ()
-    has_compiled: bool = False
+    read: Sequence[str] = ()  # the files in its depfile
+    has_compiled: bool = False  # as against restored, or too quick to store
 
     @property
     def killed(self) -> bool:
@@ -107,7 +109,7 @@ class Graph:
                         on_done(unit, runs[unit])
 
     def _urgency(self, step: CompileStep) -> tuple[int, float]:
-        """Start what others wait for first, and of that the longest."""
+        """Return a sort key: first the steps that others wait for, and of those the longest."""
         rank = 0 if not step.is_stored else 1 if step.phase == "cicc" else 2
         follows = 3 if step.phase == "cudafe++" else 1  # the host compiler is twice as long
         return rank, -self._cost(step) * follows

@@ -20,8 +20,8 @@ from apex_build.builder.workspace import Workspace
 
 _NM_LINE = re.compile(r"^[0-9a-f ]+ (\S) (.+)$", re.MULTILINE)
 # nm's letters for symbols that other objects can see.
-_UNDEFINED, _STRONG, _WEAK_DATA, _WEAK_CODE = "Uwv", "TDBRi", "uV", "W"
-# A type's identity, and the guard of an inline variable that is initialised at start-up.
+_UNDEFINED, _DEFINED, _WEAK_DATA = "Uwv", "TDBRiuVW", "uV"
+# Symbols that a namespace must not rename: typeinfo, vtables, and the guards of inline variables.
 _STAYS_GLOBAL = re.compile(r"_ZT[ISV]|_ZGV[^Z]")
 # A constructor or destructor has several symbols, which demangle alike.
 _VARIANT = re.compile(r"[CD][012](?=[EIB])")
@@ -59,10 +59,10 @@ class Linker:
         }
         self._symbols = self._read_symbols() if self._joined else {}
 
-    def split_entities(
+    def split_symbols(
         self, values: Callable[[SourceFile], Collection[str]]
     ) -> Iterator[tuple[SourceFile, str]]:
-        """Find what the namespaces have made two of, where separate compilation has one.
+        """Find symbols that joining has duplicated or renamed, each with its file and a reason.
 
         `values` gives the names that a file may take the address of.
         """
@@ -75,7 +75,7 @@ class Linker:
                     and "{lambda" not in symbol.original
                 ):
                     yield symbol.file, f"it needs the {symbol.original}"
-                elif symbol.kind in _STRONG + _WEAK_DATA + _WEAK_CODE:
+                elif symbol.kind in _DEFINED:
                     owner = symbol.file or unit.files[0]
                     definitions[symbol.original].append((symbol, owner.module))
         for name, found in definitions.items():
@@ -161,7 +161,7 @@ def _aliases(symbols: Sequence[Symbol]) -> list[str]:
 
     Where that is in doubt the symbol stays undefined, and its file is compiled alone.
     """
-    defined = [s for s in symbols if s.kind in _STRONG + _WEAK_DATA + _WEAK_CODE]
+    defined = [s for s in symbols if s.kind in _DEFINED]
     present = {symbol.mangled for symbol in defined}
     candidates: dict[object, set[str]] = defaultdict(set)
     for symbol in defined:

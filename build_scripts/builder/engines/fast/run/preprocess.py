@@ -36,7 +36,7 @@ from apex_build.builder.engines.fast.units import SourceFile, short_hash
 from apex_build.builder.includes import is_library
 from apex_build.builder.workspace import Workspace
 
-# With these, expanded code would not compile to the same, or the checks would lack their evidence.
+# Flags that rule out shortcuts: expanded code would compile differently, or could not be checked.
 _UNSUPPORTED_FLAGS = (
     *("-i", "--include", "-Wp,", "-Xpreprocessor", "@", "-specs", "-finput-charset", "-fno-rtti"),
     *("-flto", "-fno-weak"),
@@ -66,7 +66,7 @@ class Pass:
 
     @property
     def output(self) -> str:
-        """The host's pass gives a HeaderIndex. The others give only their macros."""
+        """The file that is stored: a HeaderIndex for the host, and only macros for a device."""
         return f"{self.folder}/library.{'macros' if self.arch else 'json'}"
 
 
@@ -76,7 +76,6 @@ class Preprocessor:
     ) -> None:
         self._workspace, self._root = workspace, workspace.root
         self._compilers = compilers
-        self._write = workspace.write
         self._store = store
         self._workers = workers
 
@@ -91,7 +90,7 @@ class Preprocessor:
             wanted.setdefault(passes[file], {}).update(names)
         indexes = self._indexes(wanted)
         for name in {name for names in wanted.values() for name in names}:
-            self._write(f"{STUBS}/{name}", f"{INCLUDED}\n")
+            self._workspace.write(f"{STUBS}/{name}", f"{INCLUDED}\n")
 
         ready = [file for file in files if passes[file] in indexes]
         runs = [(file, each, dump) for file in ready for each in passes[file] for dump in "DU"]
@@ -100,10 +99,10 @@ class Preprocessor:
         return {file: [*filter(None, found)] for file, found in expanded.items() if all(found)}
 
     def _passes(self, file: SourceFile) -> tuple[Pass, ...]:
-        """Ask nvcc for its preprocessor commands. Empty if one cannot be followed."""
+        """Ask nvcc for its preprocessor commands. Empty if one has something unsupported."""
         commands = [[self._compilers.cxx, *file.flags, "-E"]]
         if file.is_cuda:
-            lines = re.findall(r"(?m)^#\$ (.* -E .*)$", self._compilers.dry_run(file))
+            lines = re.findall(r"(?m)^#\$ (.* -E .*)$", self._compilers.dry_run(*file.flags))
             if any(re.search(r"[$`]", line) for line in lines):
                 return ()
             words = (without_arch_list(shlex.split(line)[:-2]) for line in lines)
@@ -152,10 +151,11 @@ class Preprocessor:
         }
 
     def _index_request(self, each: Pass, names: Iterable[str]) -> ObjectRequest:
+        # The key covers the code that makes the index, so that no release reads another's.
         code = [Path(module.__file__ or "").read_bytes() for module in (declarations, header_index)]
         flags = (*each.command[1:], *each.library_flags)
         includes = (f"#if __has_include(<{n}>)\n#include <{n}>\n#endif\n" for n in names)
-        self._write(each.source, text := "".join(includes))
+        self._workspace.write(each.source, text := "".join(includes))
         key = self._compilers.key("-D__CUDACC__" in flags, flags, text, code)
         return ObjectRequest(key, (), (each.output,), flags)
 
@@ -171,14 +171,14 @@ class Preprocessor:
         if not each.arch:
             index = read_header_index(output, each.source, self._root, self._workspace.portable)
             output = json.dumps(vars(index))
-        self._write(each.output, output)
+        self._workspace.write(each.output, output)
         return self._store.keep(request)
 
     def _load_index(self, passes: Sequence[Pass], read: dict[Pass, list[str]]) -> HeaderIndex:
         index = HeaderIndex(**json.loads(self._text(passes[0].output)))
         for each in passes:
             macros = self._text(each.output) if each.arch else "\n".join(index.definitions.values())
-            self._write(f"{each.folder}/macros.h", f"{macros}\n{START}\n")
+            self._workspace.write(f"{each.folder}/macros.h", f"{macros}\n{START}\n")
             index.definitions.update(dict.fromkeys(re.findall(r"#define (\w+)", macros), ""))
             # What only the device reads is part of CUDA's runtime, which every file gets.
             index.includes[FORCED] += (
@@ -187,7 +187,7 @@ class Preprocessor:
         return index
 
     def _file_command(self, file: SourceFile, each: Pass, dump: str) -> list[str]:
-        """`-dD` lists the macros that the file defines, and `-dU` those that it uses."""
+        """Return how to preprocess a file, and list the macros it defines (D) or uses (U)."""
         stubs = ["-nostdinc", "-idirafter", STUBS, "-include", f"{each.folder}/macros.h"]
         output = ["-o", f"{each.folder}/{file.namespace}.{dump}"]
         flags = [*each.own_flags, *stubs, file.name_flag, f"-d{dump}", "-w"]

@@ -35,8 +35,8 @@ from apex_build.builder.engines.fast.run.graph import CompileStep
 from apex_build.builder.engines.fast.units import CompileMode, SourceFile, Unit, short_hash
 from apex_build.builder.workspace import HERE, Workspace
 
-# A rough guess, for the order of steps and the time left. Large kernels take longer for each byte.
-_PTXAS_PACE = 2.0  # seconds for each MB of PTX
+# Seconds for each MB of PTX: a rough guess, for the order of steps and the time left.
+_PTXAS_PACE = 2.0
 
 
 class UnitSteps:
@@ -76,7 +76,7 @@ class UnitSteps:
         if not all(found):
             return [self._whole()]
         parts = list(zip(self._unit.parts, filter(None, found), strict=True))
-        # nvcc would make this name up, in a step that all others then wait for.
+        # Write the module's id ourselves. nvcc makes it in a step that all others must wait for.
         self._workspace.write(f"{self._folder}/module_id", f"_{self._folder[-8:]}_7_unit_cu")
         device = [step for files, phases in parts for step in self._device_side(files, phases)]
         return [*device, *self._host_side(parts)]
@@ -87,7 +87,7 @@ class UnitSteps:
             is_slim = (self._workspace.root / self._include).exists()
             flags = [*[f"-I{self._include}", f"-D{MACRO}"] * is_slim, *file.shortcut_flags]
         if self._unit.mode is CompileMode.JOINED:
-            # So that the linker can drop what belongs to the unit's other modules.
+            # Separate sections let the linker drop the code of the unit's other modules.
             prefix = "-Xcompiler=" if file.is_cuda else ""
             flags += [f"{prefix}-ffunction-sections", f"{prefix}-fdata-sections"]
         if file.is_cuda and self._compilers.nvcc_has("--frandom-seed"):
@@ -95,14 +95,14 @@ class UnitSteps:
         return tuple(flags) if file.is_cuda else (self._compilers.cxx, *flags)
 
     def _whole(self) -> CompileStep:
-        """Call g++, or an nvcc whose phases are not known."""
+        """Return the one step that calls g++, or an nvcc whose phases are not known."""
         unit, first = self._unit, self._unit.files[0]
         source, command = first.path, self._flags(first)
         if not self._is_plain:
             source = f"{self._folder}/unit.{'cu' if unit.is_cuda else 'cpp'}"
             self._workspace.write(source, whole_source(unit, self._expanded))
         if unit.is_cuda:
-            for module in _namespaces(unit.files):  # of an earlier try, phase by phase
+            for module in _namespaces(unit.files):  # remove what a try with nvcc's phases left
                 (self._workspace.root / unit.fatbin(module)).unlink(missing_ok=True)
             command = self._compilers.whole_nvcc(command, unit)
         precompile: Command = ()
@@ -207,7 +207,8 @@ class UnitSteps:
             "join", unit, (partial(self._write_stubs, stubs, joined),), (*stubs,), (joined,)
         )
 
-        # The code is preprocessed already. To the stubs' headers, any architecture is the same.
+        # Fix the architecture macros, so that the object serves every set of architectures.
+        # Only the stubs' headers are still to be preprocessed, and any value suits them.
         command = tuple(
             re.sub(r"^(-D__CUDA_ARCH__=).*", r"\g<1>900", word)
             for word in without_arch_list(phases.compile)

@@ -50,7 +50,7 @@ def size_limit() -> int:
 
 @dataclass(frozen=True)
 class ObjectRequest:
-    """A step, as the store sees it. Paths are in the workspace."""
+    """What identifies a step's outputs in the store. Paths are relative to the workspace."""
 
     key: str  # of its compilers and commands
     inputs: Sequence[str]
@@ -87,7 +87,7 @@ class ObjectStore:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             for number, name in enumerate(request.outputs):
                 (self._root / name).write_bytes(archive.read(str(number)))
-        self._objects.keep(key, conditions, content)  # for the places that lack it
+        self._objects.keep(key, conditions, content)  # copy it to the caches that lack it
         return list(conditions["read"])
 
     def keep(self, request: ObjectRequest) -> list[str]:
@@ -129,7 +129,7 @@ class ObjectStore:
     def _lookups(self, read: Sequence[str], command: Sequence[str]) -> str:
         """Digest which folders hold the headers that were read, or that __has_include asked for.
 
-        A depfile lists only what was found. A new header can hide one of those, or turn an answer.
+        A depfile lists only what was found. A new header can hide one, or change __has_include.
         """
         if not read:
             return ""
