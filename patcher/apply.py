@@ -5,6 +5,7 @@ import gc
 import os
 import shutil
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -20,16 +21,10 @@ MAX_FILE_BYTES = 4 * 2**20
 
 
 def list_files(root: Path, entries: Iterable[str], exclude: Collection[str] = ()) -> list[str]:
-    """List the files at or under `entries`, skipping hidden names and those in `exclude`.
-
-    A file that links also lead to is listed once, by its own name.
-    """
+    """List the files at or under `entries`, skipping hidden names and those in `exclude`."""
     seen: set[str] = set()
-    found = [path for entry in entries for path in _files_under(root / entry, exclude, seen)]
-    by_target: dict[Path, Path] = {}
-    for path in sorted(found, key=Path.is_symlink):
-        by_target.setdefault(path.resolve(), path)
-    return sorted(path.relative_to(root).as_posix() for path in by_target.values())
+    found = {path for entry in entries for path in _files_under(root / entry, exclude, seen)}
+    return sorted(path.relative_to(root).as_posix() for path in found)
 
 
 def _files_under(path: Path, exclude: Collection[str], seen: set[str]) -> Iterator[Path]:
@@ -63,16 +58,24 @@ def patch_files(
     skipped: Collection[str] = (),
     write: bool = True,
 ) -> PatchReport:
-    """Patch all of these files or, on SyntaxError or OSError, none."""
+    """Patch all of these files or, on SyntaxError or OSError, none.
+
+    A file that links lead to is patched once, under the name that the most rules cover. The report
+    gives its own path.
+    """
     active = [rule for rule in rules if rule.name not in skipped]
     changes: list[Change] = []
     rewrites: dict[str, Rewrite] = {}
-    for path in paths:
-        if any(rule.covers(path) for rule in rules):
-            before = _read(root / path)
-            rewrites[path] = _rewrite_and_locate(path, before, active, written=write)
-            if rewrites[path].content != before:
-                changes.append(Change(path, before, rewrites[path].content))
+    names: dict[str, list[str]] = defaultdict(list)
+    for name in paths:
+        if any(rule.covers(name) for rule in rules):
+            names[_file_to_replace(root, name)].append(name)
+    for path in sorted(names):
+        name = max(names[path], key=lambda name: sum(rule.covers(name) for rule in rules))
+        before = _read(root / path)
+        rewrites[path] = _rewrite_and_locate(name, before, active, written=write)
+        if rewrites[path].content != before:
+            changes.append(Change(path, before, rewrites[path].content))
     if write:
         _write_all(root, changes)
     results = (
@@ -126,7 +129,10 @@ def _write_all(root: Path, changes: Sequence[Change]) -> None:
 
     Writing in place would alter uv's cache, into which installed packages are linked.
     """
-    files = {_file_to_replace(root, change.path): change for change in changes}
+    files = {root / change.path: change for change in changes}
+    for file in files:
+        if not file.parent.resolve().is_relative_to(root.resolve()):
+            raise OSError(errno.EXDEV, "its folder is a link that leads out of the tree", str(file))
     links = {file: os.readlink(file) for file in files if file.is_symlink()}
     replaced: list[Path] = []
 
@@ -153,15 +159,16 @@ def _write_all(root: Path, changes: Sequence[Change]) -> None:
         raise
 
 
-def _file_to_replace(root: Path, path: str) -> Path:
-    """Follow a link within the tree. One that leads out, or into a cache, is itself replaced."""
+def _file_to_replace(root: Path, path: str) -> str:
+    """Follow links within the tree. One that leads out, or into a cache, is itself replaced."""
     file, top = root / path, root.resolve()
-    if not file.parent.resolve().is_relative_to(top):
-        raise OSError(errno.EXDEV, "its folder is a link that leads out of the tree", str(file))
-    if not file.is_symlink() or not (target := file.resolve()).is_relative_to(top):
-        return file
-    folders = target.relative_to(top).parents[:-1]
-    return file if any((top / f / "CACHEDIR.TAG").exists() for f in folders) else target
+    if not (folder := file.parent.resolve()).is_relative_to(top):
+        return path
+    if file.is_symlink() and file.resolve().is_relative_to(top):
+        target = file.resolve().relative_to(top)
+        if not any((top / above / "CACHEDIR.TAG").exists() for above in target.parents[:-1]):
+            return target.as_posix()
+    return (folder / file.name).relative_to(top).as_posix()
 
 
 def _copy_owner_and_mode(file: Path, copy: Path) -> None:

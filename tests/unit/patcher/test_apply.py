@@ -163,6 +163,46 @@ def test_links_within_the_tree_stay_links(tree):
 
 
 @posix_only
+@pytest.mark.parametrize(
+    ("link", "target", "code", "rule"),
+    [
+        ("csrc/alias.cu", "csrc/body.inl", "AT_CHECK(ok);", "legacy-macros"),
+        (
+            "csrc/alias.cu",
+            "csrc/body.h",
+            "template <class T> f(T x) { isnan(x); }",
+            "msvc-isfinite",
+        ),
+        ("setup.py", "apex/setup_apex.py", "cuda_ext = ['-std=c++14']", "cxx-standard"),
+    ],
+)
+def test_a_file_gets_the_rules_of_the_name_that_links_to_it(tree, link, target, code, rule):
+    write_tree(tree, {target: code})
+    (tree / link).unlink(missing_ok=True)
+    (tree / link).symlink_to(os.path.relpath(tree / target, (tree / link).parent))
+    assert results(patch(tree))[rule].files.count(target) == 1
+    assert (tree / link).is_symlink() and (tree / link).read_text() != code
+
+
+@posix_only
+def test_the_diff_names_no_link_since_git_would_refuse_it(tree):
+    write_tree(tree, {"shared/m.py": SIX})
+    (tree / "apex/a_folder").symlink_to("amp")
+    (tree / "apex/m.py").symlink_to("../shared/m.py")
+    changed = [change.path for change in patch(tree, write=False).changes]
+    assert changed == ["apex/amp/a.py", "apex/amp/b.py", "csrc/k.cu", "shared/m.py"]
+
+
+@posix_only
+def test_two_links_to_one_file_outside_both_become_patched_copies(tree, tmp_path):
+    shared = write_tree(tmp_path, {"shared.py": SIX}) / "shared.py"
+    for link in (links := [tree / "apex/x.py", tree / "apex/y.py"]):
+        link.symlink_to(shared)
+    patch(tree)
+    assert [path.read_bytes() for path in (*links, shared)] == [FIXED, FIXED, SIX.encode()]
+
+
+@posix_only
 @pytest.mark.parametrize("is_cache", [False, True])
 def test_a_link_to_a_file_elsewhere_in_the_tree_is_followed_unless_into_a_cache(tree, is_cache):
     write_tree(tree, {"shared/v1/m.py": SIX, **({"shared/CACHEDIR.TAG": ""} if is_cache else {})})

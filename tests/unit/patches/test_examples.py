@@ -31,6 +31,14 @@ def test_reports(example):
     assert [miss.rule for miss in result.misses] == [example.rule]
 
 
+@pytest.mark.parametrize("example", examples(), ids=str)
+def test_crlf_changes_only_the_line_ends_of_the_result(example):
+    unix = run_rule(example.rule, example.before.encode())
+    dos = run_rule(example.rule, example.before.replace("\n", "\r\n").encode())
+    assert dos.content == unix.content.replace(b"\n", b"\r\n")
+    assert (dos.applied, dos.misses) == (unix.applied, unix.misses)
+
+
 @pytest.mark.parametrize("rule", RULES)
 def test_rule_has_as_many_examples_that_it_keeps_as_that_it_rewrites(rule):
     count = Counter(example.kind for example in examples() if example.rule == rule)
