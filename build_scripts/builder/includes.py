@@ -25,6 +25,17 @@ def is_library(path: str) -> bool:
     return path.startswith(("deps/", "/usr/")) or bool(drive)
 
 
+def normalize(root: Path, path: str) -> str:
+    """Remove `..` from a path. After a link in the tree, it leads to the parent of the target."""
+    normal = os.path.normpath(path)
+    if ".." not in path or not path.startswith("src/"):
+        return normal
+    if os.path.realpath(root / path) == os.path.realpath(root / normal):
+        return normal
+    folder, name = os.path.split(root / path)
+    return os.path.relpath(os.path.join(os.path.realpath(folder), name), root.resolve())
+
+
 def include_scanner(root: Path, include_dirs: Sequence[str]) -> Callable[[str], Includes]:
     """Return a function that scans a source file. It reads each header once for all files."""
     own_dirs = [folder for folder in include_dirs if not is_library(folder)]
@@ -37,7 +48,7 @@ def include_scanner(root: Path, include_dirs: Sequence[str]) -> Callable[[str], 
         for quoted, angled in _INCLUDE.findall(_BLOCK_COMMENT.sub("", text)):
             name = os.fsdecode((quoted or angled).encode("latin-1"))
             folders = [os.path.dirname(path), *own_dirs] if quoted else ["", *own_dirs]
-            places = (os.path.normpath(os.path.join(folder, name)) for folder in folders)
+            places = (normalize(root, os.path.join(folder, name)) for folder in folders)
             named.append((name, next((p for p in places if (root / p).is_file()), None)))
         return text, named
 

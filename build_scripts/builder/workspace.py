@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
+from apex_build.builder.includes import normalize
 from apex_build.core.arch import Arch, arch_list
 from apex_build.core.profile import Profile
 from apex_build.core.scratch import PLAIN_PATH
@@ -81,7 +82,9 @@ class Workspace:
         def spell(name: str) -> str:
             name = self.relative(name).removeprefix(f"{HERE}/")
             if not os.path.isabs(name):
-                return os.path.normpath(name)
+                # `link/..` stays, since the link may lead elsewhere in the next build.
+                normal = os.path.normpath(name)
+                return normal if normal == normalize(self.root, name) else name
             real = Path(name).resolve()
             holder = next(
                 (folder for folder in (real, *real.parents) if folder in self.links), None

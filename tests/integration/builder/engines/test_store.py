@@ -28,6 +28,18 @@ def test_the_store_goes_by_every_header_and_survives_damage(user, tree, tmp_path
     assert not list((user.home / "objects").glob("*/*.o"))
 
 
+def test_a_header_above_a_linked_folder_is_the_one_that_counts(user, tree, tmp_path):
+    """`csrc/linked/../value.h` is not `csrc/value.h`."""
+    write(tree / "csrc/impl/inner/inner.h", '#include "../value.h"\r\n')
+    write(tree / "csrc/value.h", "#define VALUE 0\n")
+    (tree / "csrc/linked").symlink_to("impl/inner")
+    write(tree / "csrc/flatten.cpp", MODULE % ('#include "linked/inner.h"', "VALUE"))
+    for value in "12":
+        write(tree / "csrc/impl/value.h", f"#define VALUE \\\r\n {value}\r\n")
+        run = user.build(tree, "--ext", "cpp_ext").succeeded()
+        assert answers(run, tmp_path / value, "apex_C") == [value]
+
+
 @pytest.mark.exhaustive
 def test_a_header_that_appears_where_the_compiler_looked_in_vain(user, tree, tmp_path):
     """One turns __has_include's answer, and one hides a header in a later folder."""

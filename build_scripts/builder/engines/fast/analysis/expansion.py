@@ -1,6 +1,5 @@
 """Reads the preprocessor's output for one file: its own code, and the macros that it used."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -30,7 +29,7 @@ class Expansion:
     text: str = ""  # ready to compile, with #line and #pragma
     code: str = ""  # without those, and with its literals blanked
     includes: list[tuple[str, int]] = field(default_factory=list)  # library name, offset in `code`
-    files: set[str] = field(default_factory=set)  # the own files that it read
+    files: set[str] = field(default_factory=set)  # the own files that it read, as gcc spells them
     directives: list[str] = field(default_factory=list)  # #pragma and the like
     set_before_include: set[str] = field(default_factory=set)  # macros, defined or undefined
     # Each macro that it expands or tests: its directive, and the number of includes before.
@@ -80,7 +79,7 @@ def _read_code(output: str, found: Expansion) -> None:
         if marker := MARKER.match(directive):
             file, line = marker[2], int(marker[1]) - 1
             if marker[3].startswith(" 1") and not file.startswith(FOLDER):
-                found.files.add(os.path.normpath(file))
+                found.files.add(file)
         elif macro := re.match(r"#(define|undef) (\w+)", directive):
             name = macro[2]
             if macro[1] == "define" or name in index.definitions or name in index.predefined:

@@ -18,7 +18,7 @@ from apex_build.builder.engines.fast.analysis.header_index import (
     last_name,
 )
 from apex_build.builder.engines.fast.units import SourceFile
-from apex_build.builder.includes import is_library
+from apex_build.builder.includes import is_library, normalize
 
 # Preprocessor features whose values depend on the real headers, or on the file that is compiled.
 _ASKS_THE_PREPROCESSOR = re.compile(r"__has_include|include_next|__COUNTER__|__BASE_FILE__")
@@ -47,7 +47,7 @@ def why_not_expanded(file: SourceFile, passes: Sequence[Expansion], root: Path) 
             yield f"{path.removeprefix('src/')} uses {asked[0]}"
     yield from _shadowed_headers(file, passes[0].index, root)
     for each in passes:
-        unseen = sorted(each.files - file.includes.own.keys())
+        unseen = sorted({normalize(root, path) for path in each.files} - file.includes.own.keys())
         yield from (f"it reads {path}, which no plain #include names" for path in unseen)
         yield from (f"it has {d}" for d in each.directives if not _LOCAL_PRAGMA.match(d))
         for macro in sorted(each.set_before_include):

@@ -82,9 +82,10 @@ class Compilers:
     def whole_nvcc(self, flags: Command, unit: Unit) -> Command:
         """Return a reproducible call of nvcc: no time, process id or real path gets in."""
         root = self._workspace.root
-        own = (name for file in unit.files for name in file.includes.own if name.startswith("src/"))
-        for path in (*map(root.joinpath, own), *(root / unit.folder).rglob("*")):
-            os.utime(path, (FIXED_TIME, FIXED_TIME))  # -lineinfo puts it into the device code
+        own = (root / name for file in unit.files for name in file.includes.own)
+        for path in (*own, *(root / unit.folder).rglob("*")):
+            if path.resolve().is_relative_to(root.resolve()):  # no file of the user's
+                os.utime(path, (FIXED_TIME, FIXED_TIME))  # -lineinfo puts it into the device code
         if self.nvcc_has("--objdir-as-tempdir"):
             flags += ("--objdir-as-tempdir",)
         if self.nvcc_has("--frandom-seed"):
