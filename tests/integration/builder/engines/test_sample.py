@@ -28,7 +28,7 @@ def test_the_fast_engine_is_the_default_and_compiles_six_files_in_three_runs(fas
     assert {"patch", "describe", "compile", "pack", "verify"} <= run.json["seconds"].keys()
 
 
-def test_tensors_pass_through_the_slim_bindings_and_merged_files_call_each_other(fast, tmp_path):
+def test_tensors_pass_through_the_slim_bindings_and_joined_files_call_each_other(fast, tmp_path):
     zipfile.ZipFile(fast[2].wheel).extractall(tmp_path)
     script = """
 import torch, apex_C, amp_C
