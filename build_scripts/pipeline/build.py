@@ -78,11 +78,14 @@ def _deliver(result: BuildResult, resolved: Resolved, caches: Caches) -> BuildRe
 
 
 def _install(wheel: Path, interpreter: Interpreter, request: Request) -> None:
-    from apex_build.builder.install import install, warn_if_undone
+    from apex_build.builder.install import install
+    from apex_build.project.reinstall_risks import warn_if_undone
     from apex_build.toolchain.python.installing import install_beside_torch
 
     if request.profile.is_generic:
         install_beside_torch(wheel, interpreter, offline=request.offline)
     else:
         install(wheel, interpreter, request.source, offline=request.offline)
-        warn_if_undone(wheel, interpreter, request.project)
+        warn_if_undone(
+            request.profile.name, wheel, interpreter, request.project, unrelated_on_pypi=True
+        )

@@ -117,9 +117,10 @@ def _find_target(
 
 
 def _scan_projects(projects: tuple[Path, ...]) -> Needs:
+    from apex_build.packages.apex.wanted import WANTED
     from apex_build.project.scanner import scan
 
-    return scan(*projects)
+    return scan(WANTED, *projects)
 
 
 def _named_compilers(request: Request) -> tuple[str | None, ...]:

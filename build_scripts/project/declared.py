@@ -1,4 +1,4 @@
-"""Reads where a project's files say that apex comes from, and with which extensions."""
+"""Reads where a project's files say that a package comes from, and with which extensions."""
 
 import ast
 import json
@@ -6,24 +6,17 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from apex_build.core.tables import tomllib
-from apex_build.project.commands import logical_lines
-from apex_build.project.excerpt import statements
+from apex_build.project.excerpt import syntax_tree
+from apex_build.project.files import ProjectFile
 from apex_build.project.install_steps import read_steps
-from apex_build.project.needs import Declaration, Mention
-from apex_build.project.requirement import extensions_in, parse_location, parse_requirement
+from apex_build.project.needs import Declaration, Mention, Wanted
+from apex_build.project.requirement import parse_location, parse_requirement, without_options
 from apex_build.source.content import submodule_paths
 from apex_build.source.git import RemoteUnavailableError, Repository
 
 Found = Iterator[Declaration | Mention]  # a Mention is an extension that is switched on
-
-SETTINGS_FILE = "apex-build.toml"  # marks the source package that `apex-build init` writes
-# The last three are what a file of an unexpected shape leads to.
-UNREADABLE = (OSError, SyntaxError, ValueError, RecursionError, AttributeError, TypeError)
-_MAX_BYTES = 20_000_000
 
 
 def rank_of(name: str) -> int | None:
@@ -37,130 +30,109 @@ def is_requirements_file(name: str) -> bool:
     return rank is not None and _KINDS[rank][1] is not read_steps
 
 
-def read(file: Path, name: str) -> list[Declaration | Mention]:
-    """Read a file that `rank_of` ranks. Raises one of UNREADABLE."""
-    if file.stat().st_size > _MAX_BYTES:
-        raise OSError(f"larger than {_MAX_BYTES // 1_000_000} MB")
-    data = file.read_bytes()
-    if b"apex" not in data.replace(b"\0", b"").lower():
-        return []
-    # This goes by the byte order mark, as pip does, and spares a cache hit the import of chardet.
-    text = re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data), "replace"))
-    if file.name == ".gitmodules":
-        return list(_submodules(text, name, file.parent))
-    reader = next(
-        reader for pattern, reader in _KINDS if pattern.search(file.absolute().as_posix())
-    )
-    return list(reader(text, name))
+def read(file: ProjectFile, wanted: Wanted) -> tuple[list[Declaration], list[Mention]]:
+    """Return the declarations and the flags in a file that `rank_of` ranks."""
+    path = file.path.absolute().as_posix()
+    reader = next(reader for pattern, reader in _KINDS if pattern.search(path))
+    found = list(reader(file, wanted)) if re.search(wanted.pattern, file.text) else []
+    flags = [entry for entry in found if isinstance(entry, Mention)]
+    return [entry for entry in found if isinstance(entry, Declaration)], flags
 
 
-def _requirements(text: str, file: str) -> Found:
-    """Read a requirements.txt, or the items of an environment.yml."""
-    line = 1
-    for entry in logical_lines(text).split("\n"):
-        item = re.sub(r"""^\s*(- +)?["']?((-e|--editable)[ =]*)?""", "", entry)
-        requirement = " ".join(re.split(r"\s-[-C]", item)[0].split()).rstrip("\"'")
-        if found := parse_requirement(requirement, file, line):
+def _requirements(file: ProjectFile, wanted: Wanted) -> Found:
+    for number, line in file.requirement_lines():
+        if found := parse_requirement(without_options(line), wanted, file.name, number):
             yield found
-            for offset, part in enumerate(entry.split("\r")):
-                yield from (Mention(name, file, line + offset) for name in extensions_in(part))
-        line += 1 + entry.count("\r")
+            for at, part in enumerate(line.split("\r"), number):
+                yield from (Mention(name, file.name, at) for name in wanted.extensions_in(part))
 
 
-def _setup_cfg(text: str, file: str) -> Found:
-    """Read only URLs: a bare `apex` is as likely to be a linter's setting."""
-    values = re.sub(r"(?m)^[\w-]+ *=", "", text)
-    return (d for d in _requirements(values, file) if isinstance(d, Declaration) and d.url)
+def _setup_cfg(file: ProjectFile, wanted: Wanted) -> Found:
+    """Read only URLs: a bare name is as likely to be a linter's setting."""
+    values = replace(file, data=re.sub(r"(?m)^[\w-]+ *=", "", file.text).encode())
+    return (d for d in _requirements(values, wanted) if isinstance(d, Declaration) and d.url)
 
 
-def _setup_py(text: str, file: str) -> Found:
+def _setup_py(file: ProjectFile, wanted: Wanted) -> Found:
     """Read the strings in the lists that are given a name such as `install_requires`."""
-    for node in (node for statement in statements(text) for node in ast.walk(statement)):
+    for node in ast.walk(syntax_tree(file.text)):
         if not isinstance(node, ast.keyword | ast.Assign | ast.AugAssign | ast.AnnAssign):
             continue
         if node.value and re.search(r"(?i)req|dep|extra", ast.unparse(node).partition("=")[0]):
             lists = (n for n in ast.walk(node.value) if isinstance(n, ast.List | ast.Tuple))
             for item in (item for found in lists for item in found.elts):
                 if isinstance(item, ast.Constant) and isinstance(item.value, str):
-                    yield from filter(None, [parse_requirement(item.value, file, item.lineno)])
+                    found = parse_requirement(item.value, wanted, file.name, item.lineno)
+                    yield from filter(None, [found])
 
 
-def _pyproject(text: str, file: str) -> Found:
+def _pyproject(file: ProjectFile, wanted: Wanted) -> Found:
     """Read the dependencies of pyproject.toml or a Pipfile, in any tool's tables."""
-    found = list(_toml_entries(tomllib.loads(text), "", text, file))
+    found = list(_toml_entries(file.tables(), ("",), file, wanted))
     has_source = any(isinstance(d, Declaration) and (d.url or d.path) for d in found)
-    # A bare `apex` gets its source from [tool.uv.sources] or [tool.poetry.dependencies].
+    # A bare name gets its source from [tool.uv.sources] or [tool.poetry.dependencies].
     return (d for d in found if isinstance(d, Mention) or d.url or d.path or not has_source)
 
 
-def _toml_entries(value: Any, keys: str, text: str, file: str) -> Found:
-    is_apex = keys.lower().endswith(".apex")
-    is_dependency = re.search(r"dependenc|packages\.", keys) and "build-dependencies" not in keys
+def _toml_entries(value: Any, keys: tuple[str, ...], file: ProjectFile, wanted: Wanted) -> Found:
+    path = ".".join(keys)
+    is_dependency = re.search(r"dependenc|packages\.", path) and "build-dependencies" not in path
     if isinstance(value, list):
         for item in value:
             if not isinstance(item, str):
-                yield from _toml_entries(item, keys, text, file)
-            elif is_dependency:
-                line = _line_of(text, rf"""["']{re.escape(item)}["']""")
-                yield from filter(None, [parse_requirement(item, file, line)])
-    elif is_apex:
-        line = _line_of(text, r"""(?im)(^|[{,.])[ \t]*["']?apex["']?[ \t]*[=\]]""")
+                yield from _toml_entries(item, keys, file, wanted)
+            elif is_dependency and (named := parse_requirement(item, wanted, file.name, 0)):
+                yield replace(named, line=file.line_of(rf"""["']{re.escape(item)}["']"""))
+    elif re.fullmatch(wanted.pattern, keys[-1]):
+        line = file.line_of(rf"""(^|[{{,.])[ \t]*["']?{wanted.pattern}["']?[ \t]*[=\]]""")
         table = value if isinstance(value, dict) else {"version": str(value)}
-        found = _from_table(table, text, file, line)
+        found = _from_table(table, file, line)
         if is_dependency or found.url or found.path:
             yield found
-        for name in extensions_in(re.sub(r'": "?', "=", json.dumps(table, default=str))):
-            yield Mention(name, file, _line_of(text, f"(?i){name}"))
+        for name in wanted.extensions_in(re.sub(r'": "?', "=", json.dumps(table, default=str))):
+            yield Mention(name, file.name, file.line_of(f"(?i){name}"))
     elif isinstance(value, dict):
         for key, inner in value.items():
-            yield from _toml_entries(inner, f"{keys}.{key}", text, file)
+            yield from _toml_entries(inner, (*keys, key), file, wanted)
 
 
-def _lock(text: str, file: str) -> Found:
-    """Read apex's entry in uv.lock or poetry.lock."""
-    if not (entry := re.search(r'(?m)^name = "apex"$', text)):
+def _lock(file: ProjectFile, wanted: Wanted) -> Found:
+    heading = f'(?m)^name = "{wanted.pattern}"$'
+    if not re.search(heading, file.text):  # parsing a lock file can take a second
         return
-    line = _line_of(text, f"(?m)^{entry[0]}$")
-    for package in tomllib.loads(text).get("package", ()):
-        if package.get("name") == "apex":
-            source = package.get("source", {})
-            if kind := source.get("type"):  # poetry's
-                source = {kind: source.get("url"), "rev": source.get("resolved_reference")}
-            yield _from_table({**source, "version": package.get("version", "")}, text, file, line)
+    line = file.line_of(heading)
+    for entry in file.locked(wanted.name):
+        source = entry.get("source", {})
+        if kind := source.get("type"):  # poetry's
+            source = {kind: source.get("url"), "rev": source.get("resolved_reference")}
+        yield _from_table({**source, "version": entry.get("version", "")}, file, line)
 
 
-def _from_table(table: dict[str, Any], text: str, file: str, line: int) -> Declaration:
+def _from_table(table: dict[str, Any], file: ProjectFile, line: int) -> Declaration:
     def first(*keys: str) -> str | None:
         return next((table[key] for key in keys if isinstance(table.get(key), str)), None)
 
     if not (where := first("git", "url", "path", "directory", "editable", "file")):
-        return Declaration(file, line, version=first("version") or "")
-    found = parse_location(f"git+{where}" if "git" in table else where, file, line)
+        return Declaration(file.name, line, version=first("version") or "")
+    found = parse_location(f"git+{where}" if "git" in table else where, file.name, line)
     if not (ref := found.url and (first("rev", "tag", "branch", "ref") or found.ref)):
         return found
-    return replace(found, ref=ref, line=_line_of(text, rf"""["'#@/]{re.escape(ref)}\b""", line))
+    return replace(found, ref=ref, line=file.line_of(rf"""["'#@/]{re.escape(ref)}\b""", line))
 
 
-def _submodules(text: str, file: str, folder: Path) -> Found:
-    """Read the commit that the project's HEAD records for a submodule that is apex."""
-    for path, url in submodule_paths(folder).items():
-        found = parse_requirement(url, file, _line_of(text, re.escape(url)))
+def _submodules(file: ProjectFile, wanted: Wanted) -> Found:
+    """Read the commit that the project's HEAD records for a submodule that is the package."""
+    for path, url in submodule_paths(file.path.parent).items():
+        found = parse_requirement(url, wanted, file.name, file.line_of(re.escape(url)))
         if found and found.url:
             with suppress(RemoteUnavailableError):
-                if repository := Repository.of(folder):
+                if repository := Repository.of(file.path.parent):
                     found = replace(found, ref=repository.submodule_commits("HEAD").get(path))
             yield found
 
 
-def _line_of(text: str, pattern: str, start: int = 1) -> int:
-    """Return the first line from `start` on that matches, since tomllib keeps no positions."""
-    lines = enumerate(text.split("\n")[start - 1 :], start)
-    code = ((number, line) for number, line in lines if not line.lstrip().startswith("#"))
-    return next((number for number, line in code if re.search(pattern, line)), start)
-
-
 # The files that are read, the most binding first.
-_KINDS: list[tuple[re.Pattern[str], Callable[[str, str], Found]]] = [
+_KINDS: list[tuple[re.Pattern[str], Callable[[ProjectFile, Wanted], Found]]] = [
     (re.compile(rf"(?i)(^|/)({pattern})$"), reader)
     for pattern, reader in {
         r"(uv|poetry)\.lock": _lock,
@@ -169,7 +141,7 @@ _KINDS: list[tuple[re.Pattern[str], Callable[[str, str], Found]]] = [
         r"([^/]*[_.-])?(env|environment|conda)([_.-][^/]*)?\.ya?ml": _requirements,
         r"setup\.py": _setup_py,
         r"setup\.cfg": _setup_cfg,
-        r"\.gitmodules": _requirements,
+        r"\.gitmodules": _submodules,
         r"[^/]*((docker|container)file|singularity)[^/]*(?<!\.py)(?<!\.md)(?<!\.rst)": read_steps,
         r"Makefile|[^/]*\.(sh|bash|zsh|sbatch|slurm|def|docker)": read_steps,
         r"[^/]*\.(md|rst)|(README|INSTALL)(\.txt)?": read_steps,

@@ -14,25 +14,25 @@ def excerpt(source: str, words: Collection[str]) -> str:
     if not mentions.search(source):
         return ""
     lines = source.split("\n")
-    for node, first, last in _unrelated(mentions, statements(source), lines):
+    for node, first, last in _unrelated(mentions, syntax_tree(source).body, lines):
         indent = lines[node.lineno - 1][: node.col_offset]
         lines[first:last] = [f"{indent}pass", *[""] * (last - first - 1)]
     return "\n".join(lines)
 
 
-def statements(source: str) -> list[ast.stmt]:
-    """Parse with `ast`. Bad syntax gives no statements; deep nesting raises SyntaxError."""
+def syntax_tree(source: str) -> ast.Module:
+    """Parse with `ast`. Bad syntax gives an empty tree; deep nesting raises SyntaxError."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(source).body
+            return ast.parse(source)
     except (RecursionError, MemoryError, ValueError) as error:
         raise SyntaxError(str(error) or "nested too deeply") from error
     except SyntaxError as error:
         # libcst may know syntax that is newer than this Python, but deep nesting would crash it.
         if "too many" in error.msg:
             raise
-        return []
+        return ast.Module([], [])
 
 
 def _unrelated(

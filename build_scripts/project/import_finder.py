@@ -1,4 +1,4 @@
-"""Finds the uses of apex in one file's syntax tree."""
+"""Finds the uses of a package in one file's syntax tree."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ import libcst as cst
 from libcst.helpers import get_full_name_for_node
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from apex_build.packages.apex.revisions.history import packages
 from apex_build.project.excerpt import excerpt
 from apex_build.project.needs import Import
 
@@ -17,16 +16,20 @@ _PROBES = {"find_spec", "importorskip", "safe_import", "safe_import_from"}
 _IMPORTERS = {"import_module", "__import__", *_PROBES}
 
 
-def find_imports(source: str, file: str, roots: Collection[str]) -> list[Import]:
+def find_imports(
+    source: str, file: str, roots: Collection[str], subpackages: Collection[str]
+) -> list[Import]:
     """Return the uses of the top-level modules in `roots`. Raise SyntaxError for bad code."""
-    finder = _search(source, _Finder(file, roots, {}, {}))
+    finder = _Finder(file, roots, subpackages)
+    _search(source, finder)
     if finder.aliases or finder.renamed:
         # Search again with the aliases known, since one may be used above its import.
-        finder = _search(source, _Finder(file, roots, finder.aliases, finder.renamed))
+        finder.imports.clear()
+        _search(source, finder)
     return list(dict.fromkeys(finder.imports))
 
 
-def _search(source: str, finder: "_Finder") -> "_Finder":
+def _search(source: str, finder: "_Finder") -> None:
     try:
         module = cst.parse_module(excerpt(source, {*finder.roots, *finder.aliases}))
         MetadataWrapper(module, unsafe_skip_copy=True).visit(finder)
@@ -34,12 +37,11 @@ def _search(source: str, finder: "_Finder") -> "_Finder":
         raise SyntaxError(f"invalid syntax near line {error.raw_line}") from error
     except (cst.CSTValidationError, cst.CSTLogicError, RecursionError) as error:
         raise SyntaxError(str(error)) from error
-    return finder
 
 
 @dataclass(frozen=True)
 class _Alias:
-    """A local name for a package whose attributes are subpackages, as `apex` in `apex.amp`."""
+    """A local name for a package whose attributes are subpackages, as `a` in `a.b`."""
 
     package: str
     optional: bool
@@ -48,14 +50,12 @@ class _Alias:
 class _Finder(cst.CSTVisitor):
     METADATA_DEPENDENCIES = (PositionProvider,)
 
-    def __init__(
-        self, file: str, roots: Collection[str], aliases: dict[str, _Alias], renamed: dict[str, str]
-    ) -> None:
+    def __init__(self, file: str, roots: Collection[str], subpackages: Collection[str]) -> None:
         super().__init__()
-        self.file, self.roots = file, roots
+        self.file, self.roots, self.subpackages = file, roots, subpackages
         self.imports: list[Import] = []
-        self.aliases = aliases
-        self.renamed = renamed  # other names for the functions that import
+        self.aliases: dict[str, _Alias] = {}
+        self.renamed: dict[str, str] = {}  # other names for the functions that import
         self.guarded = False
 
     def visit_Import(self, node: cst.Import) -> bool:
@@ -138,7 +138,7 @@ class _Finder(cst.CSTVisitor):
             self.renamed[local] = function
 
     def _bind(self, local: str, name: str) -> None:
-        if any(known.startswith(f"{name}.") for known in packages()):
+        if any(known.startswith(f"{name}.") for known in self.subpackages):
             self.aliases[local] = _Alias(name, self.guarded)
         else:
             self.aliases.pop(local, None)

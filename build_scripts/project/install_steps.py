@@ -1,4 +1,4 @@
-"""Follows the commands that fetch and install apex, to learn its revision and its flags."""
+"""Follows the commands that fetch and install a package, to learn its revision and its flags."""
 
 import re
 from collections.abc import Iterator
@@ -6,17 +6,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from apex_build.project.commands import Word, commands
-from apex_build.project.needs import Declaration, Mention
-from apex_build.project.requirement import extensions_in, parse_requirement
+from apex_build.project.files import ProjectFile
+from apex_build.project.needs import Declaration, Mention, Wanted
+from apex_build.project.requirement import parse_requirement
 
 _INSTALLER = re.compile(r"(?:.*\W)?(?:pip[\d.]*|uv|poetry|pdm|setup\.py)|\$(?i:pip)\w*")
 _TAKES_VALUE = re.compile(r"-[bBcCjo]|--(branch|depth|origin|jobs|config|filter|reference)")
 
 
-def read_steps(text: str, file: str) -> Iterator[Declaration | Mention]:
-    """Yield where these commands get apex from, and the extensions that they switch on."""
-    session = _Session(file)
-    for words in commands(text):
+def read_steps(file: ProjectFile, wanted: Wanted) -> Iterator[Declaration | Mention]:
+    """Yield where these commands get the package from, and the extensions that they switch on."""
+    session = _Session(file.name, wanted, clone=wanted.name)
+    for words in commands(file.text):
         session.run(words)
     yield from session.declarations
     yield from session.flags
@@ -25,12 +26,13 @@ def read_steps(text: str, file: str) -> Iterator[Declaration | Mention]:
 @dataclass
 class _Session:
     file: str
+    wanted: Wanted
+    clone: str  # the name of the folder that holds the package
     declarations: list[Declaration] = field(default_factory=list)
     flags: list[Mention] = field(default_factory=list)
-    clone: str = "apex"  # the name of the folder that holds apex
     folder: str = ""  # the name of the current folder
     workdir: str = ""  # the one in which each RUN starts
-    is_open: bool = False  # apex is cloned and not yet installed, so a checkout still counts
+    is_open: bool = False  # it is cloned and not yet installed, so a checkout still counts
     fetched: dict[str, Word] = field(default_factory=dict)  # what FETCH_HEAD or a branch stands for
 
     def run(self, words: list[Word]) -> None:
@@ -51,8 +53,8 @@ class _Session:
             else:
                 continue
             break
-        # These name apex themselves, wherever they stand.
-        self._add_flags([w for w in words if re.fullmatch(r"APEX_\w+=1", w.text)])
+        # A variable names the package itself, so it counts wherever it stands.
+        self._add_flags([w for w in words if re.fullmatch(r"\w+=1", w.text)])
 
     def _git(self, words: list[Word]) -> None:
         options, plain = _split(words)
@@ -73,7 +75,7 @@ class _Session:
                     self._pin(self.fetched.get(name, plain[1]))
 
     def _clone(self, url: Word, into: str, branch: Word | None) -> None:
-        found = parse_requirement(f"git+{url.text}", self.file, url.line)
+        found = parse_requirement(f"git+{url.text}", self.wanted, self.file, url.line)
         if found and found.url:
             self.declarations.append(found)
             self.clone, self.is_open = into, True
@@ -92,16 +94,18 @@ class _Session:
         texts = [word.text for word in words]
         # Other packages have a --cuda_ext too. A manual may leave out the `cd`.
         in_clone = self.folder.lower() == self.clone.lower() or (self.is_open and not self.folder)
-        has_flags = any(map(extensions_in, texts))
+        has_flags = any(map(self.wanted.extensions_in, texts))
         if named or in_clone or self.clone in map(_name_of, texts):
             self._add_flags(words)
             self.is_open &= not (has_flags or {".", "./", "develop"} & {*texts})
 
     def _requirements(self, words: list[Word]) -> Iterator[Declaration]:
-        return filter(None, (parse_requirement(w.text, self.file, w.line) for w in words))
+        found = (parse_requirement(w.text, self.wanted, self.file, w.line) for w in words)
+        return filter(None, found)
 
     def _add_flags(self, words: list[Word]) -> None:
-        self.flags += (Mention(e, self.file, w.line) for w in words for e in extensions_in(w.text))
+        for text, line in words:
+            self.flags += (Mention(ext, self.file, line) for ext in self.wanted.extensions_in(text))
 
 
 def _split(words: list[Word]) -> tuple[dict[str, Word], list[Word]]:

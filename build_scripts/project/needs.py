@@ -1,6 +1,28 @@
-"""What a project asks of apex: the names that it imports, and what it declares."""
+"""What a project asks of a package: the names that it imports, and what it declares."""
 
+import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The package to look for in a project, and how to recognise it."""
+
+    name: str
+    modules: Collection[str] = ()  # the top-level modules that it compiles
+    subpackages: Collection[str] = ()  # by their dotted names
+    tree_markers: Collection[str] = ()  # files that show a folder to be a copy of it
+    # The extensions that a word of an install command switches on.
+    extensions_in: Callable[[str], list[str]] = lambda word: []
+    # Whether an install from this URL is for other machines, and so does not count.
+    ignores: Callable[[str], bool] = lambda url: False
+
+    @cached_property
+    def pattern(self) -> str:
+        """A regular expression for every spelling that pip takes for the name."""
+        return f"(?i:{'[-_.]+'.join(map(re.escape, re.split(r'[-_.]+', self.name)))})"
 
 
 @dataclass(frozen=True)
@@ -17,14 +39,14 @@ class Mention:
 
 @dataclass(frozen=True)
 class Import(Mention):
-    """A dotted name in full: "apex.optimizers.FusedAdam", "amp_C"."""
+    """A dotted name in full, such as `package.optimizers.Adam`."""
 
     optional: bool = False  # the project goes on without it
 
 
 @dataclass(frozen=True)
 class Declaration:
-    """A place where a project says where apex comes from. With no `url` or `path`, an index."""
+    """A place that says where the package comes from. With no `url` or `path`, an index."""
 
     file: str
     line: int  # that of the ref, if there is one
@@ -41,10 +63,10 @@ class Declaration:
 @dataclass(frozen=True)
 class Needs:
     imports: tuple[Import, ...] = ()
-    unread: tuple[str, ...] = ()  # "file: why", for each that mentions apex and was not understood
+    unread: tuple[str, ...] = ()  # "file: why", for each that mentions it and was not understood
     declarations: tuple[Declaration, ...] = ()  # the most binding first
     flags: tuple[Mention, ...] = ()  # the extensions that its install commands switch on
-    own_modules: tuple[Mention, ...] = ()  # those that it compiles under a name that apex has too
+    own_modules: tuple[Mention, ...] = ()  # what it compiles under names that the package has too
 
     @property
     def required(self) -> tuple[Import, ...]:

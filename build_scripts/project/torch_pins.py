@@ -13,9 +13,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from apex_build.core.errors import InputError
-from apex_build.core.text import encoding_of
-from apex_build.pipeline.matrix import document
+from apex_build.project.files import ProjectFile, reading
+from apex_build.project.requirement import without_options
 from apex_build.toolchain.python.torch_release import TorchRelease, torch_release
 
 _INCLUDE = re.compile(r"(?:-[rc]|--requirement|--constraint)[ =]*(\S+)")
@@ -64,32 +63,32 @@ class PinFile:
         return any(pin.release for pin in self.pins)
 
 
-def read_files(files: Iterable[Path], python: str, indexes: Iterable[str] = ()) -> list[PinFile]:
+def read_files(paths: Iterable[Path], python: str, indexes: Iterable[str] = ()) -> list[PinFile]:
     """Read those that exist. `indexes` are in use beside the ones that the files name."""
-    return [_read(file, python, list(indexes)) for file in files if file.is_file()]
+    found = []
+    for path in filter(Path.is_file, paths):
+        with reading(path) as file:
+            found.append(_read(file, python, list(indexes)))
+    return found
 
 
-def _read(file: Path, python: str, indexes: list[str]) -> PinFile:
-    seen = [file.resolve()]
-    try:
-        if file.suffix == ".lock":
-            return PinFile(file, tuple(_locked(file, python)), _text(file))
-        lines = list(_pyproject_lines(file) if file.suffix == ".toml" else _lines(file, seen))
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        cause = f"The dependencies in {file} cannot be read: {error}."
-        raise InputError("settings-invalid", cause, "Correct that file.") from None
+def _read(file: ProjectFile, python: str, indexes: list[str]) -> PinFile:
+    path, seen = file.path, [file.path.resolve()]
+    if path.suffix == ".lock":
+        return PinFile(path, tuple(_locked(file, python)), file.text)
+    lines = list(_pyproject_lines(file) if path.suffix == ".toml" else _lines(file, seen))
     versions = SpecifierSet()
-    for line in lines:
+    for line in (line for line in lines if line.lower().lstrip().startswith("torch")):
         with suppress(InvalidRequirement):
-            found = Requirement(line.partition(" --")[0])
+            found = Requirement(without_options(line))
             if found.name.lower() == "torch" and _applies(found.marker, python):
                 versions &= found.specifier
     indexes += [os.path.expandvars(m[1]) for m in map(_INDEX.match, lines) if m]
-    pins = [Pin(file, versions, index) for index in indexes]
+    pins = [Pin(path, versions, index) for index in indexes]
     # The ordinary index counts only if no other one has a build of its own.
     special = [pin for pin in pins if (release := pin.release) and release.index == pin.index]
-    pins = special or [Pin(file, versions)]
-    return PinFile(file, tuple(pins) if versions else (), "\n".join(lines), tuple(seen[1:]))
+    pins = special or [Pin(path, versions)]
+    return PinFile(path, tuple(pins) if versions else (), "\n".join(lines), tuple(seen[1:]))
 
 
 def _applies(marker: object, python: str) -> bool:
@@ -102,22 +101,21 @@ def _applies(marker: object, python: str) -> bool:
     )
 
 
-def _locked(file: Path, python: str) -> Iterator[Pin]:
-    for package in document.load(file, max_bytes=2**26).get("package", ()):
-        if package.get("name") == "torch" and (version := package.get("version")):
-            # uv's keys, then poetry's, whose markers may be a table by group.
-            markers = package.get("resolution-markers") or package.get("markers") or ""
-            if isinstance(markers, str | dict):
-                markers = [markers] if isinstance(markers, str) else markers.values()
-            source = package.get("source", {})
-            index = source.get("registry") or source.get("url") or ""
-            if any(_applies(marker, python) for marker in markers):
-                yield Pin(file, SpecifierSet(f"==={version}"), index if "://" in index else None)
+def _locked(file: ProjectFile, python: str) -> Iterator[Pin]:
+    for entry in file.locked("torch"):
+        # uv's keys, then poetry's, whose markers may be a table by group.
+        markers = entry.get("resolution-markers") or entry.get("markers") or ""
+        if isinstance(markers, str | dict):
+            markers = [markers] if isinstance(markers, str) else markers.values()
+        source = entry.get("source", {})
+        index = source.get("registry") or source.get("url") or ""
+        if (version := entry.get("version")) and any(_applies(m, python) for m in markers):
+            yield Pin(file.path, SpecifierSet(f"==={version}"), index if "://" in index else None)
 
 
-def _pyproject_lines(file: Path) -> Iterator[str]:
-    """Yield a project's dependencies and indexes as the lines of a requirements file."""
-    tables = document.load(file)
+def _pyproject_lines(file: ProjectFile) -> Iterator[str]:
+    """Yield the dependencies that are always installed, and the indexes, as pip's lines."""
+    tables = file.tables()
     uv, poetry = (tables.get("tool", {}).get(name, {}) for name in ("uv", "poetry"))
     yield from tables.get("project", {}).get("dependencies", ())
     yield from uv.get("constraint-dependencies", ())
@@ -132,21 +130,14 @@ def _pyproject_lines(file: Path) -> Iterator[str]:
             yield f"--extra-index-url {index['url']}"
 
 
-def _lines(file: Path, seen: list[Path]) -> Iterator[str]:
-    """Yield the requirements and options of a requirements file or an environment.yml."""
-    for text in re.sub(r"\\\r?\n", " ", _text(file)).splitlines():
-        line = re.sub(r"(^|\s)#.*", "", text).strip()
-        if file.suffix in (".yml", ".yaml"):
-            line = line.removeprefix("- ").strip().strip("\"'")
-            if conda := _CONDA.fullmatch(line):
-                line = f"torch=={conda[2]}{conda[3] or '.*'}"
-        yield line
-        included = (found := _INCLUDE.match(line)) and (file.parent / found[1]).resolve()
-        if included and included.is_file() and included not in seen:
-            seen.append(included)
-            yield from _lines(included, seen)
-
-
-def _text(file: Path) -> str:
-    data = file.read_bytes()
-    return data.decode(encoding_of(data), "replace")
+def _lines(file: ProjectFile, seen: list[Path]) -> Iterator[str]:
+    """Yield the requirements and options of a file, and of the files that it includes."""
+    for _, written in file.requirement_lines():
+        line = " ".join(written.split())
+        conda = file.path.suffix in (".yml", ".yaml") and _CONDA.fullmatch(line)
+        yield f"torch=={conda[2]}{conda[3] or '.*'}" if conda else line
+        path = (found := _INCLUDE.match(line)) and (file.path.parent / found[1]).resolve()
+        if path and path.is_file() and path not in seen:
+            seen.append(path)
+            with reading(path) as included:
+                yield from _lines(included, seen)

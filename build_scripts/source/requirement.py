@@ -30,12 +30,17 @@ def split_requirement(text: str) -> tuple[str, str | None]:
     if re.search(r"subdirectory=(?!\.?/?(&|$))", parts["fragment"] or ""):
         fix = "Clone the repository, and give --source that folder of it."
         raise InputError("source-missing", "A source's URL cannot have #subdirectory=.", fix)
-    if not (found := _WITH_REF.fullmatch(url)) or found[2].endswith(".git"):
-        return url, None
+    repository, ref = split_ref(url)
     # The last @ may also end a mistyped login, or be in the name of a folder.
     is_folder = url.startswith("file://") and os.path.isdir(unquote(url.removeprefix("file://")))
-    is_ref = found[1].rstrip("/").endswith(".git") or (parts["git"] and not is_mistyped(url))
-    if is_folder or not is_ref:
+    has_suffix = repository.partition("?")[0].rstrip("/").endswith(".git")
+    is_ref = has_suffix or (parts["git"] and not is_mistyped(url))
+    return (repository, ref) if is_ref and not is_folder else (url, None)
+
+
+def split_ref(url: str) -> tuple[str, str | None]:
+    """Split a repository's URL at the last @ of its path, as pip does."""
+    if not (found := _WITH_REF.fullmatch(url)) or found[2].endswith(".git"):
         return url, None
     return found[1] + (found[3] or ""), unquote(found[2])
 

@@ -23,7 +23,6 @@ from apex_build.core.events import Caution, Note, notify
 from apex_build.core.target import Interpreter
 from apex_build.packages.apex.fixes import install_elsewhere
 from apex_build.packages.apex.revisions.history import extension_for, modules
-from apex_build.project.undoing import what_undoes_install
 
 _LOCK = ".apex-build-lock"
 # Module names that only apex uses. `syncbn` or `mlp_cuda` may belong to another package.
@@ -67,20 +66,6 @@ def install(wheel: Path, interpreter: Interpreter, source: str | None, *, offlin
     for module in loose_modules(site, modules()):
         notify(Caution(f"No package lists {module}. If an old apex left it, delete it."))
     _warn_if_shadowed(interpreter)
-
-
-def warn_if_undone(wheel: Path, interpreter: Interpreter, projects: Sequence[Path]) -> None:
-    """Warn of lock files and requirements that would remove or replace the installed wheel."""
-    folders = [Path.cwd(), *(path if path.is_dir() else path.parent for path in projects)]
-    if (interpreter.prefix / "pyvenv.cfg").exists():
-        folders.append(interpreter.prefix.parent)
-    for folder in dict.fromkeys(folder.resolve() for folder in folders):
-        if found := what_undoes_install(folder, wheel.name.split("-")[1]):
-            fix = (
-                f"To keep it, run `apex-build init` in {folder} with the same build options, "
-                "and declare apex as that prints."
-            )
-            notify(Caution("\n  ".join(["This install can be undone:", *map(str, found), fix])))
 
 
 def _replace(wheel: Path, interpreter: Interpreter, source: str | None, offline: bool) -> None:

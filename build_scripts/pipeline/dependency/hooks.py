@@ -17,7 +17,7 @@ from apex_build.core.profile import ALL_EXTENSIONS
 from apex_build.packages.apex.profile import APEX
 from apex_build.packages.apex.variables import with_variables
 from apex_build.pipeline.build import build
-from apex_build.pipeline.dependency.package import Package
+from apex_build.pipeline.dependency.package import StubPackage
 from apex_build.pipeline.dependency.torch_choice import choose_torch
 from apex_build.pipeline.extensions import require_no_kernels, with_kernels
 from apex_build.pipeline.options import Request
@@ -26,7 +26,7 @@ from apex_build.toolchain.python import base_python
 
 @dataclass(frozen=True)
 class Hooks:
-    package: Package
+    package: StubPackage
     executable: str  # the Python that runs the backend
     installer: str
 

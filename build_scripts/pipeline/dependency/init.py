@@ -26,8 +26,8 @@ from apex_build.pipeline.matrix.cell import Settings, Value
 from apex_build.pipeline.options import OPTIONS, Option, Request
 from apex_build.pipeline.resolve import resolve_source
 from apex_build.pipeline.validate import validate
+from apex_build.project.reinstall_risks import reinstall_risks
 from apex_build.project.torch_pins import read_files
-from apex_build.project.undoing import what_undoes_install
 from apex_build.source import sdist, user_patches
 from apex_build.source.locate import Locator, Source
 from apex_build.toolchain.python.interpreter import find_interpreter
@@ -122,10 +122,11 @@ def init(folder: Path, request: Request, given: Mapping[str, Any]) -> Initialise
     )
     contents |= tool_files()
     _write(paths.folder, contents)
-    for other in () if profile.is_generic else what_undoes_install(project):
+    for other in reinstall_risks(profile.name, project):
         if other.line and other.file.suffix != ".lock":
             where = f"{other.file.relative_to(project)}:{other.line}"
-            notify(Caution(f"{where} names another apex. Replace it with the lines below."))
+            fix = "Replace it with the lines below."
+            notify(Caution(f"{where} names another {profile.name}. {fix}"))
     return Initialised(paths.folder, sorted(contents), settings, ways)
 
 
@@ -228,11 +229,11 @@ class _Paths:
 
 def _write(folder: Path, contents: Mapping[str, bytes]) -> None:
     """Write the files into a new or empty folder, or complete one that has only the same files."""
-    for path in (
-        sorted(folder.iterdir()) if folder.is_dir() else [folder] if folder.exists() else []
-    ):
-        is_ours = path.is_file() and path.read_bytes() == contents.get(path.name)
-        if not is_ours and path.name != "__pycache__":
+    present = sorted(folder.iterdir()) if folder.is_dir() else filter(Path.exists, [folder])
+    for path in present:
+        ours = contents.get(path.name)
+        has_our_size = ours and path.is_file() and path.stat().st_size == len(ours)
+        if not (has_our_size and path.read_bytes() == ours) and path.name != "__pycache__":
             fix = "Edit the settings there, delete that folder, or run `apex-build init DIR`."
             if APEX.is_tree(folder):
                 fix = f"To build that apex, run `apex-build init {folder}-wheel --source {folder}`."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from apex_build.pipeline.dependency.package import toml
-from apex_build.pipeline.matrix import document
+from apex_build.project.files import reading
 
 MATCH_RUNTIME = """\
 [tool.uv.extra-build-dependencies]
@@ -25,11 +25,12 @@ def workspace_root(project: Path) -> Path:
     """Return the root of the uv workspace that the project is a member of, else the project."""
     files = (folder / "pyproject.toml" for folder in project.parents)
     if root := next(filter(Path.is_file, files), None):
-        workspace = document.load(root).get("tool", {}).get("uv", {}).get("workspace", {})
-        members, excluded = (
-            {found for pattern in workspace.get(key, ()) for found in _expand(root, pattern)}
-            for key in ("members", "exclude")
-        )
+        with reading(root) as file:
+            workspace = file.tables().get("tool", {}).get("uv", {}).get("workspace", {})
+            members, excluded = (
+                {found for pattern in workspace.get(key, ()) for found in _expand(root, pattern)}
+                for key in ("members", "exclude")
+            )
         if project in members - excluded:
             return root.parent
     return project
@@ -42,24 +43,25 @@ def _expand(file: Path, pattern: str) -> list[Path]:
 
 def installers(project: Path, package: str, name: str) -> list[Installer]:
     """List them, those that the project uses first. `package` is a path from the project."""
-    pyproject = project / "pyproject.toml"
-    text = pyproject.read_bytes() if pyproject.is_file() else b""
+    text = ""
+    if (project / "pyproject.toml").is_file():
+        with reading(project / "pyproject.toml") as pyproject:
+            text = pyproject.text
     has_poetry = (
-        (project / "poetry.lock").exists() or b"[tool.poetry" in text or b"poetry.core" in text
+        (project / "poetry.lock").exists() or "[tool.poetry" in text or "poetry.core" in text
     )
     has_pip = any(project.glob("requirements*"))
     root = workspace_root(project)
-    has_uv = root != project or (project / "uv.lock").exists() or b"[tool.uv" in text
-    has_uv = has_uv or (b"[project]" in text and not (has_poetry or has_pip))
+    has_uv = root != project or (project / "uv.lock").exists() or "[tool.uv" in text
+    has_uv = has_uv or ("[project]" in text and not (has_poetry or has_pip))
     conda = next((file.name for file in sorted(project.glob("environment.y*ml"))), None)
-    source, path = (
-        f"{name} = {{ path = {toml(package)} }}",
-        package if package[0] == "." else f"./{package}",
-    )
-    uv = f'[project]\ndependencies = ["{name}"]  # beside the others\n\n[tool.uv.sources]\n{source}'
+    source = f"{name} = {{ path = {toml(package)} }}"
+    path = package if package[0] == "." else f"./{package}"
+    dependency = f'[project]\ndependencies = ["{name}"]  # beside the others\n\n'
+    uv = f"{dependency}[tool.uv.sources]\n{source}"
     poetry = f"[tool.poetry.dependencies]\n{source}"
-    if b"[project]" in text:  # then that table only says where they come from
-        poetry = f'[project]\ndependencies = ["{name}"]  # beside the others\n\n{poetry}'
+    if "[project]" in text:  # then that table only says where they come from
+        poetry = dependency + poetry
     match_runtime = MATCH_RUNTIME.format(name=name)
     uv_files = {"pyproject.toml": f"{uv}\n\n{match_runtime}"}
     if root != project:  # uv ignores that table in a member

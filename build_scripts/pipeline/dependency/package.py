@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +15,11 @@ from packaging.version import Version
 from apex_build.core.errors import InputError
 from apex_build.core.tables import SCRIPTS
 from apex_build.packages.apex.extensions import known_extensions
-from apex_build.pipeline.matrix import document, schema
+from apex_build.pipeline.matrix import schema
 from apex_build.pipeline.matrix.cell import Cell, Settings
 from apex_build.pipeline.options import OPTIONS
-from apex_build.project.declared import SETTINGS_FILE
+from apex_build.project.files import SETTINGS_FILE, reading
+from apex_build.project.needs import Wanted
 from apex_build.project.torch_pins import Pin, PinFile
 
 _PYPROJECT = """\
@@ -103,7 +105,9 @@ def render(
 
 
 @dataclass(frozen=True)
-class Package:
+class StubPackage:
+    """The package that `init` writes. It has no code, and stands for the wheel."""
+
     file: Path  # its pyproject.toml
     name: str
     version: Version
@@ -118,7 +122,9 @@ class Package:
         return PinFile(self.file, tuple(Pin(self.file, each.specifier) for each in torches), "")
 
     def is_named_in(self, text: str) -> bool:
-        return self.name in text or f"/{self.file.parent.name}" in text
+        return f"/{self.file.parent.name}" in text or bool(
+            re.search(Wanted(self.name).pattern, text)
+        )
 
     def watches(self, file: Path) -> bool:
         """Tell whether uv asks for a new wheel when this file changes."""
@@ -127,19 +133,20 @@ class Package:
         return any(file.samefile(folder / name) for names in found for name in names)
 
 
-def read(folder: Path) -> Package:
+def read(folder: Path) -> StubPackage:
     file, matrix = folder / "pyproject.toml", schema.read(folder / SETTINGS_FILE)
     if matrix.axes or matrix.include or matrix.exclude:
         cause = f"{matrix.file} describes several builds, and an installer takes one wheel."
-        raise document.invalid(cause, "Keep only [defaults].")
+        raise schema.invalid(cause, "Keep only [defaults].")
     if torch := matrix.defaults.get("torch"):
         cause = f"{matrix.file} names a torch, but installers do not read that file."
-        raise document.invalid(cause, f'Write "torch=={torch}" in the dependencies of {file}.')
-    tables = document.load(file)
+        raise schema.invalid(cause, f'Write "torch=={torch}" in the dependencies of {file}.')
+    with reading(file) as opened:
+        tables = opened.tables()
     try:
         names = tables.get("tool", {}).get("apex-build", {}).get("torch-from", [])
         keys = tables.get("tool", {}).get("uv", {}).get("cache-keys", [])
-        return Package(
+        return StubPackage(
             file,
             tables["project"]["name"],
             Version(tables["project"]["version"]),

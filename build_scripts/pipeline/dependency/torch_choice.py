@@ -1,4 +1,4 @@
-"""Works out which torch an installer is about to put beside apex.
+"""Works out which torch an installer is about to put beside the package.
 
 An isolated build may not see the environment's torch, and the one that it sees may be about to be
 replaced. Each installer gives other evidence, so each has a function here.
@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
@@ -20,15 +19,15 @@ from apex_build.core import process
 from apex_build.core.errors import ApexBuildError, UnsupportedError
 from apex_build.core.target import Interpreter
 from apex_build.pipeline.dependency.instructions import MATCH_RUNTIME
-from apex_build.pipeline.dependency.package import Package, cache_key
-from apex_build.pipeline.matrix import document
+from apex_build.pipeline.dependency.package import StubPackage, cache_key
+from apex_build.project.files import reading
 from apex_build.project.torch_pins import Pin, PinFile, read_files
 from apex_build.toolchain.python.interpreter import find_interpreter, pythons_to_try
 from apex_build.toolchain.python.project_environment import project_environment
 from apex_build.toolchain.python.torch_release import TorchRelease, predict_target
 
 _UV_INDEXES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL")
-_POETRY_RUN_SECONDS = 3600  # the longest that poetry may take between torch and apex
+_POETRY_RUN_SECONDS = 3600  # the longest that poetry may take between torch and the package
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class _UnknownError(Exception):
     """Holds why the torch is not known, and the fix."""
 
 
-def choose_torch(package: Package, installer: str, executable: str, python: str) -> Torch:
+def choose_torch(package: StubPackage, installer: str, executable: str, python: str) -> Torch:
     """Return the torch to build for, or raise `torch-unknown` with the line to add."""
     choose = {"pip": _under_pip, "poetry": _under_poetry}.get(installer, _under_uv)
     try:
@@ -59,7 +58,7 @@ def choose_torch(package: Package, installer: str, executable: str, python: str)
         ) from None
 
 
-def _under_pip(package: Package, executable: str, python: str) -> Torch:
+def _under_pip(package: StubPackage, executable: str, python: str) -> Torch:
     """Take the first pin. pip is told to install just that torch, so a wrong one is a conflict."""
     files = [file for file in read_files(package.torch_from, python) if not file.is_lock]
     files.sort(key=lambda file: not package.is_named_in(file.text))
@@ -69,16 +68,14 @@ def _under_pip(package: Package, executable: str, python: str) -> Torch:
     return _if_admitted(seen, first.pins) or _pinned([first], files, executable, python)
 
 
-def _under_uv(package: Package, executable: str, python: str) -> Torch:
+def _under_uv(package: StubPackage, executable: str, python: str) -> Torch:
     """Take what match-runtime shows, else the pin of every file that may be being installed."""
     seen = with_torch(executable)
-    uv = _uv_settings(package)
-    extras = uv.get("extra-build-dependencies", {}).get(package.name, ())
-    if seen and {"requirement": "torch", "match-runtime": True} in extras:
+    matches_runtime, own_indexes = _uv_settings(package)
+    if seen and matches_runtime:
         return _installed(seen)
     named = (url for name in _UV_INDEXES for url in os.environ.get(name, "").split())
-    indexes = [re.sub(r"^[\w-]+=", "", url) for url in named]
-    indexes += [each["url"] for each in uv.get("index", ()) if not each.get("explicit")]
+    indexes = [*(re.sub(r"^[\w-]+=", "", url) for url in named), *own_indexes]
     files = read_files((f for f in package.torch_from if f.name != "poetry.lock"), python, indexes)
     inputs = [file for file in files if file.is_exact or package.is_named_in(file.text)]
     # A lock or requirements file that is made from pyproject.toml says more than it does.
@@ -97,10 +94,10 @@ def _under_uv(package: Package, executable: str, python: str) -> Torch:
     return torch
 
 
-def _under_poetry(package: Package, executable: str, python: str) -> Torch:
+def _under_poetry(package: StubPackage, executable: str, python: str) -> Torch:
     """Take the torch that poetry has just installed, else the one that it has locked.
 
-    `poetry add` and `update` install torch before apex, and write their files after both.
+    `poetry add` and `update` install torch first, and write their files last.
     `poetry install` reads the lock, and installs both at once.
     """
     locks = (file for file in package.torch_from if file.name == "poetry.lock")
@@ -141,13 +138,22 @@ def _pinned(
     return Torch(requirement, release=release)
 
 
-def _uv_settings(package: Package) -> dict[str, Any]:
-    """Return the project's [tool.uv]; in a workspace the root's, which `init` lists last."""
+def _uv_settings(package: StubPackage) -> tuple[bool, list[str]]:
+    """Return whether [tool.uv] has match-runtime, and its indexes.
+
+    In a workspace the root's table counts, which `init` lists last.
+    """
     projects = [file for file in package.torch_from if file.suffix == ".toml" and file.is_file()]
-    return document.load(projects[-1]).get("tool", {}).get("uv", {}) if projects else {}
+    if not projects:
+        return False, []
+    with reading(projects[-1]) as file:
+        uv = file.tables().get("tool", {}).get("uv", {})
+        extras = uv.get("extra-build-dependencies", {}).get(package.name, ())
+        indexes = [each["url"] for each in uv.get("index", ()) if not each.get("explicit")]
+        return {"requirement": "torch", "match-runtime": True} in extras, indexes
 
 
-def _require_watched(package: Package, files: Sequence[PinFile]) -> None:
+def _require_watched(package: StubPackage, files: Sequence[PinFile]) -> None:
     """Refuse a pin from a file that could change without uv asking for a new wheel."""
     for path in (path for file in files for path in (file.path, *file.included)):
         if not package.watches(path):

@@ -13,8 +13,7 @@ from apex_build.core.profile import ALL_EXTENSIONS
 from apex_build.packages.apex.extensions import parse_extensions
 from apex_build.packages.apex.profile import APEX
 from apex_build.pipeline.matrix.cell import KEYS, Cell, Settings, Value
-from apex_build.pipeline.matrix.document import invalid
-from apex_build.pipeline.matrix.schema import Matrix
+from apex_build.pipeline.matrix.schema import Matrix, invalid
 from apex_build.source.requirement import with_ref_apart
 from apex_build.toolchain.python.torch_release import python_version, torch_release
 

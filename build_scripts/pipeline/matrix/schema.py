@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from apex_build.core.errors import UnsupportedError
+from apex_build.core.errors import InputError, UnsupportedError
+from apex_build.core.text import redact
 from apex_build.core.urls import HOW_TO_WRITE, MISTYPED, is_mistyped, is_url
 from apex_build.pipeline.matrix.cell import AXES, KEYS, Settings, Value
-from apex_build.pipeline.matrix.document import invalid, load
 from apex_build.pipeline.options import Option
+from apex_build.project.files import UnreadableFileError, reading
 from apex_build.source.requirement import split_requirement
 
 VERSION = 1
+MAX_BYTES = 2**20
 _TABLES = ("version", "matrix", "defaults", "exclude", "include")
 
 
@@ -27,8 +29,26 @@ class Matrix:
     include: tuple[Settings, ...]
 
 
+@dataclass(frozen=True)
+class _Decimal:
+    """A number with a point, as it was written: as a float, 3.10 would be 3.1."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def invalid(cause: str, fix: str, evidence: tuple[str, ...] = ()) -> InputError:
+    return InputError("matrix-invalid", redact(cause), redact(fix), evidence)
+
+
 def read(file: Path) -> Matrix:
-    document = load(file)
+    try:
+        with reading(file, max_bytes=MAX_BYTES) as opened:
+            document = opened.tables(parse_float=_Decimal)
+    except UnreadableFileError as error:
+        raise invalid(error.finding.cause, error.finding.fix, error.finding.evidence) from None
     _require_version(document.get("version", VERSION), file)
     tables = dict(_Table(file, "the top level").entries(document, _TABLES))
     return Matrix(

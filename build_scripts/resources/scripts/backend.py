@@ -89,8 +89,8 @@ def tool_python() -> str:
         with tempfile.TemporaryDirectory(prefix=".tool-", dir=os.path.dirname(folder)) as scratch:
             made = os.path.join(scratch, name)
             install_tool(made, requirements)
-            with open(os.path.join(made, ".apex-build-complete"), "w") as marker:
-                marker.write(name)  # by this, `apex-build cache prune` knows the folder
+            # By this, `apex-build cache prune` knows the folder.
+            Path(made, ".apex-build-complete").write_text(name)
             if not os.path.exists(python_in(folder)):  # unless another build was quicker
                 shutil.rmtree(folder, ignore_errors=True)  # its Python is gone
                 try:
@@ -209,7 +209,4 @@ def python_in(environment: str) -> str:
 
 
 def read(path: str) -> bytes:
-    if not os.path.isfile(path):
-        return b""
-    with open(path, "rb") as file:
-        return file.read()
+    return Path(path).read_bytes() if os.path.isfile(path) else b""

@@ -6,6 +6,7 @@ from apex_build.cache import Caches
 from apex_build.core.target import Target
 from apex_build.packages.apex.profile import APEX
 from apex_build.packages.apex.project_source import locate_for
+from apex_build.packages.apex.wanted import WANTED
 from apex_build.pipeline.options import Request
 from apex_build.project.scanner import scan
 from apex_build.source.locate import Locator
@@ -42,13 +43,11 @@ def locate(clone, tmp_path):
     """Return the ref that is taken, or None for the folder as it is, and what is said."""
 
     def locate(files, torch="2.14.1", **options):
+        needs = scan(WANTED, write_files(tmp_path / "project", files))
         events = []
         listen(events.append)
-        caches = Caches.open((), offline=False)
-        listen(events.append)
-        locator = Locator(APEX, caches, offline=False, cache_only=False)
+        locator = Locator(APEX, Caches.open((), offline=False), offline=False, cache_only=False)
         target = Target("3.11", "abi", "linux_x86_64", torch, "12.4", cxx11_abi=True)
-        needs = scan(write_files(tmp_path / "project", files))
         source = locate_for(needs, Request.parse(options), target, locator)
         return source.revision.ref, "\n".join(event.text for event in events)
 

@@ -4,6 +4,8 @@ import pytest
 
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, Progress
+from apex_build.packages.apex.wanted import WANTED
+from apex_build.project.needs import Wanted
 from apex_build.project.scanner import scan
 from support.apex_trees import write_files
 from support.events import listen
@@ -26,7 +28,7 @@ RUN git clone https://example.org/other && cd other && git checkout v2 && pip in
 @pytest.fixture
 def read(tmp_path):
     def read(files):
-        needs = scan(write_files(tmp_path / "project", {"a.py": "import apex", **files}))
+        needs = scan(WANTED, write_files(tmp_path / "project", {"a.py": "import apex", **files}))
         assert needs.unread == ()
         return needs
 
@@ -44,6 +46,8 @@ def pins(needs):
         ("requirements/gpu.txt", f"a \\\n --hash=x\n-e git+{URL}@v1#egg=apex", 3),
         ("dev-requirements.in", "git+ssh://git@github.com/NVIDIA/apex.git@v1", 1),
         ("requirements.txt", f"{URL}/archive/refs/tags/v1.tar.gz", 1),
+        ("requirements.txt", "https://a.invalid/NVIDIA/apex/-/archive/v1/apex-v1.zip", 1),
+        ("requirements.txt", "git+file:///home/ada@corp.com/NVIDIA/apex@v1", 1),
         ("environment.yml", f"prefix: /envs/apex\ndependencies:\n- pip:\n  - 'git+{URL}@v1'", 4),
         ("setup.py", f"setup(\n  extras_require={{'a': ['apex @ git+{URL}@v1']}})", 2),
         ("setup.cfg", f"[options]\ninstall_requires =\n  apex @ git+{URL}@v1", 3),
@@ -120,7 +124,9 @@ def test_a_value_from_outside_the_file_stays_unknown(read):
 
 
 def test_a_broken_file_is_reported(tmp_path):
-    needs = scan(write_files(tmp_path, {"a.py": "import apex", "pyproject.toml": "apex = ["}))
+    needs = scan(
+        WANTED, write_files(tmp_path, {"a.py": "import apex", "pyproject.toml": "apex = ["})
+    )
     assert [line.partition(":")[0] for line in needs.unread] == ["pyproject.toml"]
 
 
@@ -136,7 +142,7 @@ def test_projects_add_up(tmp_path):
     a, b, c = (write_files(tmp_path, files) / name for name in "abc")
     events = []
     listen(events.append)
-    needs = scan(a, b / "Dockerfile", c, a)
+    needs = scan(WANTED, a, b / "Dockerfile", c, a)
     assert [entry.file for entry in (*needs.imports, *needs.declarations)] == [
         f"{a}/x.py",
         f"{b}/Dockerfile",
@@ -144,4 +150,15 @@ def test_projects_add_up(tmp_path):
     assert Caution(f"Found no use of apex in {c}.") in events
     assert Progress(1, 1, "files read") in events
     with pytest.raises(InputError, match="no file or folder"):
-        scan(a, tmp_path / "d")
+        scan(WANTED, a, tmp_path / "d")
+
+
+def test_another_package_is_looked_for_in_the_same_way(tmp_path):
+    files = {
+        "a.py": "import apex, mamba_ssm.ops, selective_scan_cuda",
+        "requirements.txt": f"git+{URL}@v1\nMamba_SSM @ git+https://a.invalid/mamba@v2",
+        "Dockerfile": DOCKERFILE + "RUN git clone -b v3 https://a.invalid/mamba-ssm",
+    }
+    needs = scan(Wanted("mamba-ssm", ["selective_scan_cuda"]), write_files(tmp_path, files))
+    assert [use.name for use in needs.imports] == ["mamba_ssm.ops", "selective_scan_cuda"]
+    assert (pins(needs), needs.flags) == ([("v2", 2), ("v3", 10)], ())

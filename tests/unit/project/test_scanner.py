@@ -3,7 +3,9 @@ import os
 import pytest
 
 from apex_build.core.errors import InputError
+from apex_build.packages.apex.wanted import WANTED
 from apex_build.project import scanner
+from apex_build.project.files import MAX_PYTHON_BYTES
 from apex_build.project.scanner import scan
 from support.apex_trees import write_files
 
@@ -18,7 +20,7 @@ def uses(tmp_path):
 
     def uses(code):
         needs = scan(
-            write_files(tmp_path / "project", {"main.py": code, "other.py": "import apex"})
+            WANTED, write_files(tmp_path / "project", {"main.py": code, "other.py": "import apex"})
         )
         assert needs.unread == ()
         return [use.name + "?" * use.optional for use in needs.imports if use.file == "main.py"]
@@ -101,7 +103,7 @@ def test_optional_imports(uses, code, names):
 
 def test_a_single_file_with_its_line_numbers(tmp_path):
     code = "@cache\ndef unrelated():\n    return '\f'\n\n\ndef build():\n    import amp_C\n"
-    [use] = scan(write_files(tmp_path / "project", {"train": code}) / "train").imports
+    [use] = scan(WANTED, write_files(tmp_path / "project", {"train": code}) / "train").imports
     assert str(use) == "amp_C (train:7)"
 
 
@@ -117,14 +119,14 @@ def test_environments_and_copies_of_apex_are_not_the_project(tmp_path):
     project = write_files(tmp_path / "project", {**code, **dict.fromkeys(marks, "")})
     (project / "loop").symlink_to(project)
     os.mkfifo(project / "pipe.py")
-    assert [use.file for use in scan(project).imports] == ["plugins/apex/a.py"]
+    assert [use.file for use in scan(WANTED, project).imports] == ["plugins/apex/a.py"]
 
 
 def test_a_projects_own_module_of_the_same_name(tmp_path):
     project = write_files(
         tmp_path / "project", {"syncbn.py": "", "nets/a.py": "import syncbn, amp_C"}
     )
-    assert [use.name for use in scan(project).imports] == ["amp_C"]
+    assert [use.name for use in scan(WANTED, project).imports] == ["amp_C"]
 
 
 @pytest.mark.parametrize(
@@ -136,16 +138,14 @@ def test_a_projects_own_module_of_the_same_name(tmp_path):
         (b"import apex\0", ""),
         pytest.param("import apex\nx = " + "(" * 9000 + ")" * 9000, "nested", id="nested"),
         pytest.param("import apex\nx = 1" + " + 1" * 50_000, "", id="long sum"),
-        pytest.param(
-            "import apex\n" + "#" * scanner.MAX_FILE_BYTES, "larger than 2 MB", id="large"
-        ),
+        pytest.param("import apex\n" + "#" * MAX_PYTHON_BYTES, "larger than 2 MiB", id="large"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_reported(tmp_path, content, why):
     project = write_files(
         tmp_path / "project", {"bad.py": content, "good.py": "import amp_C", "idle.py": "(("}
     )
-    needs = scan(project)
+    needs = scan(WANTED, project)
     assert [use.name for use in needs.imports] == ["amp_C"]
     [report] = needs.unread
     assert report.startswith("bad.py: ") and why in report
@@ -154,10 +154,10 @@ def test_a_file_that_cannot_be_read_is_reported(tmp_path, content, why):
 def test_bad_projects(tmp_path, monkeypatch):
     project = write_files(tmp_path / "project", {"a.py": "import torch", "b.py": "import apex\n(("})
     with pytest.raises(InputError, match="no file or folder"):
-        scan(project / "absent")
+        scan(WANTED, project / "absent")
     with pytest.raises(InputError, match="no import of apex") as refusal:
-        scan(project)
+        scan(WANTED, project)
     assert refusal.value.finding.evidence[0].startswith("b.py: ")
     monkeypatch.setattr(scanner, "MAX_ENTRIES", 1)
     with pytest.raises(InputError, match="more than 1 files"):
-        scan(project)
+        scan(WANTED, project)

@@ -2,6 +2,7 @@ import pytest
 
 from apex_build.core.errors import InputError
 from apex_build.packages.apex.needed_extensions import extensions_for
+from apex_build.packages.apex.wanted import WANTED
 from apex_build.project.scanner import scan
 from support.apex_trees import apex_tree, write_files
 
@@ -18,7 +19,7 @@ def select(tmp_path):
     }
     tree = apex_tree(tmp_path / "tree", offered, files)
     return lambda code: extensions_for(
-        scan(write_files(tmp_path / "project", {"train.py": code})), tree
+        scan(WANTED, write_files(tmp_path / "project", {"train.py": code})), tree
     )
 
 
@@ -38,7 +39,9 @@ def test_imports_choose_extensions(select, code, extensions):
 
 def test_a_package_that_is_there_but_cannot_be_imported(tmp_path):
     tree = apex_tree(tmp_path / "tree", {}, {"apex/RNN/__init__.py": "LSTM = 1"})
-    needs = scan(write_files(tmp_path / "project", {"train.py": "from apex.RNN import LSTM"}))
+    needs = scan(
+        WANTED, write_files(tmp_path / "project", {"train.py": "from apex.RNN import LSTM"})
+    )
     (warning,) = extensions_for(needs, tree).flawed
     assert warning.startswith("apex.RNN.LSTM (train.py:1) is not expected to work")
 

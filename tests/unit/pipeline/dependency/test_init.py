@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import zipfile
 
 import pytest
@@ -98,6 +99,39 @@ def test_a_workspaces_member_is_told_what_goes_into_the_root(project, tmp_path):
 def test_the_revision_is_chosen_for_the_torch_in_pyproject(tmp_path):
     write(tmp_path / "pyproject.toml", '[project]\ndependencies = ["torch==1.13.1"]')
     assert _target(Request(), _pin_files(tmp_path)).torch == "1.13.1+cu117"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "reason"),
+    [
+        ("pyproject.toml", "[project", "it is not TOML"),
+        ("pyproject.toml", "project = 1", ""),
+        ("../pyproject.toml", "[project", "it is not TOML"),
+        ("../pyproject.toml", "tool.uv.workspace = 1", ""),
+        ("uv.lock", "<<<<<<< HEAD", "it is not TOML"),
+        ("poetry.lock", "package = [1]", ""),
+        *(
+            (name, None, "it is larger than 64 MiB")
+            for name in ("requirements.txt", "more.txt", "pyproject.toml", "uv.lock")
+        ),
+    ],
+)
+def test_a_file_that_is_broken_or_huge_is_named(project, name, text, reason):
+    write(project.folder / "requirements.txt", "-r more.txt")
+    file = write(project.folder / name, text or "").resolve()
+    if text is None:
+        os.truncate(file, 2**31)
+    cause = init(project).refused("settings-invalid", 2).json["error"]["cause"]
+    assert cause.startswith(f"{file} cannot be read: {reason}")
+    assert not (project.folder / "third_party").exists()
+
+
+def test_another_packages_declaration_is_named_too(project):
+    setup = "from torch.utils.cpp_extension import CUDAExtension\n"
+    write(project.folder / "ops/setup.py", setup)
+    write(project.folder / "requirements.txt", "torch==2.6.0\nMy_Ops>=1\napex\n")
+    run = init(project, "--package", "my-ops", "--source", "ops").succeeded()
+    assert "requirements.txt:2 names another my-ops" in run.stderr and ":3" not in run.stderr
 
 
 def test_nothing_of_the_users_is_overwritten(project):

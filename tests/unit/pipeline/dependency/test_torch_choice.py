@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from apex_build.core.errors import UnsupportedError
+from apex_build.core.errors import InputError, UnsupportedError
 from apex_build.pipeline.dependency import package, torch_choice
 from apex_build.pipeline.dependency.instructions import MATCH_RUNTIME
 from support.builds import Environment
@@ -111,6 +111,14 @@ def test_the_pin_beats_the_torch_that_it_is_about_to_replace(installer, choose, 
     install(tmp_path / "build", "2.5.1")
     assert choose(installer, {}) == "torch===2.5.1"
     assert choose(installer, {REQUIREMENTS: "torch==2.6.0+cu118"}) == "torch==2.6.0+cu118"
+
+
+@pytest.mark.parametrize("text", ["[project", "tool.uv = 1", "[[tool.uv.index]]\nname = 'a'"])
+def test_a_broken_pyproject_is_named(text, choose, tmp_path):
+    with pytest.raises(InputError) as raised:
+        choose("uv", {PYPROJECT: text})
+    assert raised.value.finding.id == "settings-invalid"
+    assert raised.value.finding.cause.startswith(f"{tmp_path / PYPROJECT} cannot be read")
 
 
 def test_match_runtime_beats_every_file(choose, tmp_path):

@@ -1,4 +1,4 @@
-"""From a matrix file to its cells: schema.py, with document.py and expansion.py."""
+"""From a matrix file to its cells: schema.py, with expansion.py."""
 
 import json
 from pathlib import Path

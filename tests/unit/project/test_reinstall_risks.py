@@ -1,7 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 
-from apex_build.project.undoing import what_undoes_install
+from apex_build.project.reinstall_risks import reinstall_risks, warn_if_undone
 from support.apex_trees import write_files
+from support.events import listen
 
 URL = "https://me:secret@example.org/apex.git"
 LOCKED = '[[package]]\nname = "torch"\n\n[[package]]\nname = "apex"\nversion = "0.1"\n'
@@ -12,7 +15,9 @@ OURS = "third_party/apex"
 def undoes(tmp_path):
     def undoes(files):
         write_files(tmp_path, {**files, f"{OURS}/apex-build.toml": ""})
-        return [str(f).removeprefix(f"{tmp_path}/") for f in what_undoes_install(tmp_path, "1+ab")]
+        return [
+            str(f).removeprefix(f"{tmp_path}/") for f in reinstall_risks("apex", tmp_path, "1+ab")
+        ]
 
     return undoes
 
@@ -64,3 +69,37 @@ def test_what_undoes_it(undoes, file, text, start):
 )
 def test_what_does_not(undoes, files):
     assert undoes(files) == []
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "start"),
+    [
+        ("requirements.txt", "mamba\nmamba-ssm-extra\nMamba_SSM[a]>=2", ":3 asks an index for"),
+        ("requirements.txt", "-e git+https://a.invalid/b#egg=mamba.ssm", ":1 takes mamba-ssm from"),
+        ("requirements.txt", "./mamba_ssm-2-py3-none-any.whl", ":1 takes mamba-ssm from ./"),
+        ("pyproject.toml", "[tool.poetry.dependencies]\n'mamba.ssm' = '2'", ":2 asks an index"),
+        ("poetry.lock", '[[package]]\nname = "Mamba_ssm"', ":2 asks an index"),
+        ("uv.lock", LOCKED, " has no mamba-ssm, so `uv sync` removes it"),
+    ],
+)
+def test_any_package_is_found_by_each_spelling_of_its_name(tmp_path, file, text, start):
+    [found] = reinstall_risks("mamba-ssm", write_files(tmp_path, {file: text}))
+    assert str(found).startswith(f"{tmp_path / file}{start}")
+
+
+@pytest.mark.parametrize(
+    ("name", "unrelated", "brought"),
+    [("apex", True, "PyPI's unrelated package"), ("mamba-ssm", False, "another build")],
+)
+def test_the_warning_covers_the_project_of_the_environment(
+    name, unrelated, brought, tmp_path, monkeypatch
+):
+    write_files(tmp_path, {"a/requirements.txt": name, "a/.venv/pyvenv.cfg": ""})
+    monkeypatch.chdir(tmp_path)
+    events, interpreter = [], SimpleNamespace(prefix=tmp_path / "a/.venv")
+    listen(events.append)
+    wheel = tmp_path / f"{name.replace('-', '_')}-1+ab-py3-none-any.whl"
+    warn_if_undone(name, wheel, interpreter, (), unrelated_on_pypi=unrelated)
+    [warning] = events
+    assert f"a/requirements.txt:1 asks an index for {name}, so" in warning.text
+    assert f"can bring {brought} instead" in warning.text and f"declare {name} as" in warning.text
