@@ -51,7 +51,7 @@ class ProjectFile:
             number = self.data.count(b"\n", 0, error.start) + 1
             reason = f"Line {number} is not UTF-8"
             raise UnreadableFileError(self.path, reason, "Save the file as UTF-8.") from None
-        except (ValueError, RecursionError) as error:
+        except (ValueError, ArithmeticError, RecursionError) as error:
             line = _line_at_fault(error, self.text)
             reason, evidence = f"it is not TOML: {error}", filter(None, [line[:200]])
             raise UnreadableFileError(self.path, reason, _repair_for(line), *evidence) from None

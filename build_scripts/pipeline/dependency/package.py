@@ -122,9 +122,8 @@ class StubPackage:
         return PinFile(self.file, tuple(Pin(self.file, each.specifier) for each in torches), "")
 
     def is_named_in(self, text: str) -> bool:
-        return f"/{self.file.parent.name}" in text or bool(
-            re.search(Wanted(self.name).pattern, text)
-        )
+        folder = re.escape(self.file.parent.name)
+        return bool(re.search(f"{Wanted(self.name).pattern}|/{folder}", text))
 
     def watches(self, file: Path) -> bool:
         """Tell whether uv asks for a new wheel when this file changes."""

@@ -64,13 +64,13 @@ def _under_pip(package: StubPackage, executable: str, python: str) -> Torch:
     files.sort(key=lambda file: not package.is_named_in(file.text))
     files.append(package.own_pins)
     first = min(files, key=lambda file: (not file.is_exact, not file.pins))
-    seen = with_torch(executable)
+    seen = _with_torch(executable)
     return _if_admitted(seen, first.pins) or _pinned([first], files, executable, python)
 
 
 def _under_uv(package: StubPackage, executable: str, python: str) -> Torch:
     """Take what match-runtime shows, else the pin of every file that may be being installed."""
-    seen = with_torch(executable)
+    seen = _with_torch(executable)
     matches_runtime, own_indexes = _uv_settings(package)
     if seen and matches_runtime:
         return _installed(seen)
@@ -103,7 +103,7 @@ def _under_poetry(package: StubPackage, executable: str, python: str) -> Torch:
     locks = (file for file in package.torch_from if file.name == "poetry.lock")
     lock = next(locks, package.file.parent.parent / "poetry.lock")
     files = read_files([lock], python) or read_files([lock.with_name("pyproject.toml")], python)
-    if seen := with_torch(_poetry_python(lock.parent, executable)):
+    if seen := _with_torch(_poetry_python(lock.parent, executable)):
         locked_at = lock.stat().st_mtime if lock.exists() else 0
         is_newer = _installed_by_poetry_at(seen) > max(locked_at, time.time() - _POETRY_RUN_SECONDS)
         if is_newer or not locked_at:
@@ -132,7 +132,7 @@ def _pinned(
     pin, release = next((pin, pin.release) for pin in pins if pin.release)
     requirement = f"torch=={release}" if "+" in str(pin.versions) else release.requirement
     # Any environment with just that torch spares its download.
-    for other in map(with_torch, [_default_environment(executable), *pythons_to_try(None)]):
+    for other in map(_with_torch, [_default_environment(executable), *pythons_to_try(None)]):
         if other and other.target == predict_target(release, python):
             return Torch(requirement, other)
     return Torch(requirement, release=release)
@@ -172,8 +172,8 @@ def _require_no_other_build(pin: Pin, executable: str) -> None:
     if (backend := os.environ.get("UV_TORCH_BACKEND")) and backend != release.variant:
         fix = f"Unset it, and pin the variant in {pin.file}, as in torch=={release}."
         raise _UnknownError(f"UV_TORCH_BACKEND={backend} chooses the variant", fix)
-    kept = with_torch(_default_environment(executable))
-    if kept and pin.admits(version := installed_version(kept)):
+    kept = _with_torch(_default_environment(executable))
+    if kept and pin.admits(version := _installed_version(kept)):
         wanted = str(release) if release.variant else str(release.version)
         if wanted not in (kept.target.torch, version):
             raise _UnknownError(
@@ -230,19 +230,19 @@ def _admits_any(pins: Sequence[Pin], versions: Sequence[str]) -> bool:
 
 
 def _if_admitted(seen: Interpreter | None, pins: Sequence[Pin]) -> Torch | None:
-    return _installed(seen) if seen and _admits_any(pins, [installed_version(seen)]) else None
+    return _installed(seen) if seen and _admits_any(pins, [_installed_version(seen)]) else None
 
 
 def _installed(interpreter: Interpreter) -> Torch:
-    return Torch(f"torch==={installed_version(interpreter)}", interpreter)
+    return Torch(f"torch==={_installed_version(interpreter)}", interpreter)
 
 
-def installed_version(interpreter: Interpreter) -> str:
+def _installed_version(interpreter: Interpreter) -> str:
     """Return torch's version as installers see it. PyPI's lacks the +cuNNN of its version.py."""
     return interpreter.packages.get("torch", interpreter.target.torch)
 
 
-def with_torch(python: str | Path | None) -> Interpreter | None:
+def _with_torch(python: str | Path | None) -> Interpreter | None:
     with suppress(ApexBuildError):
         return find_interpreter(str(python)) if python else None
     return None

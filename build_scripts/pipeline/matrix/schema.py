@@ -4,6 +4,7 @@ import difflib
 import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -29,16 +30,6 @@ class Matrix:
     include: tuple[Settings, ...]
 
 
-@dataclass(frozen=True)
-class _Decimal:
-    """A number with a point, as it was written: as a float, 3.10 would be 3.1."""
-
-    text: str
-
-    def __str__(self) -> str:
-        return self.text
-
-
 def invalid(cause: str, fix: str, evidence: tuple[str, ...] = ()) -> InputError:
     return InputError("matrix-invalid", redact(cause), redact(fix), evidence)
 
@@ -46,7 +37,7 @@ def invalid(cause: str, fix: str, evidence: tuple[str, ...] = ()) -> InputError:
 def read(file: Path) -> Matrix:
     try:
         with reading(file, max_bytes=MAX_BYTES) as opened:
-            document = opened.tables(parse_float=_Decimal)
+            document = opened.tables(parse_float=Decimal)  # as a float, 3.10 would be 3.1
     except UnreadableFileError as error:
         raise invalid(error.finding.cause, error.finding.fix, error.finding.evidence) from None
     _require_version(document.get("version", VERSION), file)

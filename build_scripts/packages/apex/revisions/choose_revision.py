@@ -36,11 +36,14 @@ class _Criteria:
         }
 
     def violated_bound(self, date: datetime) -> Bound | None:
+        """Return the first bound that the target fails for a commit of that date."""
         implied = {part.ext for use in self.needs.imports for part in parts_of(use.name)}
         built = {*self.extensions, *filter(None, implied), *(f.name for f in self.needs.flags)}
         if ALL_EXTENSIONS in built:
             built.add("cuda_ext")
-        return history.violated_bound(date, self.target, built if self.target.cuda else ())
+        in_force = (bound for bound in history.bounds() if bound.since <= date)
+        compiled = built if self.target.cuda else set()
+        return next((bound for bound in in_force if bound.excludes(self.target, compiled)), None)
 
     def best(self) -> Candidate | None:
         usable = [c for c in candidates() if not (self.missing(c) or self.violated_bound(c.date))]

@@ -109,11 +109,6 @@ def parts_of(name: str) -> list[Part]:
     return [part for path in paths if (part := modules().get(path) or packages().get(path))]
 
 
-def violated_bound(date: datetime, target: Target, extensions: Collection[str]) -> Bound | None:
-    """Return the first bound that the target fails for a commit of that date."""
-    return next((b for b in bounds() if b.since <= date and b.excludes(target, extensions)), None)
-
-
 def is_upstream(url: str) -> bool:
     return bool(_UPSTREAM.fullmatch(url))
 

@@ -166,6 +166,7 @@ def test_paths_start_from_the_files_folder(cells, tmp_path):
         ("", "has no cells", "under [matrix]"),
         (b"\n# caf\xe9", "Line 2", "Save the file as UTF-8"),
         pytest.param("#" * 2**21, "larger than 1 MiB", "Check", id="huge"),
+        ("[matrix]\narch = [1e" + "9" * 30 + "]", "not TOML", ""),
         pytest.param("a = " + "[" * 5000, "not TOML", "", id="deep"),
     ],
 )
