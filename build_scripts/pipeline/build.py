@@ -78,14 +78,8 @@ def _deliver(result: BuildResult, resolved: Resolved, caches: Caches) -> BuildRe
 
 
 def _install(wheel: Path, interpreter: Interpreter, request: Request) -> None:
-    from apex_build.builder.install import install
-    from apex_build.project.reinstall_risks import warn_if_undone
-    from apex_build.toolchain.python.installing import install_beside_torch
+    from apex_build.builder.install import Installer
+    from apex_build.packages.apex.installing import ApexInstaller
 
-    if request.profile.is_generic:
-        install_beside_torch(wheel, interpreter, offline=request.offline)
-    else:
-        install(wheel, interpreter, request.source, offline=request.offline)
-        warn_if_undone(
-            request.profile.name, wheel, interpreter, request.project, unrelated_on_pypi=True
-        )
+    installer = Installer(request.profile.name) if request.profile.is_generic else ApexInstaller()
+    installer.install(wheel, interpreter, request.source, offline=request.offline)

@@ -2,11 +2,12 @@
 
 from packaging.version import Version
 
-from apex_build.builder.install import modules_of, require_installable
+from apex_build.builder.install import Installer
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, ignore, listening, notify
 from apex_build.core.tables import table
 from apex_build.packages.apex import revisions
+from apex_build.packages.apex.installing import ApexInstaller, modules_of
 from apex_build.pipeline.extensions import Extensions, select_extensions
 from apex_build.pipeline.patched_copy import try_patching
 from apex_build.pipeline.resolve import Resolved
@@ -26,8 +27,10 @@ def preflight(resolved: Resolved) -> Extensions:
     if not request.profile.is_generic:
         if request.install and interpreter and not request.dry_run:
             modules = modules_of(extensions.names, extensions.tree)
-            require_installable(interpreter, modules, request.source)
+            ApexInstaller().require_installable(interpreter, modules, request.source)
         check_revision(resolved)
+    elif request.install and interpreter and not request.dry_run:
+        Installer(request.profile.name).require_installable(interpreter, (), request.source)
     # Any other build applies them next, with nothing to wait for in between.
     if resolved.patches and (request.dry_run or not interpreter):
         try_patching(resolved, relax_cuda_check=request.allow_cuda_minor_mismatch)

@@ -1,4 +1,4 @@
-"""Changes site-packages completely or not at all, even if the process is killed.
+"""Changes an environment completely or not at all, even if the process is killed.
 
 A transaction has a folder of its own in site-packages, which holds:
 
@@ -7,10 +7,12 @@ A transaction has a folder of its own in site-packages, which holds:
     old/      what has moved out of it
     journal   the names in new/ and old/; while it exists, the moves are to be undone
 
+A file outside site-packages, such as ../../../bin/tool, is held as 3-levels-up/bin/tool.
 The caller holds the lock of site-packages.
 """
 
 import errno
+import filecmp
 import json
 import os
 import shutil
@@ -21,12 +23,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from apex_build.builder.install.conflicts import sign_of_checkout
-from apex_build.builder.install.installed import link_target, listed_files, record_hash
+from apex_build.builder.install.installed import (
+    install_at,
+    is_outside,
+    link_target,
+    listed_files,
+    locate,
+    read_listing,
+    record_hash,
+)
+from apex_build.core.errors import ApexBuildError
 from apex_build.core.events import Caution, Note, notify
-from apex_build.core.files import atomic_write
+from apex_build.core.files import atomic_write, is_real_file, is_real_folder
 
 KEPT = ".apex-build-kept"
 _PREFIX = ".apex-build-transaction-"
+_LEVELS_UP = "-levels-up"
 
 
 @dataclass(frozen=True)
@@ -38,25 +50,38 @@ class Transaction:
         return self.folder / "stage"
 
     def commit(self, outgoing: Sequence[Path], staged: Path | None = None) -> None:
-        """Move `outgoing` out of site-packages, and the contents of `staged` into it."""
+        """Move `outgoing` out, and move in the contents of `staged` and what its RECORDs list."""
         site, new, old = self.folder.parent, self.folder / "new", self.folder / "old"
         incoming = [*_entries(staged, site, set(outgoing))] if staged else []
+        if staged:
+            listed = [name for found in staged.glob("*.dist-info") for name in read_listing(found)]
+            files = {name: locate(staged, name) for name in filter(is_outside, listed)}
+            staged.rename(new)
+            for name, file in files.items():
+                if self.stage in file.parents and file.exists():
+                    _move(file, _held(new, name))
+                    incoming.append(locate(site, name))
         # Metadata leaves first and arrives last, so it never describes half a package.
         incoming.sort(key=lambda path: path.suffix in (".dist-info", ".egg-info"))
         leaving = [path for path in dict.fromkeys([*outgoing, *incoming]) if os.path.lexists(path)]
         journal = {
-            "new": [str(path.relative_to(site)) for path in incoming],
-            "old": [str(path.relative_to(site)) for path in leaving],
-            "metadata": [path.name for path in site.glob("apex-*.dist-info")],
+            "new": [os.path.relpath(path, site) for path in incoming],
+            "old": [os.path.relpath(path, site) for path in leaving],
+            "metadata": [path.name for path in site.glob("*.dist-info")],
         }
-        if staged:
-            staged.rename(new)
         with atomic_write(self.folder / "journal") as partial:
             partial.write_text(json.dumps(journal))
-        for name in journal["old"]:
-            _move(site / name, old / name)
-        for name in journal["new"]:
-            (new / name).rename(site / name)
+        try:
+            for name in journal["old"]:
+                _move(locate(site, name), _held(old, name))
+            for name in journal["new"]:
+                _move(_held(new, name), locate(site, name))
+        except OSError as error:
+            raise ApexBuildError(
+                "install-failed",
+                f"--install cannot replace {locate(site, name)}: {error.strerror}.",
+                "The old version is put back. Remove the cause, and run this again.",
+            ) from error
         (self.folder / "journal").unlink()
 
     def close(self) -> None:
@@ -68,8 +93,9 @@ class Transaction:
         for side in ("new", "old"):
             kept = site / KEPT / f"{self.folder.name.removeprefix(_PREFIX)}-{side}"
             if (self.folder / side).exists():
+                _delete_emptied_folders(site, self.folder / side)
                 _delete_installed_files(self.folder / side)
-                if delete_empty_folders(self.folder / side):
+                if _delete_empty_folders(self.folder / side):
                     kept.parent.mkdir(exist_ok=True)
                     (self.folder / side).rename(kept)
             if kept.exists():
@@ -80,17 +106,34 @@ class Transaction:
     def _roll_back(self) -> None:
         site, new, old = self.folder.parent, self.folder / "new", self.folder / "old"
         journal = json.loads((self.folder / "journal").read_text())
-        known = {*journal["metadata"], *journal["new"]}
-        is_reinstalled = any(path.name not in known for path in site.glob("apex-*.dist-info"))
         # What somebody has put there since the kill stays.
-        if not (is_reinstalled or sign_of_checkout(site / "apex")):
+        if not self._has_changed_since(journal):
             for name in reversed(journal["new"]):
-                if not os.path.lexists(new / name):
-                    _move(site / name, new / name)
+                place, held = locate(site, name), _held(new, name)
+                is_vacated = name not in journal["old"] or os.path.lexists(_held(old, name))
+                if not os.path.lexists(held) or (is_vacated and _is_copy(place, held)):
+                    _move(place, held)
             for name in reversed(journal["old"]):
-                _move(old / name, site / name)
+                _move(_held(old, name), locate(site, name))
+            for name in {*journal["new"], *journal["old"]}:
+                for path in (locate(site, name), _held(new, name), _held(old, name)):
+                    if os.path.lexists(_partial(path)):
+                        _partial(path).unlink()
             notify(Note(f"Undid an unfinished install into {site}."))
         (self.folder / "journal").unlink()
+
+    def _has_changed_since(self, journal: dict[str, list[str]]) -> bool:
+        """Return whether another version was installed, or a checkout put in a package's place."""
+        site, names = self.folder.parent, {*journal["new"], *journal["old"]}
+        ours = [*filter(None, (install_at(site / name) for name in names))]
+        for other in filter(None, map(install_at, site.glob("*.dist-info"))):
+            is_new = other.path.name not in (*journal["metadata"], *names)
+            if is_new and any(other.name == install.name for install in ours):
+                return True
+        sides = (site, self.folder / "new", self.folder / "old")
+        listings = (read_listing(side / install.path.name) for install in ours for side in sides)
+        listed = {site / name for listing in listings for name in listing}
+        return any(sign_of_checkout(locate(site, name), listed) for name in names)
 
 
 @contextmanager
@@ -114,10 +157,17 @@ def _entries(staged: Path, into: Path, outgoing: Collection[Path]) -> Iterator[P
     """Yield where the contents of `staged` go. A folder that stays is added to, not replaced."""
     for entry in sorted(staged.iterdir()):
         place = into / entry.name
-        if is_folder(entry) and is_folder(place) and place not in outgoing:
+        if is_real_folder(entry) and place.is_dir() and place not in outgoing:
             yield from _entries(entry, place, outgoing)
         else:
             yield place
+
+
+def _held(side: Path, name: str) -> Path:
+    """Return where new/ or old/ holds the file with this path from site-packages."""
+    parts = Path(name).parts
+    levels = parts.count(os.pardir)
+    return side.joinpath(f"{levels}{_LEVELS_UP}", *parts[levels:]) if levels else side / name
 
 
 def _move(source: Path, destination: Path) -> None:
@@ -129,30 +179,58 @@ def _move(source: Path, destination: Path) -> None:
         try:
             source.rename(destination)
         except OSError as error:
-            # overlayfs cannot rename a folder that comes from a container's image.
-            if error.errno != errno.EXDEV or not is_folder(source):
+            # overlayfs cannot rename a folder that comes from a container's image, and bin/ may
+            # be on another file system than site-packages.
+            if error.errno != errno.EXDEV:
                 raise
-            destination.mkdir()
-            shutil.copymode(source, destination)
-    if is_folder(source) and is_folder(destination):
+            if is_real_folder(source):
+                destination.mkdir()
+                shutil.copymode(source, destination)
+            else:
+                shutil.copy2(source, _partial(destination), follow_symlinks=False)
+                _partial(destination).rename(destination)
+                source.unlink()
+    elif _is_copy(source, destination):  # a move between file systems was killed
+        source.unlink()
+    if is_real_folder(source) and is_real_folder(destination):
         for entry in sorted(source.iterdir()):
             _move(entry, destination / entry.name)
         if not any(source.iterdir()):
             source.rmdir()
 
 
-def is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
+def _partial(file: Path) -> Path:
+    return file.with_name(f".{file.name}.apex-build-partial")
+
+
+def _is_copy(one: Path, other: Path) -> bool:
+    return is_real_file(one) and is_real_file(other) and filecmp.cmp(one, other, shallow=False)
+
+
+def _delete_emptied_folders(site: Path, side: Path) -> None:
+    """Delete the folders that the moves into `side` left empty, which Python would import."""
+    for folder, _, _ in os.walk(side, topdown=False):
+        if parts := Path(folder).relative_to(side).parts:
+            levels, is_up, _ = parts[0].partition(_LEVELS_UP)
+            top = [os.pardir] * int(levels) if is_up and levels.isdigit() else parts[:1]
+            place = locate(site, os.path.join(*top, *parts[1:]))
+            with suppress(OSError):
+                if place.resolve() == site.resolve() / os.path.relpath(place, site) or is_up:
+                    place.rmdir()
 
 
 def _delete_installed_files(folder: Path) -> None:
     """Delete what an installer can be shown to have written: not what was added or edited."""
     for cache in [*folder.rglob("__pycache__")]:
-        for file in cache.glob("*.pyc") if is_folder(cache) else ():
+        for file in cache.glob("*.pyc") if is_real_folder(cache) else ():
             file.unlink()
     for metadata in [*folder.glob("*.*-info"), *folder.glob("*.egg-link")]:
-        for file, digest in listed_files(metadata).items():
-            is_listed = metadata not in file.parents and file.is_file() and not file.is_symlink()
+        listing = read_listing(metadata).items()
+        outside = {
+            _held(folder, name): digest for name, digest in listing if digest and is_outside(name)
+        }
+        for file, digest in (listed_files(metadata) | outside).items():
+            is_listed = metadata not in file.parents and is_real_file(file)
             with suppress(PermissionError):
                 if is_listed and digest in ("", record_hash(file)):
                     file.unlink()
@@ -160,7 +238,7 @@ def _delete_installed_files(folder: Path) -> None:
         metadata.rename(folder.parent / f"deleted-{folder.name}-{metadata.name}")
 
 
-def delete_empty_folders(top: Path) -> bool:
+def _delete_empty_folders(top: Path) -> bool:
     """Delete the empty folders under `top`, and `top` if empty. Return whether it is left."""
     for folder, _, _ in os.walk(top, topdown=False):
         with suppress(OSError):
@@ -169,7 +247,7 @@ def delete_empty_folders(top: Path) -> bool:
 
 
 def _describe_kept(kept: Path) -> str:
-    files = (path for path in sorted(kept.rglob("*")) if not is_folder(path))
+    files = (path for path in sorted(kept.rglob("*")) if not is_real_folder(path))
     first, *others = (str(path.relative_to(kept)) for path in files)
     what = f"{first} and {len(others)} more" if others else first
     return (

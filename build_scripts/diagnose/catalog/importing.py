@@ -5,8 +5,8 @@ from apex_build.diagnose.context import MatchContext
 from apex_build.diagnose.diagnosis import Diagnosis, Facts
 from apex_build.diagnose.patterns import OUTSIDE_APEX, Pattern
 from apex_build.packages.apex import fixes
-from apex_build.packages.apex.fixes import OWN_FOLDER, install_commands
 from apex_build.packages.apex.revisions.history import UPSTREAM
+from apex_build.toolchain.python.installing import install_commands
 
 _PYRAMID_REMOVED = Pattern("Successfully uninstalled apex-0.9.")
 _IN_INIT = r"apex/__init__\.py[^/]{0,200}"
@@ -106,7 +106,7 @@ ENTRIES = (
         when=_has_pyramid_apex,
         facts=lambda ctx: {
             "ref": ctx.ref_with("apex.amp"),
-            "own_folder": None if ctx.platform() == "Windows" else OWN_FOLDER,
+            "own_folder": None if ctx.platform() == "Windows" else "~/apex-site",
         },
         anywhere=True,
         hides=(*_REMOVED, "import-shadowed", "build-tools-missing", "msvc"),

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from apex_build.builder.install.installed import Install, find_installs
 from apex_build.core.record import RECORD_NAME, Record
+from apex_build.packages.apex.installing import ApexInstall, ApexInstaller
 from apex_build.packages.apex.revisions.history import modules
 from apex_build.packages.apex.tree import is_pypi_apex
 from apex_build.toolchain.python.interpreter import run_script
@@ -24,19 +24,19 @@ class Location:
 @dataclass(frozen=True)
 class ApexFiles:
     python_version: str
-    installs: tuple[Install, ...]
+    installs: tuple[ApexInstall, ...]
     apex: Location | None
     apex_from_cwd: Location | None
     modules: dict[str, Path]  # the extensions that can be found
 
     @cached_property
-    def managed(self) -> tuple[Install, ...]:
+    def managed(self) -> tuple[ApexInstall, ...]:
         """The installs that an installer made. A development install counts once."""
         made = [install for install in self.installs if install.kind != "folder"]
         return tuple(each for each in made if not any(_links_to(other, each) for other in made))
 
     @property
-    def owners(self) -> tuple[Install, ...]:
+    def owners(self) -> tuple[ApexInstall, ...]:
         """The installs that claim the package which is imported."""
         found = self.apex.path if self.apex else None
         return tuple(install for install in self.installs if found and _provides(install, found))
@@ -66,20 +66,20 @@ class ApexFiles:
         return None
 
 
-def _links_to(install: Install, to: Install) -> bool:
+def _links_to(install: ApexInstall, to: ApexInstall) -> bool:
     if to.kind != "egg-info" or not to.package:
         return False
     by_link = install.kind == "egg-link" and _provides(install, to.package)
     return by_link or _is_editable(install, to.package)
 
 
-def _provides(install: Install, package: Path) -> bool:
+def _provides(install: ApexInstall, package: Path) -> bool:
     if install.package:
         return install.package.resolve() == package.resolve()
     return install.path in package.parents or _is_editable(install, package)
 
 
-def _is_editable(install: Install, package: Path) -> bool:
+def _is_editable(install: ApexInstall, package: Path) -> bool:
     """Return whether `install` is a `pip install -e` of the checkout that holds `package`."""
     try:
         url = json.loads((install.path / "direct_url.json").read_bytes())["url"]
@@ -91,9 +91,10 @@ def _is_editable(install: Install, package: Path) -> bool:
 def find_apex_files(python: Path, seconds: float) -> ApexFiles:
     request = {"modules": list(modules()), "cwd": Path.cwd()}
     facts = run_script(python, "inspect_files", request, timeout=seconds + 10)
+    folders = dict.fromkeys(map(Path, facts["path"]))
     return ApexFiles(
         python_version=facts["version"],
-        installs=find_installs(map(Path, facts["path"])),
+        installs=tuple(install for folder in folders for install in ApexInstaller().find(folder)),
         apex=_location(facts["apex"]),
         apex_from_cwd=_location(facts["apex_from_cwd"]),
         modules={name: Path(file) for name, file in facts["modules"].items()},

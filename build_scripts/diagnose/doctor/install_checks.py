@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from apex_build.core.errors import Finding
 from apex_build.diagnose.doctor.apex_files import Location
 from apex_build.diagnose.doctor.environment_info import EnvironmentInfo, quoted
-from apex_build.packages.apex.fixes import install_elsewhere
+from apex_build.toolchain.python.installing import install_elsewhere
 
 
 def wrong_package(info: EnvironmentInfo) -> Iterator[Finding]:
@@ -16,7 +16,7 @@ def wrong_package(info: EnvironmentInfo) -> Iterator[Finding]:
     python, build = quoted(info.python), info.rebuild("apex.amp")
     fix = f"Remove it, then build NVIDIA's:\n  {python} -m pip uninstall -y apex\n  {build}"
     if not os.access(files.apex.path.parent, os.W_OK):
-        elsewhere = install_elsewhere(python, f'"$({build.removesuffix(" --install")})"')
+        elsewhere = install_elsewhere("apex", python, f'"$({build.removesuffix(" --install")})"')
         fix = f"You need NVIDIA's, and cannot write to that environment. {elsewhere}"
     yield Finding(
         "wrong-pypi-apex",

@@ -1,4 +1,4 @@
-"""Parts of the commands that a fix suggests: its --ref, its --ext, and where to install."""
+"""Parts of the commands that a fix suggests: its --ref and its --ext."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,7 +14,6 @@ from apex_build.packages.apex.revisions.history import (
 )
 from apex_build.project.needs import Import, Needs
 
-OWN_FOLDER = "~/apex-site"
 MODULES = tuple(modules())
 # Packages that only some revisions have.
 TRANSIENT = tuple(name for name, part in packages().items() if part.since or part.until)
@@ -44,20 +43,3 @@ def ref_with(names: Sequence[str], python: str | None, torch: str | None) -> str
         return revisions.choose(target, APEX.default_extensions, needs).name
     except ApexBuildError:
         return newest
-
-
-def install_elsewhere(python: str, wheel: str) -> str:
-    commands = install_commands(python, wheel, OWN_FOLDER)
-    return f"Install it into a folder of your own, which Python then searches first:\n{commands}"
-
-
-def install_commands(python: str, wheel: str, folder: str) -> str:
-    """Return commands that install `wheel` outside the environment. Arguments are shell words.
-
-    `pip --user` fails in a venv, a second venv cannot see the first one's torch, and a site
-    module's PYTHONPATH takes precedence over both.
-    """
-    return (
-        f"  {python} -m pip install --no-deps --upgrade --target {folder} {wheel}\n"
-        f"  export PYTHONPATH={folder}${{PYTHONPATH:+:$PYTHONPATH}}"
-    )

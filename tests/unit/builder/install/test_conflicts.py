@@ -4,15 +4,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from apex_build.builder.install import require_installable
 from apex_build.core.errors import UnsupportedError
+from apex_build.packages.apex.installing import ApexInstaller
 from support.installs import distribution, old_apex
 from support.toolchains import write
 
 
 def refusal(site, source=None):
     try:
-        require_installable(SimpleNamespace(site_packages=site), {"syncbn"}, source)
+        target = SimpleNamespace(site_packages=site, prefix=site)
+        ApexInstaller().require_installable(target, {"syncbn"}, source)
     except UnsupportedError as error:
         return error.finding.id
     return None
