@@ -15,6 +15,7 @@ from apex_build.core.spec import Revision
 from apex_build.source import snapshot
 from apex_build.source.locate import Checkout, Locator, Source
 from apex_build.toolchain.download import indexes
+from apex_build.toolchain.download.ask_pip import pip_environment
 from apex_build.toolchain.download.download_errors import download_error, offline_error
 
 ORIGIN = "sdist"
@@ -58,9 +59,9 @@ def locate_sdist(package: Requirement, locator: Locator) -> Source:
 
 
 def _ask_pip(requirement: str, *folder: Path) -> str:
-    script, log = Path(indexes.__file__).with_name("pip_sdist.py"), home.new_log()
-    env = indexes.pip_environment(indexes.read_settings())
-    answer = process.run([sys.executable, script, requirement, *folder], env=env, log=log)
+    script, log = Path(indexes.__file__).with_name("ask_pip.py"), home.new_log()
+    env = pip_environment(indexes.read_settings())
+    answer = process.run([sys.executable, script, "sdist", requirement, *folder], env=env, log=log)
     version: str | None = json.loads(answer.tail(1)[0]) if answer.ok else None
     if not version and (not answer.ok or _UNREACHED.search(answer.output)):
         raise download_error(answer, f"the sdist of {requirement}", log)

@@ -1,7 +1,6 @@
 """Merges the index settings of pip and uv, which ignore each other's, and passes them to either.
 
-Settings about the user's own environments (`user`, `constraint`) would break our installs and are
-dropped. The rest go in environment variables, since any user can read a command line.
+They are passed in environment variables, since any user can read a command line.
 """
 
 import json
@@ -15,23 +14,14 @@ from urllib.parse import quote
 
 from apex_build.core import process
 from apex_build.core.tables import tomllib
+from apex_build.toolchain.download import ask_pip
 from apex_build.toolchain.download.download_errors import settings_error
-
-# Keyed by the names of pip's options. Lists are separated by spaces, and "" means unset.
-Settings = Mapping[str, str]
 
 _UV_KEPT = re.compile(r"UV_(CACHE_DIR|NO_CACHE|HTTP_\w+|NATIVE_TLS|SYSTEM_CERTS|PYTHON_\w+_DIR)")
 
 
-def pip_environment(settings: Settings) -> dict[str, str]:
-    """Return the environment in which pip uses `settings` and no others."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
-    ours = {f"PIP_{name.upper()}": value for name, value in settings.items() if value}
-    return kept | ours | {"PIP_CONFIG_FILE": os.devnull}
-
-
-def uv_environment(settings: Settings) -> dict[str, str]:
-    """Return the same for uv. It has no variable for `no_index`, so the caller passes the flag."""
+def uv_environment(settings: ask_pip.Settings) -> dict[str, str]:
+    """Return the environment in which uv uses only `settings`. `no_index` needs its flag too."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith("UV_") or _UV_KEPT.fullmatch(k)}
     ours = {
         "UV_NO_CONFIG": "1",
@@ -54,33 +44,30 @@ def read_settings() -> dict[str, str]:
     pip, uv = _pip_settings(), _uv_settings()
     uv_default, uv_extra = _uv_indexes(uv)
     index = _variable("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL") or pip["index_url"]
-    links = [*pip["find_links"], *uv.get("find-links", []), *_variable("UV_FIND_LINKS").split(",")]
+    links = [*uv.get("find-links", []), *_variable("UV_FIND_LINKS").split(",")]
+    links = [*pip["find_links"].split(), *filter(None, links)]
     insecure = [*uv.get("allow-insecure-host", []), *_variable("UV_INSECURE_HOST").split()]
-    hosts = [*pip["trusted_hosts"], *(url.rpartition("://")[2].rstrip("/") for url in insecure)]
+    hosts = (url.rpartition("://")[2].rstrip("/") for url in insecure)
     keyring = pip["keyring_provider"] or _variable("UV_KEYRING_PROVIDER")
-    return {
+    return pip | {
         "index_url": _index_url(index or uv_default),
-        "extra_index_url": " ".join(dict.fromkeys([*pip["extra_index_urls"], *uv_extra])),
-        "find_links": " ".join(dict.fromkeys(_as_url(link) for link in links if link)),
+        "extra_index_url": " ".join(dict.fromkeys([*pip["extra_index_url"].split(), *uv_extra])),
+        "find_links": " ".join(dict.fromkeys(map(_as_url, links))),
         "no_index": "1" if pip["no_index"] or uv.get("no-index") else "",
-        "trusted_host": " ".join(hosts),
+        "trusted_host": " ".join([*pip["trusted_host"].split(), *hosts]),
         "cert": _absolute(pip["cert"] or _variable("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")),
         "client_cert": _absolute(pip["client_cert"] or _variable("SSL_CLIENT_CERT")),
         "proxy": pip["proxy"] or uv.get("https-proxy") or uv.get("http-proxy", ""),
         "keyring_provider": keyring or uv.get("keyring-provider", ""),
-        "timeout": str(pip["timeout"]),
-        "retries": str(pip["retries"]),
-        "cache_dir": pip["cache_dir"] or "",
-        "no_cache_dir": "" if pip["cache_dir"] else "1",
         "system_certs": "1" if uv.get("native-tls") or uv.get("system-certs") else "",  # uv's own
     }
 
 
-def _pip_settings() -> Any:
-    answer = process.run([sys.executable, Path(__file__).with_name("pip_settings.py")])
+def _pip_settings() -> dict[str, str]:
+    answer = process.run([sys.executable, ask_pip.__file__, "settings"])
     if not answer.ok:
         raise settings_error("pip's files or variables", "Correct them: `pip install` says where.")
-    return json.loads(answer.tail(1)[0])
+    return dict(json.loads(answer.tail(1)[0]))
 
 
 def _uv_settings() -> dict[str, Any]:

@@ -16,7 +16,7 @@ from packaging.version import Version
 from apex_build.core import process
 from apex_build.core.events import Progress, notify
 from apex_build.core.text import redact
-from apex_build.toolchain.download import indexes
+from apex_build.toolchain.download import ask_pip, indexes
 from apex_build.toolchain.download.download_errors import download_error, offline_error
 
 _UNPACKED = "unpacked"
@@ -29,7 +29,6 @@ _PIP_INSTALL = (
     "--no-compile",
     "--no-input",
     "--no-warn-conflicts",
-    "--disable-pip-version-check",
     "--progress-bar=off",
 )
 
@@ -60,7 +59,7 @@ def install_into(
         arguments += [f"--python-version={version}", "--implementation=cp"]
         arguments += [f"--abi={abi_tag(python)}"]
     with scratch_in(folder) as scratch:
-        env = indexes.pip_environment(indexes.read_settings()) | {"TMPDIR": str(scratch)}
+        env = ask_pip.pip_environment(indexes.read_settings()) | {"TMPDIR": str(scratch)}
         excluded: list[str] = []
         while True:
             (scratch / "constraints.txt").write_text("\n".join(excluded), encoding="utf-8")

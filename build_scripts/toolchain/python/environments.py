@@ -19,6 +19,7 @@ from apex_build.core.tables import table
 from apex_build.core.target import Interpreter, Target
 from apex_build.core.text import redact
 from apex_build.toolchain.download import indexes
+from apex_build.toolchain.download.ask_pip import Settings
 from apex_build.toolchain.download.download_errors import MAKE_ROOM, download_error, offline_error
 from apex_build.toolchain.download.wheels import abi_tag, scratch_in
 from apex_build.toolchain.python import base_python
@@ -111,7 +112,7 @@ def _create(environment: Environment, log: Path) -> None:
     licences = "under BSD-3-Clause, and NVIDIA's licences for its CUDA libraries"
     notify(Note(f"Downloading {environment.download}, {licences}."))
 
-    def uv(settings: indexes.Settings, *arguments: str | Path) -> None:
+    def uv(settings: Settings, *arguments: str | Path) -> None:
         command = [find_uv_bin(), "--no-python-downloads", "--color=never", *arguments]
         # uv's cache is temporary unless the user has placed it: pruning must free all we took.
         env = {"UV_CACHE_DIR": str(room / "cache")} | indexes.uv_environment(settings)
@@ -120,7 +121,7 @@ def _create(environment: Environment, log: Path) -> None:
         if not result.ok:
             raise _install_error(environment, result, log)
 
-    def install(settings: indexes.Settings, *arguments: str) -> None:
+    def install(settings: Settings, *arguments: str) -> None:
         # Like pip, look in every index: one may have the version, but only for another Python.
         flags = ["--only-binary=:all:", "--index-strategy=unsafe-best-match"]
         flags += ["--no-index"] if settings["no_index"] else []

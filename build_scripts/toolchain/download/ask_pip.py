@@ -1,0 +1,94 @@
+"""A script that asks pip's private modules what its commands cannot tell.
+
+    ask_pip.py settings
+    ask_pip.py sdist REQUIREMENT [FOLDER]
+
+The last line of output is the answer, as JSON. .ci/bootstrap.py uses this file before the tool is
+installed, so it needs only pip, and only to answer.
+"""
+
+import hashlib
+import json
+import logging
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+# Keyed by the names of pip's options. Lists are separated by spaces, and "" means unset.
+Settings = Mapping[str, str]
+
+
+def pip_environment(settings: Settings) -> dict[str, str]:
+    """Return the environment in which pip, and any pip that it starts, uses only `settings`."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
+    ours = {f"PIP_{name.upper()}": value for name, value in settings.items() if value}
+    return kept | ours | {"PIP_CONFIG_FILE": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+
+
+def _settings() -> Settings:
+    """Return those of the user's settings that say where packages come from.
+
+    The others, such as `constraint`, `user` and `target`, are meant for the user's environments.
+    `pip config list` will not do: newer releases list the files by name rather than by precedence.
+    """
+    parser = _command("install").parser
+    parser.set_defaults(index_url="", keyring_provider=None)  # to tell whether the user set them
+    options = parser.get_default_values()
+    return {
+        "index_url": options.index_url,
+        "extra_index_url": " ".join(options.extra_index_urls),
+        "find_links": " ".join(options.find_links),
+        "no_index": "1" if options.no_index else "",
+        "trusted_host": " ".join(options.trusted_hosts),
+        "cert": options.cert or "",
+        "client_cert": options.client_cert or "",
+        "proxy": options.proxy or "",
+        "keyring_provider": options.keyring_provider or "",
+        "timeout": str(options.timeout),
+        "retries": str(options.retries),
+        "cache_dir": options.cache_dir or "",
+        "no_cache_dir": "" if options.cache_dir else "1",
+    }
+
+
+def _sdist(text: str, folder: str = "") -> str | None:
+    """Find a requirement's newest sdist, and save it if given a folder.
+
+    `pip download` will not do: it runs setup.py.
+    """
+    from pip._vendor.packaging.requirements import Requirement
+
+    # pip says only at this level that it could not reach an index.
+    handler = logging.StreamHandler()
+    handler.addFilter(lambda record: "Could not fetch URL" in record.getMessage())
+    logging.basicConfig(level=logging.DEBUG, handlers=[handler], format="%(message)s")
+    command, requirement = _command("download"), Requirement(text)
+    options, _ = command.parse_args(["--no-binary=:all:", "--no-input"])
+    with command._build_session(options) as session:
+        finder = command._build_package_finder(options, session, ignore_requires_python=True)
+        best = finder.find_best_candidate(requirement.name, requirement.specifier).best_candidate
+        if best and folder:
+            _save(best.link, session, folder)
+    return best and str(best.version)
+
+
+def _save(link: Any, session: Any, folder: str) -> None:
+    response = session.get(link.url_without_fragment, headers={"Accept-Encoding": "identity"})
+    response.raise_for_status()
+    if link.hash and hashlib.new(link.hash_name, response.content).hexdigest() != link.hash:
+        sys.exit("Its hash does not match the index's.")
+    Path(folder, Path(link.filename).name).write_bytes(response.content)
+
+
+def _command(name: str) -> Any:
+    from pip._internal.commands import create_command
+
+    return create_command(name)
+
+
+if __name__ == "__main__":
+    answer = json.dumps(_settings() if sys.argv[1] == "settings" else _sdist(*sys.argv[2:]))
+    # Escaped, or the credentials in its URLs would be redacted on the way to the caller.
+    print(answer.replace("/", "\\/").replace("@", "\\u0040"))
