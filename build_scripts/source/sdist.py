@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 
 from apex_build.core import home, process
 from apex_build.core.errors import ApexBuildError, UnsupportedError
-from apex_build.core.events import Step, notify
+from apex_build.core.events import Caution, Step, notify
 from apex_build.core.spec import Revision
 from apex_build.source import snapshot
 from apex_build.source.locate import Checkout, Locator, Source
@@ -36,6 +36,9 @@ def locate_sdist(package: Requirement, locator: Locator) -> Source:
 
     version = known.ref if known else ask_pip(str(package))
     pinned = f"{package.name}=={version}"
+    if known and not is_exact:
+        seen = "the newest sdist that the cache has seen. The index may have a newer release"
+        notify(Caution(f"Using {pinned}, {seen}. --package {pinned} asks for just this one."))
 
     def fill(folder: Path) -> None:
         notify(Step("fetch", f"Fetching the sdist of {pinned}"))
@@ -62,13 +65,20 @@ def _ask_pip(requirement: str, *folder: Path) -> str:
     script, log = Path(indexes.__file__).with_name("ask_pip.py"), home.new_log()
     env = pip_environment(indexes.read_settings())
     answer = process.run([sys.executable, script, "sdist", requirement, *folder], env=env, log=log)
-    version: str | None = json.loads(answer.tail(1)[0]) if answer.ok else None
-    if not version and (not answer.ok or _UNREACHED.search(answer.output)):
+    version: str | None
+    version, without_sdist = json.loads(answer.tail(1)[0]) if answer.ok else (None, None)
+    if version and not without_sdist:
+        return version
+    if not answer.ok or _UNREACHED.search(answer.output):
         raise download_error(answer, f"the sdist of {requirement}", log)
-    if not version:
-        raise UnsupportedError(
-            "no-sdist",
-            f"Your package index has no source distribution of {requirement}.",
-            "Check the name and version, or add --source with the package's folder or git URL.",
-        )
-    return version
+    source = "--source with the package's folder or git URL"
+    if not without_sdist:
+        cause = f"Your package index has no source distribution of {requirement}."
+        raise UnsupportedError("no-sdist", cause, f"Check the name and version, or add {source}.")
+    name = Requirement(requirement).name
+    other = f" For the newest release that has one, give --package {name}=={version}."
+    raise UnsupportedError(
+        "no-sdist",
+        f"Your package index has only wheels of {name} {without_sdist}, no source distribution.",
+        f"To build that release, add {source}.{other if version else ''}",
+    )

@@ -12,7 +12,8 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,25 +54,57 @@ def _settings() -> Settings:
     }
 
 
-def _sdist(text: str, folder: str = "") -> str | None:
+def _sdist(text: str, folder: str = "") -> tuple[str | None, str | None]:
     """Find a requirement's newest sdist, and save it if given a folder.
 
-    `pip download` will not do: it runs setup.py.
+    Return its version, and that of a newer release which fits but has only wheels. If only wheels
+    fit, the first is the package's newest sdist. `pip download` will not do: it runs setup.py.
     """
     from pip._vendor.packaging.requirements import Requirement
+    from pip._vendor.packaging.version import parse
 
     # pip says only at this level that it could not reach an index.
     handler = logging.StreamHandler()
     handler.addFilter(lambda record: "Could not fetch URL" in record.getMessage())
     logging.basicConfig(level=logging.DEBUG, handlers=[handler], format="%(message)s")
     command, requirement = _command("download"), Requirement(text)
+    name, specifier = requirement.name, requirement.specifier
     options, _ = command.parse_args(["--no-binary=:all:", "--no-input"])
     with command._build_session(options) as session:
         finder = command._build_package_finder(options, session, ignore_requires_python=True)
-        best = finder.find_best_candidate(requirement.name, requirement.specifier).best_candidate
-        if best and folder:
+        wheels = _watch_wheels(finder, name)
+        best = finder.find_best_candidate(name, specifier).best_candidate
+        # As in pip, only an exact version gets a yanked file.
+        is_exact = any(s.operator in ("==", "===") and "*" not in s.version for s in specifier)
+        fitting = [best.version] if best and (is_exact or not best.link.is_yanked) else []
+        if not (newest := max(specifier.filter([*wheels, *fitting]), default=None)):
+            return None, None
+        if not fitting:
+            best = finder.find_best_candidate(name).best_candidate
+            return str(best.version) if best and not best.link.is_yanked else None, newest.public
+        if parse(newest.public) > best.version:  # the wheel 1.0+cu121 is of the sdist 1.0
+            return str(best.version), newest.public
+        if folder:
             _save(best.link, session, folder)
-    return best and str(best.version)
+    return str(best.version), None
+
+
+def _watch_wheels(finder: Any, name: str) -> list[Any]:
+    """Return a list that gains the version of each wheel that `finder` sees, for any platform."""
+    from pip._vendor.packaging.utils import canonicalize_name, parse_wheel_filename
+
+    versions, evaluate = [], finder.evaluate_links
+
+    def watch(link_evaluator: Any, links: Iterable[Any]) -> Any:
+        for link in (links := list(links)):
+            with suppress(ValueError):  # it is no wheel
+                project, version, *_ = parse_wheel_filename(link.filename)
+                if project == canonicalize_name(name) and not link.is_yanked:
+                    versions.append(version)
+        return evaluate(link_evaluator, links)
+
+    finder.evaluate_links = watch
+    return versions
 
 
 def _save(link: Any, session: Any, folder: str) -> None:
