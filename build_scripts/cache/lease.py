@@ -2,8 +2,7 @@
 
 A lease is the file `<key>.<generation>.lease`; the highest generation is the current one. A process
 takes it by creating the next generation exclusively, so only one waiter replaces a dead builder.
-The owner rewrites the file as a heartbeat. It expires when a waiter has seen no change for long
-enough by the waiter's own clock, so clocks need not agree.
+The owner rewrites the file as a heartbeat.
 
 The file is in the wheel's bucket because writing to a folder refreshes an NFS client's view of it:
 whoever takes the lease also sees the wheel that the previous owner stored.
@@ -15,15 +14,13 @@ import json
 import os
 import platform
 import re
-import threading
-import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 
 from apex_build.cache.match import bucket_of
 from apex_build.cache.storages.base import ROOT, Storage
+from apex_build.core import heartbeat
 from apex_build.core.events import Note, notify
 from apex_build.core.pids import has_exited, pid_space
 from apex_build.core.record import load
@@ -63,19 +60,13 @@ def current_user() -> str:
         return "someone"
 
 
-# Longer than the minute for which an NFS client may cache a file's attributes.
-EXPIRES_AFTER = 90.0
-_BEATS_PER_EXPIRY = 9
-
-
 class Lease:
     def __init__(self, storage: Storage, spec: Spec) -> None:
         self._storage = storage
         self._folder = f"{ROOT}/{bucket_of(spec)}"
         self._key = _key(spec)
         self._generation = 0
-        self._last_seen: tuple[int, LeaseOwner | None] | None = None
-        self._last_change = 0.0
+        self._silence = heartbeat.Silence()
         self._announced = ""
 
     def try_acquire(self) -> bool:
@@ -83,7 +74,7 @@ class Lease:
         if current and not self._is_abandoned(current):
             return False
         try:
-            self._storage.create(self._path(current + 1), _heartbeat())
+            self._storage.create(self._path(current + 1), _content())
         except FileExistsError:
             return False
         self._generation = current + 1
@@ -91,35 +82,22 @@ class Lease:
             notify(Note("The process that was building this wheel is gone: taking over."))
         return True
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self) -> AbstractContextManager[None]:
         """Send heartbeats for an acquired lease, and release it at the end."""
-        done = threading.Event()
-        heartbeats = threading.Thread(target=self._beat, args=(done,), daemon=True)
-        heartbeats.start()
-        try:
-            yield
-        finally:
-            done.set()
-            heartbeats.join()
-            with suppress(OSError):
-                for generation in range(1, self._generation + 1):
-                    self._storage.delete(self._path(generation))
+        path = self._path(self._generation)
+        return heartbeat.beating(lambda: self._storage.write(path, _content()), self._release)
 
-    def _beat(self, done: threading.Event) -> None:
-        while not done.wait(EXPIRES_AFTER / _BEATS_PER_EXPIRY):
-            with suppress(OSError):
-                self._storage.write(self._path(self._generation), _heartbeat())
+    def _release(self) -> None:
+        for generation in range(1, self._generation + 1):
+            self._storage.delete(self._path(generation))
 
     def _is_abandoned(self, generation: int) -> bool:
         owner = LeaseOwner.read(self._storage, self._path(generation))
-        if (generation, owner) != self._last_seen:
-            self._last_seen, self._last_change = (generation, owner), time.monotonic()
-        silence = time.monotonic() - self._last_change
+        silence, expiry = self._silence.seconds((generation, owner)), heartbeat.EXPIRES_AFTER
         if owner is None:
-            if silence > EXPIRES_AFTER / _BEATS_PER_EXPIRY:  # so it is not just being written
-                self._announce(f"Waiting up to {EXPIRES_AFTER:.0f} s for a lease to expire.")
-            return silence > EXPIRES_AFTER
+            if silence > expiry / heartbeat.BEATS_PER_EXPIRY:  # so it is not just being written
+                self._announce(f"Waiting up to {expiry:.0f} s for a lease to expire.")
+            return silence > expiry
         if owner.is_known_dead() or silence > owner.expires_after:
             return True
         self._announce(f"Waiting for {owner}, who is building this wheel.")
@@ -139,9 +117,10 @@ class Lease:
         return f"{self._folder}/{self._key}.{generation}.lease"
 
 
-def _heartbeat() -> bytes:
+def _content() -> bytes:
     process = current_user(), platform.node(), os.getpid(), pid_space()
-    return json.dumps(asdict(LeaseOwner(*process, EXPIRES_AFTER, uuid.uuid4().hex))).encode()
+    owner = LeaseOwner(*process, heartbeat.EXPIRES_AFTER, uuid.uuid4().hex)
+    return json.dumps(asdict(owner)).encode()
 
 
 def _key(spec: Spec) -> str:

@@ -12,19 +12,16 @@ import hashlib
 import os
 import re
 import shutil
-import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from apex_build.core import heartbeat
 from apex_build.core.events import Note, notify
-from apex_build.core.pids import has_exited, pid_space
+from apex_build.core.pids import has_exited, pid_space, start_time
 
-# Seconds without a renewal. Longer than the minute for which an NFS client may cache a folder.
-EXPIRES_AFTER = 90.0
-_RENEWALS_PER_EXPIRY = 9
 _CLOCKS_AGREE_WITHIN = 3600
 _POLL_SECONDS = 0.05
 _FREE = "free"
@@ -34,40 +31,30 @@ _HELD = re.compile(r"(?P<space>\w+)-(?P<pid>\d+)-(?P<started>\d*)-\w+-(?P<renewe
 @contextmanager
 def hold(lock: Path, *, wait: bool = True) -> Iterator[None]:
     """Hold `lock`. Without `wait`, raise TimeoutError if another process or thread holds it."""
-    holder = f"{_space()}-{os.getpid()}-{_start_time(os.getpid())}-{uuid.uuid4().hex}"
-    done = threading.Event()
+    holder = f"{_space()}-{os.getpid()}-{start_time(os.getpid())}-{uuid.uuid4().hex}"
 
-    def renew() -> None:
-        while not done.wait(EXPIRES_AFTER / _RENEWALS_PER_EXPIRY):
-            with suppress(OSError):
-                for token in list(lock.glob(f"{holder}-*")):
-                    token.rename(lock / f"{holder}-{time.time_ns()}")
+    def rename_token(name: str) -> None:
+        for token in list(lock.glob(f"{holder}-*")):
+            token.rename(lock / name)
 
-    renewals = threading.Thread(target=renew, daemon=True)
-    renewals.start()
-    try:
+    with heartbeat.beating(
+        lambda: rename_token(f"{holder}-{time.time_ns()}"), lambda: rename_token(_FREE)
+    ):
         _acquire(lock, holder, wait)
         yield
-    finally:
-        done.set()
-        renewals.join()
-        with suppress(OSError):
-            for token in list(lock.glob(f"{holder}-*")):
-                token.rename(lock / _FREE)
 
 
 def _acquire(lock: Path, holder: str, wait: bool) -> None:
-    last_seen, last_change, announced = "", time.monotonic(), False
+    watch, announced = heartbeat.Silence(), False
     while True:
-        if (token := _token(lock)) != last_seen:
-            last_seen, last_change = token, time.monotonic()
-        silence = time.monotonic() - last_change
+        token = _token(lock)
+        silence = watch.seconds(token)
         if not token:
             try:
                 _create(lock)
             except OSError:
                 # Another process may just have made it, or be renaming the token.
-                if not lock.is_dir() or silence > EXPIRES_AFTER:
+                if not lock.is_dir() or silence > heartbeat.EXPIRES_AFTER:
                     raise
                 time.sleep(_POLL_SECONDS)
         elif token == _FREE or _is_abandoned(token, silence):
@@ -111,19 +98,11 @@ def _is_abandoned(token: str, silence: float) -> bool:
     if pid_space() and held["space"] == _space():
         if has_exited(int(held["pid"])):
             return True
-        if started := _start_time(int(held["pid"])):
+        if started := start_time(int(held["pid"])):
             return started != held["started"]  # the pid was used again
     age = time.time() - int(held["renewed"]) / 1e9
-    return silence > EXPIRES_AFTER or age > _CLOCKS_AGREE_WITHIN
+    return silence > heartbeat.EXPIRES_AFTER or age > _CLOCKS_AGREE_WITHIN
 
 
 def _space() -> str:
     return hashlib.sha256(os.fsencode(str(pid_space()))).hexdigest()[:12]
-
-
-def _start_time(pid: int) -> str:
-    """Return when a process started, in Linux's clock ticks, or "" if that is not known."""
-    try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()[19].decode()
-    except (OSError, IndexError):
-        return ""

@@ -1,4 +1,4 @@
-"""Tells whether the process that left a lease or a scratch folder has ended. Linux only."""
+"""Tells whether the process that left a lock, a lease or a scratch folder has ended. Linux only."""
 
 import os
 import platform
@@ -24,7 +24,17 @@ def has_exited(pid: int) -> bool:
         return True
     except PermissionError:
         pass
+    return _status(pid, 0) == "Z"
+
+
+def start_time(pid: int) -> str:
+    """Return when a process started, in Linux's clock ticks, or "" if that is not known."""
+    return _status(pid, 19)
+
+
+def _status(pid: int, field: int) -> str:
+    """Return a field of /proc/PID/stat, counted from the one after the program's name."""
     try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
-    except OSError:
-        return False
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()[field].decode()
+    except (OSError, IndexError):
+        return ""

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from apex_build.cache import lease
+from apex_build.core import heartbeat
 from support.events import listen
 from support.records import CHECKS, make_record, make_spec, make_wheel, open_caches
 
@@ -23,7 +24,7 @@ def main():
     out = args.work / "dist"
     if args.elsewhere:
         lease.pid_space = lambda: "another machine"
-    lease.EXPIRES_AFTER = args.expires_after
+    heartbeat.EXPIRES_AFTER = args.expires_after
     if args.together:
         pause("ready")
     if args.die_at is not None:
@@ -74,7 +75,7 @@ def parse():
     parser.add_argument("--together", action="store_true", help="start on a line of input")
     parser.add_argument("--slow", action="store_true", help="compile until a line of input")
     parser.add_argument("--elsewhere", action="store_true", help="seem to be on another machine")
-    parser.add_argument("--expires-after", type=float, default=lease.EXPIRES_AFTER)
+    parser.add_argument("--expires-after", type=float, default=heartbeat.EXPIRES_AFTER)
     parser.add_argument("--die-at", type=int)
     parser.add_argument("--room", type=int, help="no file can grow beyond this")
     return parser.parse_args()

@@ -9,8 +9,8 @@ import subprocess
 
 import pytest
 
-from apex_build.cache import lease
 from apex_build.cache.entries import wheel_path
+from apex_build.core import heartbeat
 from support.events import listen
 from support.ranks import assert_one_compiles_for_all, finish, hear, tell
 from support.records import CHECKS, make_record, make_spec, make_wheel, open_caches, stock
@@ -81,7 +81,7 @@ def test_a_damaged_entry_does_not_end_the_wait(start_rank, cache, tmp_path, righ
 def test_after_kill_9_at_any_step_no_bad_wheel_is_served_and_the_next_run_recovers(
     start_rank, cache, out, tmp_path, right_hash, monkeypatch, events
 ):
-    monkeypatch.setattr(lease, "EXPIRES_AFTER", 0.05)  # for a lease that was left empty
+    monkeypatch.setattr(heartbeat, "EXPIRES_AFTER", 0.05)  # for a lease that was left empty
     hits = []
     for step in itertools.count():
         if start_rank(cache, f"--die-at={step}").wait() != -signal.SIGKILL:

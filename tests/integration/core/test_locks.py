@@ -15,8 +15,8 @@ from support.toolchains import with_mounts, write
 HOLD = """
 import sys
 from pathlib import Path
-from apex_build.core import locks
-locks.EXPIRES_AFTER = 1.0
+from apex_build.core import heartbeat, locks
+heartbeat.EXPIRES_AFTER = 1.0
 if sys.argv[2:]:
     locks.pid_space = lambda: "another machine"
 from apex_build.core.events import LISTENER
