@@ -16,6 +16,7 @@ from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import Any, NoReturn
 
+from apex_build import __version__
 from apex_build.cli.display import Display
 from apex_build.cli.outcome import Outcome, printable, render_finding
 from apex_build.cli.repeats import Replace, warn_of_replaced
@@ -23,21 +24,21 @@ from apex_build.core.errors import Finding, InputError, from_any_error
 from apex_build.core.events import listening
 from apex_build.core.urls import hide_login, is_mistyped, is_url, redact
 
-# Each is a module here with `add_parser` and `run`.
-COMMANDS = (
-    "build",
-    "init",
-    "patch",
-    "download",
-    "verify",
-    "selftest",
-    "doctor",
-    "explain",
-    "cache",
-    "index",
-    "matrix",
-    "backend",
-)
+# Each is a module here with `add_arguments` and `run`. Only the one that runs is imported.
+COMMANDS = {
+    "build": "patch, build, verify and cache a wheel (the default command)",
+    "init": "write a package to commit, from which pip, uv and poetry install a compiled apex",
+    "patch": "repair a source tree, or an installed apex package, in place",
+    "download": "get all that a build needs, so that it then works with --offline",
+    "verify": "check that a wheel works with this Python, this torch and these GPUs",
+    "selftest": "run the whole pipeline on a small sample tree that is laid out like apex",
+    "doctor": "find what is wrong with this environment and its apex",
+    "explain": "find the root cause in a log, and its fix",
+    "cache": "list, verify or prune cached wheels and downloads",
+    "index": "write a static package index of the cached wheels",
+    "matrix": "build many wheels: here, on Slurm, or as a job list for CI",
+    "backend": "answer an installer; the package that init writes runs this",
+}
 INTERRUPTED = 130
 _COMMON_FLAGS = ("--json", "-v", "--verbose", "-q", "--quiet")
 _CLEAN_UP_SECONDS = 10
@@ -105,7 +106,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
         raise InputError("usage", f"There is no command {words[0]!r}.", f"{fix} See --help.")
     # Importing a command is half of a cache hit, and leaves no garbage to look for.
     gc.disable()
-    parser = _parser(words[:1] if words[0] in COMMANDS else COMMANDS)
+    parser = _parser(words[0])
     gc.freeze()
     gc.enable()
     return parser.parse_args([*_unwrapped(words)])
@@ -121,9 +122,7 @@ def _unwrapped(words: list[str]) -> Iterator[str]:
         is_wrapped = bool(wrapper) and not value
 
 
-def _parser(names: Sequence[str]) -> argparse.ArgumentParser:
-    from apex_build import __version__
-
+def _parser(chosen: str) -> argparse.ArgumentParser:
     parser = _Parser(
         prog="apex-build",
         description="Turn an NVIDIA apex source tree into a verified, cached wheel.",
@@ -135,8 +134,13 @@ def _parser(names: Sequence[str]) -> argparse.ArgumentParser:
     common.add_argument("-v", "--verbose", action="store_true", help="show details and tracebacks")
     common.add_argument("-q", "--quiet", action="store_true", help="show only warnings and errors")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in names:
-        importlib.import_module(f"{__name__}.{name}").add_parser(commands, common)
+    for name in [chosen] if chosen in COMMANDS else COMMANDS:
+        summary = COMMANDS[name]
+        command = commands.add_parser(name, parents=[common], help=summary, description=summary)
+        if name == chosen:
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
     return parser
 
 

@@ -5,13 +5,13 @@ import os
 from pathlib import Path
 
 from apex_build.cli.flags import option_values
-from apex_build.cli.outcome import Commands, Outcome
+from apex_build.cli.outcome import Outcome
+from apex_build.pipeline.dependency import package
+from apex_build.pipeline.dependency.hooks import Hooks
 from apex_build.pipeline.options import OPTIONS
 
 
-def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
-    summary = "answer an installer; the package that init writes runs this"
-    parser = commands.add_parser("backend", parents=[common], help=summary, description=summary)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("hook", choices=("metadata", "wheel"))
     parser.add_argument("folder", type=Path, metavar="DIR", help="the package")
     parser.add_argument("--python", required=True, help="the Python that runs the hook")
@@ -19,13 +19,9 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     installer = "the one that asks; any other is taken for uv"
     parser.add_argument("--installer", choices=("pip", "uv", "poetry"), help=installer)
     parser.add_argument("--public-version", action="store_true", help="drop the version's +part")
-    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from apex_build.pipeline.dependency import package
-    from apex_build.pipeline.dependency.hooks import Hooks
-
     hooks = Hooks(package.read(args.folder), args.python, args.installer)
     if args.hook == "metadata":
         name = hooks.write_metadata(args.out)

@@ -4,22 +4,18 @@ import argparse
 from collections.abc import Sequence
 
 from apex_build.cli.flags import add_build_options, build_request
-from apex_build.cli.outcome import Commands, Outcome
+from apex_build.cli.outcome import Outcome
 from apex_build.core.events import Note, notify
 from apex_build.core.record import Check
+from apex_build.pipeline import build as pipeline
 from apex_build.pipeline.results import BuildResult
 
 
-def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
-    summary = "patch, build, verify and cache a wheel (the default command)"
-    parser = commands.add_parser("build", parents=[common], help=summary, description=summary)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_build_options(parser)
-    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from apex_build.pipeline import build as pipeline
-
     return report(pipeline.build(build_request(args)))
 
 

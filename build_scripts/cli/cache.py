@@ -12,7 +12,7 @@ from apex_build.cache.inventory import CacheItem, Scan, home_items, scan
 from apex_build.cache.prune import Policy, prune
 from apex_build.cache.storages.base import Storage
 from apex_build.cache.storages.locations import open_storages
-from apex_build.cli.outcome import Commands, Outcome, table
+from apex_build.cli.outcome import Outcome, table
 from apex_build.core import home
 from apex_build.core.arch import arch_list
 from apex_build.core.errors import InputError
@@ -23,9 +23,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _LISTED_AS_ONE = ("objects", "logs")
 
 
-def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
-    summary = "list, verify or prune cached wheels and downloads"
-    parser = commands.add_parser("cache", parents=[common], help=summary, description=summary)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=["list", "verify", "prune", "path"])
     add_cache_option(parser)
     option = parser.add_argument_group("options of prune").add_argument
@@ -34,7 +32,6 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     option("--damaged", action="store_true", help="what `cache verify` finds damaged")
     option("--all", action="store_true", help="everything that no build is using")
     option("--dry-run", action="store_true", help="only say what would be removed")
-    parser.set_defaults(run=run)
 
 
 def add_cache_option(parser: argparse.ArgumentParser) -> None:

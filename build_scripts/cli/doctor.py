@@ -2,28 +2,21 @@
 
 import argparse
 import re
-from typing import TYPE_CHECKING
 
 from apex_build.cli.outcome import Outcome, render_finding, table
 from apex_build.core.errors import Finding
-
-if TYPE_CHECKING:
-    from apex_build.diagnose.doctor import Report
+from apex_build.diagnose.doctor import Report, examine
+from apex_build.diagnose.doctor.privacy import without_secrets, without_user
 
 _LONGEST_TIMEOUT = 3600
 
 
-def add_parser(
-    commands: "argparse._SubParsersAction[argparse.ArgumentParser]", common: argparse.ArgumentParser
-) -> None:
-    parser = commands.add_parser(
-        "doctor",
-        parents=[common],
-        help="find what is wrong with this environment and its apex",
-        description="Inspect Python, torch, GPUs, compilers and the installed apex. "
-        "Changes nothing, and prints the commands that would.",
-        epilog="Exit status: 1 if a problem was found, else 0.",
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Inspect Python, torch, GPUs, compilers and the installed apex. "
+        "Changes nothing, and prints the commands that would."
     )
+    parser.epilog = "Exit status: 1 if a problem was found, else 0."
     parser.add_argument("--python", metavar="PATH", help="the interpreter to inspect")
     parser.add_argument(
         "--markdown", action="store_true", help="for a bug report: without user names and tokens"
@@ -35,7 +28,6 @@ def add_parser(
         metavar="SECONDS",
         help="how long one import may take before it counts as hung (default: 60)",
     )
-    parser.set_defaults(run=run)
 
 
 def _seconds(text: str) -> float:
@@ -45,9 +37,6 @@ def _seconds(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from apex_build.diagnose.doctor import examine
-    from apex_build.diagnose.doctor.privacy import without_secrets, without_user
-
     report = examine(args.python, args.timeout).edited(without_secrets)
     if args.markdown:
         report = report.edited(without_user)
@@ -59,7 +48,7 @@ def run(args: argparse.Namespace) -> Outcome:
     return Outcome(data, text, status=1 if report.findings else 0)
 
 
-def _plain(report: "Report") -> str:
+def _plain(report: Report) -> str:
     rows = [
         (label if number == 0 else "", line)
         for label, lines in report.environment.items()
@@ -69,7 +58,7 @@ def _plain(report: "Report") -> str:
     return "\n\n".join([table(rows[0], rows[1:]), report.verdict, *findings])
 
 
-def _markdown(report: "Report") -> str:
+def _markdown(report: Report) -> str:
     rows = (
         f"| {label} | {'<br>'.join(map(_cell, lines)) or 'none'} |"
         for label, lines in report.environment.items()

@@ -7,6 +7,7 @@ from typing import BinaryIO
 from apex_build.cli.outcome import Outcome, render_finding
 from apex_build.core.errors import InputError
 from apex_build.core.events import Note, notify
+from apex_build.diagnose import examine
 
 _NOTHING_KNOWN = (
     "No known cause in this log lies with apex. If it is an excerpt, give the whole output: the "
@@ -14,16 +15,9 @@ _NOTHING_KNOWN = (
 )
 
 
-def add_parser(
-    commands: "argparse._SubParsersAction[argparse.ArgumentParser]", common: argparse.ArgumentParser
-) -> None:
-    parser = commands.add_parser(
-        "explain",
-        parents=[common],
-        help="find the root cause in a log, and its fix",
-        description="Find the root cause in the log of a failed build, import or run.",
-        epilog="Exit status: 1 if there is a finding, else 0.",
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Find the root cause in the log of a failed build, import or run."
+    parser.epilog = "Exit status: 1 if there is a finding, else 0."
     parser.add_argument(
         "logs",
         nargs="*",
@@ -31,12 +25,9 @@ def add_parser(
         metavar="LOG",
         help="files of one failure, plain or gzipped; - or none reads standard input",
     )
-    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from apex_build.diagnose import examine
-
     report = examine([_standard_input() if log == "-" else log for log in args.logs])
     data = {"findings": [finding.to_json() for finding in report.findings], "notes": report.notes}
     if not report.findings:

@@ -5,26 +5,22 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
+from apex_build.cache.index.publish import publish
+from apex_build.cache.storages.locations import open_storages
 from apex_build.cli.cache import add_cache_option
-from apex_build.cli.outcome import Commands, Outcome
+from apex_build.cli.outcome import Outcome
 from apex_build.core.events import Note, notify
 from apex_build.core.text import counted, redact
 from apex_build.core.urls import MISTYPED, is_mistyped
 
 
-def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
-    summary = "write a static package index of the cached wheels"
-    parser = commands.add_parser("index", parents=[common], help=summary, description=summary)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="new, or from an earlier run")
     parser.add_argument("--url", type=_url, help="where DIR will be served, for the install lines")
     add_cache_option(parser)
-    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from apex_build.cache.index.publish import publish
-    from apex_build.cache.storages.locations import open_storages
-
     folder = args.folder.absolute()
     published = publish(open_storages(args.cache), folder, args.url)
     url = args.url or folder.resolve().as_uri()

@@ -6,15 +6,14 @@ from pathlib import Path
 from textwrap import indent
 
 from apex_build.cli.flags import add_build_options, option_values
-from apex_build.cli.outcome import Commands, Outcome
+from apex_build.cli.outcome import Outcome
 from apex_build.core.events import Note, Step, notify
 from apex_build.packages.apex.variables import with_variables
+from apex_build.pipeline.dependency.init import init
 from apex_build.pipeline.options import OPTIONS, Request
 
 
-def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
-    summary = "write a package to commit, from which pip, uv and poetry install a compiled apex"
-    parser = commands.add_parser("init", parents=[common], help=summary, description=summary)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder",
         nargs="?",
@@ -23,12 +22,9 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
         help="where it goes (default: third_party/apex, or that of --package)",
     )
     add_build_options(parser, without=("out", "install", "rebuild", "cache_only", "dry_run"))
-    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from apex_build.pipeline.dependency.init import init
-
     # A variable describes this machine. Only these two say how to look, and not what to store.
     given = option_values(args)
     for name in [name for name in given if getattr(args, name) is None]:

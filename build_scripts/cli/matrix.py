@@ -6,23 +6,19 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from apex_build.cli.flags import add_build_options, option_values
-from apex_build.cli.outcome import Commands, Outcome, render_finding, table
+from apex_build.cli.outcome import Outcome, render_finding, table
 from apex_build.core.errors import InputError
+from apex_build.pipeline.matrix import expansion, github, local, sbatch, schema, slurm
+from apex_build.pipeline.matrix.cell import CellResult, distinguishing_keys
 from apex_build.pipeline.options import OPTIONS
-
-if TYPE_CHECKING:
-    from apex_build.pipeline.matrix.cell import CellResult
 
 _SETTINGS = ("source", "jobs", "out", "cache")  # a flag for these overrides the file
 _SWITCHES = ("rebuild", "offline", "dry_run")
 
 
-def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
-    summary = "build many wheels: here, on Slurm, or as a job list for CI"
-    parser = commands.add_parser("matrix", parents=[common], help=summary, description=summary)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="a TOML file with a [matrix] table")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--executor", choices=("local", "slurm"), help="default: local")
@@ -32,12 +28,9 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     slurm.add_argument("--time", type=_time, metavar="LIMIT", help="of each job: 90, 2:00:00")
     slurm.add_argument("--mem", type=_size, dest="memory", metavar="SIZE", help="of each job: 16G")
     add_build_options(parser, without=OPTIONS.keys() - {*_SETTINGS, *_SWITCHES})
-    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from apex_build.pipeline.matrix import expansion, github, local, sbatch, schema, slurm
-
     resources = sbatch.Resources(args.queue, args.time, args.memory)
     if args.executor != "slurm" and resources.options():
         cause = "--partition, --time and --mem are for Slurm jobs."
@@ -58,7 +51,7 @@ def run(args: argparse.Namespace) -> Outcome:
     return _summary(local.build_locally(cells))
 
 
-def _summary(results: "Sequence[CellResult]") -> Outcome:
+def _summary(results: Sequence[CellResult]) -> Outcome:
     counts = Counter(result.status for result in results)
     tally = ", ".join(f"{count} {status}" for status, count in counts.items())
     failures = [
@@ -70,15 +63,13 @@ def _summary(results: "Sequence[CellResult]") -> Outcome:
     return Outcome(_data(results), text, status=1 if failures else 0)
 
 
-def _table(results: "Sequence[CellResult]") -> str:
-    from apex_build.pipeline.matrix.cell import distinguishing_keys
-
+def _table(results: Sequence[CellResult]) -> str:
     keys = distinguishing_keys([result.cell for result in results])
     rows = ([*(r.cell.shown(key) or "-" for key in keys), r.status, r.detail] for r in results)
     return table([*keys, "status", "wheel or reason"], rows)
 
 
-def _data(results: "Sequence[CellResult]") -> dict[str, object]:
+def _data(results: Sequence[CellResult]) -> dict[str, object]:
     return {"cells": [result.to_json() for result in results]}
 
 

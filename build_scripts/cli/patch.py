@@ -3,18 +3,13 @@
 import argparse
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from apex_build.cli.outcome import Commands, Outcome, table
+from apex_build.cli.outcome import Outcome, table
 from apex_build.core.events import Caution, Note, notify
-
-if TYPE_CHECKING:
-    from apex_build.packages.apex.patching import RuleResult
+from apex_build.packages.apex.patching import RuleResult, patch, rules
 
 
-def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
-    summary = "repair a source tree, or an installed apex package, in place"
-    parser = commands.add_parser("patch", parents=[common], help=summary, description=summary)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("tree", type=Path, nargs="?", default=Path(), metavar="TREE", help="default: this folder")
     add("--diff", action="store_true", help="print the changes, and make none")
@@ -23,12 +18,9 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
     add("--only", action="append", default=[], metavar="RULE", help="apply just this; repeatable")
     add("--skip", action="append", default=[], metavar="RULE", help="leave this out; repeatable")
     add("--allow-cuda-minor-mismatch", action="store_true", help="also apply cuda-minor-check")
-    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from apex_build.packages.apex.patching import patch
-
     if args.list:
         return _list_rules()
     write = not (args.diff or args.check)
@@ -55,14 +47,12 @@ def _names(options: list[str]) -> list[str]:
     return [name.strip() for option in options for name in option.split(",")]
 
 
-def _row(result: "RuleResult") -> tuple[str, str, str]:
+def _row(result: RuleResult) -> tuple[str, str, str]:
     more = f" and {len(result.files) - 1} more" if len(result.files) > 1 else ""
     return result.rule, result.status, "".join(result.files[:1]) + more
 
 
 def _list_rules() -> Outcome:
-    from apex_build.packages.apex.patching import rules
-
     data = [{"rule": r.name, "summary": r.summary, "opt_in": r.opt_in} for r in rules()]
     rows = ((r.name, r.summary + " (on request only)" * r.opt_in) for r in rules())
     return Outcome({"rules": data}, table(("rule", "what it does"), rows))

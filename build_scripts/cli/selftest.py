@@ -5,20 +5,16 @@ from dataclasses import replace
 
 from apex_build.cli.build import report
 from apex_build.cli.flags import add_build_options, option_values
-from apex_build.cli.outcome import Commands, Outcome
+from apex_build.cli.outcome import Outcome
 from apex_build.pipeline.options import Request
+from apex_build.pipeline.selftest import selftest
 
 
-def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
-    summary = "run the whole pipeline on a small sample tree that is laid out like apex"
-    parser = commands.add_parser("selftest", parents=[common], help=summary, description=summary)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_build_options(parser, without=("package", "source", "ref", "project", "install"))
-    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from apex_build.pipeline.selftest import selftest
-
     # Not in dist itself, where `pip install dist/*.whl` would take the sample for apex.
     result = selftest(Request.parse({"out": "dist/selftest", **option_values(args)}))
     # A build keeps a wheel that a broken torch could not import. A selftest has not passed then.

@@ -4,16 +4,15 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
+from apex_build.api import verify
 from apex_build.cli.build import check_lines
 from apex_build.cli.flags import option_values
-from apex_build.cli.outcome import Commands, Outcome
+from apex_build.cli.outcome import Outcome
 from apex_build.cli.repeats import AddUp
 from apex_build.core.events import notify
 
 
-def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
-    summary = "check that a wheel works with this Python, this torch and these GPUs"
-    parser = commands.add_parser("verify", parents=[common], help=summary, description=summary)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("wheel", type=Path, metavar="WHEEL")
     parser.add_argument("--python", metavar="PATH", help="the interpreter or environment")
     parser.add_argument(
@@ -23,12 +22,9 @@ def add_parser(commands: Commands, common: argparse.ArgumentParser) -> None:
         "--ext", action=AddUp, metavar="LIST", help="the extensions that it must hold"
     )
     parser.add_argument("--offline", action="store_true", default=None, help="download nothing")
-    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from apex_build.api import verify
-
     verdict = verify(args.wheel, **option_values(args), on_event=notify)
     data = {"wheel": str(args.wheel), "checks": [asdict(check) for check in verdict.checks]}
     return Outcome(data, "\n".join(check_lines(verdict.checks)), status=int(not verdict.ok))
