@@ -7,7 +7,7 @@ the conditions under which it is valid. Their meaning is the compile engine's bu
 import hashlib
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +37,7 @@ class Objects:
     ) -> tuple[Conditions, bytes] | None:
         """Return an intact object whose conditions hold, from the nearest place that has one."""
         with suppress(OSError):
-            if found := self._find(_own(), key, holds):
+            if found := self._find(_Home(home.root()), key, holds):
                 return found
         for storage in self.shared():
             with self.guard(storage, "read"):
@@ -51,13 +51,13 @@ class Objects:
         for stem, manifest in self._manifests(storage, key):
             if holds(manifest["conditions"]):
                 with suppress(FileNotFoundError):  # it is being pruned
-                    content = _read(storage, f"{stem}.o", manifest["size"])
+                    content = storage.read_up_to(f"{stem}.o", manifest["size"])
                     if hashlib.sha256(content).hexdigest() != manifest["sha256"]:
                         self._discard(storage, stem)
                         continue
                     storage.mark_used(stem.rpartition("/")[0])
                     storage.mark_used(f"{stem}.json")
-                    if not _is_own(storage) and (risk := storage.tampering_risk(OBJECTS)):
+                    if not isinstance(storage, _Home) and (risk := storage.tampering_risk(OBJECTS)):
                         self.warn(f"Compiled objects are code, and {risk}.")
                     return manifest["conditions"], content
         return None
@@ -78,7 +78,7 @@ class Objects:
 
     def _discard(self, storage: Storage, stem: str) -> None:
         """Remove a damaged object's manifest, so that the next `keep` replaces it."""
-        if not _is_own(storage):
+        if not isinstance(storage, _Home):
             self.warn(f"A compiled object in {storage.location} is damaged. It is not used.")
         with suppress(OSError):
             storage.delete(f"{stem}.json")
@@ -86,7 +86,7 @@ class Objects:
     def keep(self, key: str, conditions: Conditions, content: bytes) -> None:
         """Store an object here, and in the first cache that takes it, unless they have it."""
         with suppress(OSError):  # a full or read-only home costs time later, and nothing now
-            _put(_own(), key, conditions, content)
+            _put(_Home(home.root()), key, conditions, content)
         for storage in (each for each in self.shared() if not each.read_only):
             with self.guard(storage, "write to"):
                 _put(storage, key, conditions, content)
@@ -100,7 +100,7 @@ def _put(storage: Storage, key: str, conditions: Conditions, content: bytes) -> 
         facts = {"size": len(content), "sha256": hashlib.sha256(content).hexdigest()}
         storage.write(f"{folder}/{name}.o", content)
         storage.write(f"{folder}/{name}.json", dumps({"conditions": conditions, **facts}))
-    if not _is_own(storage) and (is_new or LISTING not in present):
+    if not isinstance(storage, _Home) and (is_new or LISTING not in present):
         storage.write_listing(folder)
 
 
@@ -108,7 +108,7 @@ def damage(storage: Storage, manifest: str) -> str | None:
     """Hash the object of a manifest. Return what is wrong with it, if anything."""
     try:
         facts = loads(storage.read(manifest))
-        content = _read(storage, f"{manifest.removesuffix('.json')}.o", facts["size"])
+        content = storage.read_up_to(f"{manifest.removesuffix('.json')}.o", facts["size"])
         is_intact = hashlib.sha256(content).hexdigest() == facts["sha256"]
     except (FileNotFoundError, NewerFormatError):  # such an object is only a miss
         return None
@@ -117,28 +117,9 @@ def damage(storage: Storage, manifest: str) -> str | None:
     return None if is_intact else "the object's SHA-256 is not the recorded one"
 
 
-def _read(storage: Storage, path: str, size: int) -> bytes:
-    """Read a file, but little more than it should have."""
-    content = bytearray()
-    with closing(storage.chunks(path)) as chunks:
-        for chunk in chunks:
-            content += chunk
-            if len(content) > size:
-                break
-    return bytes(content)
-
-
 class _Home(Folder):
     """apex-build's own folder."""
 
 
-def _own() -> Storage:
-    return _Home(home.root())
-
-
-def _is_own(storage: Storage) -> bool:
-    return isinstance(storage, _Home)
-
-
 def _folder(storage: Storage, key: str) -> str:
-    return f"{'objects' if _is_own(storage) else OBJECTS}/{key}"
+    return f"{'objects' if isinstance(storage, _Home) else OBJECTS}/{key}"

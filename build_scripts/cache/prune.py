@@ -66,18 +66,14 @@ def prune(
         items += home_items(in_use=any(map(Inventory.is_this_user_building, inventories)))
         items += scratch_items()
     for item in policy.choose(items):
-        _remove(item, result, dry_run)
+        try:
+            gone = not item.in_use and (dry_run or item.remove())
+        except OSError as error:
+            result.failures.append(f"Cannot remove {item.path}: {reason(error)}.")
+        else:
+            (result.removed if gone else result.in_use).append(item)
     if not dry_run:
         for inventory in inventories:
             inventory.update_listings()
     result.size_left = sum(i.size for i in items) - sum(i.size for i in result.removed)
     return result
-
-
-def _remove(item: CacheItem, result: PruneResult, dry_run: bool) -> None:
-    try:
-        gone = not item.in_use and (dry_run or item.remove())
-    except OSError as error:
-        result.failures.append(f"Cannot remove {item.path}: {reason(error)}.")
-    else:
-        (result.removed if gone else result.in_use).append(item)

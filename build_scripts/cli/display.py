@@ -138,10 +138,7 @@ def _open_bar() -> "Bar":
 
 
 def _describe(progress: Progress) -> str:
-    if progress.unit == "bytes":
-        parts = [f"{progress.done / 1e6:.0f}/{progress.total / 1e6:.0f} MB"]
-    else:
-        parts = [f"{progress.done}/{progress.total} {progress.unit}"]
+    parts = [f"{progress.done}/{progress.total} {progress.unit}"]
     if progress.seconds_left is not None:
         parts.append(f"about {_minutes(progress.seconds_left)} left")
     if progress.running:

@@ -59,10 +59,8 @@ class _Redirects(HTTPRedirectHandler):
     """Passes the login on only where the scheme, host and port stay the same."""
 
     def redirect_request(self, req: Request, *answer: Any, **named: Any) -> Request | None:
-        new, login = (
-            super().redirect_request(req, *answer, **named),
-            req.get_header("Authorization"),
-        )
+        new = super().redirect_request(req, *answer, **named)
+        login = req.get_header("Authorization")
         if new and login and urlsplit(new.full_url)[:2] == urlsplit(req.full_url)[:2]:
             new.add_unredirected_header("Authorization", login)
         return new

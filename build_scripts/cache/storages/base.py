@@ -71,12 +71,18 @@ class Storage(ABC):
 
     def read(self, path: str) -> bytes:
         """Read a small file whole. Raise ValueError if it is too large."""
+        if len(content := self.read_up_to(path, MAX_DOCUMENT_SIZE)) > MAX_DOCUMENT_SIZE:
+            raise ValueError(f"it is larger than {MAX_DOCUMENT_SIZE >> 20} MiB")
+        return content
+
+    def read_up_to(self, path: str, size: int) -> bytes:
+        """Read a file, but stop at the first chunk that goes past `size` bytes."""
         content = bytearray()
         with closing(self.chunks(path)) as chunks:
             for chunk in chunks:
                 content += chunk
-                if len(content) > MAX_DOCUMENT_SIZE:
-                    raise ValueError(f"it is larger than {MAX_DOCUMENT_SIZE >> 20} MiB")
+                if len(content) > size:
+                    break
         return bytes(content)
 
     def write_listing(self, folder: str) -> None:

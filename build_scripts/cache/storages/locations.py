@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -20,12 +21,10 @@ _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 
 def open_storages(locations: Sequence[str], *, offline: bool = False) -> list[Storage]:
     """Choose a backend for each location, without reading it."""
-    noticed: set[str] = set()
 
+    @cache  # once for each location
     def on_slow(location: str) -> None:
-        if location not in noticed:
-            noticed.add(location)
-            notify(Note(f"Still waiting for the cache {location}, which is slow."))
+        notify(Note(f"Still waiting for the cache {location}, which is slow."))
 
     chosen = dict.fromkeys(locations or _from_variable() or [str(home.default_cache())])
     return [_open(n, on_slow) for n in chosen if not offline or _scheme(n) in (None, "file")]

@@ -1,7 +1,6 @@
 """A read-only cache on a web server: any copy of a cache's folder, served as static files."""
 
 from collections.abc import Callable, Generator
-from contextlib import closing
 from typing import NoReturn
 from urllib.parse import urlsplit
 
@@ -48,7 +47,6 @@ class Web(Storage):
     def _require_cache(self) -> None:
         """Raise unless the address is a cache, so that a mistyped one is not a silent miss."""
         try:
-            with closing(self.chunks(f"{ROOT}/{LISTING}")) as chunks:
-                next(chunks, None)
+            self.read_up_to(f"{ROOT}/{LISTING}", 0)
         except FileNotFoundError:
             raise OSError(f"it has no {ROOT}/{LISTING}, so it is empty or no cache") from None

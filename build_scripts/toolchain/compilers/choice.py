@@ -27,10 +27,6 @@ class CompilerChoice:
         return self.toolkit.version if self.toolkit else None
 
     @property
-    def cxx_label(self) -> str:
-        return label(self.cxx) if isinstance(self.cxx, HostCompiler) else f"gcc {self.cxx.version}"
-
-    @property
     def archs(self) -> tuple[Arch, ...]:
         return archs_of(self.toolkit) if self.toolkit else ()
 

@@ -51,7 +51,9 @@ def visible_devices() -> list[Device]:
         return []
     devices = _from_nvml()
     if not devices or any(device.name == _UNNAMED for device in devices):
-        devices = _from_smi() or devices or _from_device_tree()
+        # An old nvidia-smi refuses the whole query if it includes compute_cap.
+        listed = _from_smi("uuid,name,compute_cap") or _from_smi("uuid,name")
+        devices = listed or devices or _from_device_tree()
     return devices if selection is None else _select(devices, selection)
 
 
@@ -144,12 +146,7 @@ def _ask_nvml(function: Callable[..., Any], *arguments: object) -> Any:
     return None
 
 
-def _from_smi() -> list[Device]:
-    # An old nvidia-smi refuses the whole query if it includes compute_cap.
-    return _smi_devices("uuid,name,compute_cap") or _smi_devices("uuid,name")
-
-
-def _smi_devices(fields: str) -> list[Device]:
+def _from_smi(fields: str) -> list[Device]:
     rows = (row.groups() for row in _ask_smi(fields, _SMI_ROW))
     return [
         Device(uuid, name, Arch.parse(capability) if capability else arch_of_device(name))

@@ -96,15 +96,10 @@ def _mention_project(prefix: Path, executable: Path) -> None:
 def pythons_to_try(python: str | None) -> list[Path]:
     if python:
         return [_find_named(python)]
+    active = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
     in_project = (project := project_environment()) and _python_in(project)
-    return list(dict.fromkeys(filter(None, [*_candidates(), in_project])))
-
-
-def _candidates() -> Iterator[Path]:
-    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
-        if (prefix := os.environ.get(variable)) and (python := _python_in(Path(prefix))):
-            yield python
-    yield Path(sys.executable)
+    found = [*(_python_in(Path(prefix)) for prefix in active), Path(sys.executable), in_project]
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def _on_path() -> Iterator[Path]:

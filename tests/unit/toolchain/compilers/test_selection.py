@@ -23,6 +23,11 @@ def refusal(interpreter, cuda=True, **options):
     return caught.value
 
 
+def cxx_label(choice):
+    """A g++ that is still to be fetched has no family."""
+    return f"{getattr(choice.cxx, 'family', 'gcc')} {choice.cxx.version}"
+
+
 def test_takes_torchs_cuda_although_another_is_first_on_path(machine, monkeypatch):
     first = machine.toolkit("13.0.88")
     machine.toolkit("12.4.131")
@@ -30,7 +35,7 @@ def test_takes_torchs_cuda_although_another_is_first_on_path(machine, monkeypatc
     machine.gcc("13.3.0", "g++-13")
     monkeypatch.setenv("PATH", f"{first}/bin:{machine.bin}")
     choice = choose(CompilerOptions(), machine.torch("2.6.0", "12.4"), cuda=True)
-    assert (choice.cuda_version, choice.cxx_label) == ("12.4.131", "gcc 13.3.0")
+    assert (choice.cuda_version, cxx_label(choice)) == ("12.4.131", "gcc 13.3.0")
     assert (choice.downloads, choice.minor_mismatch) == ((), False)
     assert choice.passed_over == (
         f"CUDA 13.0.88 in {first} (PATH): torch was built with CUDA 12.4",
@@ -141,7 +146,7 @@ def test_named_compilers_are_obeyed(machine):
         choice = choose(
             CompilerOptions(toolchain=mode, **named), machine.torch("2.6.0", "12.4"), cuda=True
         )
-        assert (choice.cuda_version, choice.cxx_label) == ("12.4.99", "gcc 9.5.0")
+        assert (choice.cuda_version, cxx_label(choice)) == ("12.4.99", "gcc 9.5.0")
 
 
 def test_named_compilers_are_refused_and_never_replaced(machine):
@@ -165,7 +170,7 @@ def test_named_compilers_are_refused_and_never_replaced(machine):
 def test_a_host_compiler_alone_has_no_upper_bound(machine):
     machine.gcc("16.1.0")
     choice = choose(CompilerOptions(), machine.torch("2.4.1", "12.1"), cuda=False)
-    assert (choice.cxx_label, choice.cuda_version, choice.archs) == ("gcc 16.1.0", None, ())
+    assert (cxx_label(choice), choice.cuda_version, choice.archs) == ("gcc 16.1.0", None, ())
 
 
 def test_no_compiler_at_all(machine):
@@ -194,14 +199,14 @@ def test_the_fetched_gcc_is_as_close_to_the_targets_libstdcxx_as_torch_allows(
     torch, glibcxx, gcc, machine
 ):
     interpreter = replace(machine.torch(torch, "12.4"), runtime=Runtime(glibcxx=glibcxx))
-    assert choose(CompilerOptions(), interpreter, cuda=False).cxx_label == gcc
+    assert cxx_label(choose(CompilerOptions(), interpreter, cuda=False)) == gcc
 
 
 def test_the_toolkits_own_bound_beats_the_table(machine):
     machine.toolkit("13.9.1", newest_gcc=17)
     machine.gcc("17.1.0")
     assert (
-        choose(CompilerOptions(), machine.torch("2.14.1", "13.9"), cuda=True).cxx_label
+        cxx_label(choose(CompilerOptions(), machine.torch("2.14.1", "13.9"), cuda=True))
         == "gcc 17.1.0"
     )
 
@@ -211,7 +216,7 @@ def test_a_known_bad_pair_is_avoided(machine):
     machine.gcc("11.4.0")
     torch = machine.torch("1.11.0", "11.5")
     assert refusal(torch, toolchain="system").finding.id == "nvcc-gcc-bug"
-    assert choose(CompilerOptions(), torch, cuda=True).cxx_label == "gcc 10"
+    assert cxx_label(choose(CompilerOptions(), torch, cuda=True)) == "gcc 10"
 
 
 def test_a_glibc_that_clashes_with_the_toolkit_is_avoided_unless_patched(machine):
