@@ -22,7 +22,7 @@ from apex_build.core.arch import Arch, arch_list
 from apex_build.core.profile import Profile
 from apex_build.core.scratch import PLAIN_PATH
 from apex_build.core.target import Interpreter
-from apex_build.core.toolchain import CudaToolkit, Toolchain
+from apex_build.core.toolchain import Toolchain, Toolkit
 from apex_build.toolchain.compilers import msvc
 
 # Compilers write their working folder into line tables, and take its name from $PWD. This spelling
@@ -188,7 +188,7 @@ def _link_toolchain(toolchain: Toolchain, links: _Links) -> Toolchain:
     return replace(toolchain, cxx=cxx, cuda=cuda)
 
 
-def _linkable_libraries(cuda: CudaToolkit, folder: Path) -> tuple[Path, ...]:
+def _linkable_libraries(cuda: Toolkit, folder: Path) -> tuple[Path, ...]:
     """Link libX.so to libX.so.N, as `-lX` needs. NVIDIA's wheels have only the latter."""
     if sys.platform == "win32":
         return cuda.library_dirs

@@ -29,19 +29,24 @@ class HostCompiler:
 
 
 @dataclass(frozen=True)
-class CudaToolkit:
+class Toolkit:
+    """A CUDA toolkit whose nvcc runs. It may be incomplete, and it may not compile."""
+
     home: Path  # the real root, which holds bin/nvcc
     version: str  # "13.0.88"
     archs: tuple[Arch, ...]  # what this nvcc makes code for, without suffixes
-    # In search order: the toolkit's own folders, then those that fill its gaps.
-    include_dirs: tuple[Path, ...]
-    library_dirs: tuple[Path, ...]
-    managed: bool = False
+    origin: str  # how it was found
+    # Set in a Toolchain. In search order: the toolkit's own folders, then those that fill its gaps.
+    include_dirs: tuple[Path, ...] = ()
+    library_dirs: tuple[Path, ...] = ()
 
     @property
     def release(self) -> str:
         """Major and minor, as in torch.version.cuda."""
         return ".".join(self.version.split(".")[:2])
+
+    def __str__(self) -> str:
+        return f"CUDA {self.version} in {self.home} ({self.origin})"
 
 
 @dataclass(frozen=True)
@@ -49,5 +54,5 @@ class Toolchain:
     """The compilers, ready to run. Each is None if no extension needs it."""
 
     cxx: HostCompiler | None = None
-    cuda: CudaToolkit | None = None
+    cuda: Toolkit | None = None
     link_flags: tuple[str, ...] = ()

@@ -6,6 +6,7 @@ from apex_build.builder.install import Installer
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, ignore, listening, notify
 from apex_build.core.tables import table
+from apex_build.core.toolchain import Toolkit
 from apex_build.packages.apex import revisions
 from apex_build.packages.apex.installing import ApexInstaller, modules_of
 from apex_build.pipeline.extensions import Extensions, select_extensions
@@ -14,7 +15,6 @@ from apex_build.pipeline.resolve import Resolved
 from apex_build.toolchain import gpus
 from apex_build.toolchain.compilers.choice import archs_of
 from apex_build.toolchain.compilers.selection import require_toolkit
-from apex_build.toolchain.compilers.toolkits import Toolkit
 
 
 def preflight(resolved: Resolved) -> Extensions:

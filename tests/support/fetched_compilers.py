@@ -11,6 +11,7 @@ from elftools.elf.elffile import ELFFile
 from apex_build.core.target import Runtime
 from apex_build.core.toolchain import CompilerOptions
 from apex_build.toolchain.compilers.bounds import tabled_archs
+from apex_build.toolchain.compilers.choice import MANAGED
 from apex_build.toolchain.compilers.provision import provide
 from apex_build.toolchain.compilers.selection import choose
 from support.toolchains import write
@@ -103,7 +104,7 @@ def check_builds_a_kernel(cuda, interpreter, tmp_path, log):
     torch = with_libraries_beside_torch(interpreter, cuda, tmp_path / "nvidia")
     toolchain = toolchain_for(torch, log, cuda=True, toolchain="managed")
     toolkit = toolchain.cuda
-    assert (toolkit.release, toolkit.managed, toolchain.cxx.managed) == (cuda, True, True)
+    assert (toolkit.release, toolkit.origin, toolchain.cxx.managed) == (cuda, MANAGED, True)
     assert toolkit.archs == tabled_archs(cuda)
     assert (
         choose(CompilerOptions(toolchain="managed", offline=True), torch, cuda=True).downloads == ()

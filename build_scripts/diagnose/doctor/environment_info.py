@@ -10,7 +10,7 @@ from apex_build.builder.verification.fatbin import DeviceCode, device_code
 from apex_build.core.errors import ApexBuildError, Finding, UnsupportedError
 from apex_build.core.events import Step, notify
 from apex_build.core.target import Interpreter
-from apex_build.core.toolchain import CompilerOptions, HostCompiler
+from apex_build.core.toolchain import CompilerOptions, HostCompiler, Toolkit
 from apex_build.diagnose.doctor.apex_files import ApexFiles, find_apex_files
 from apex_build.diagnose.doctor.import_attempts import ImportAttempt, try_imports
 from apex_build.packages.apex import fixes
@@ -19,7 +19,7 @@ from apex_build.toolchain.compilers.choice import CompilerChoice
 from apex_build.toolchain.compilers.discovery import Unusable
 from apex_build.toolchain.compilers.host import find_compilers
 from apex_build.toolchain.compilers.selection import choose
-from apex_build.toolchain.compilers.toolkits import Toolkit, find_toolkits
+from apex_build.toolchain.compilers.toolkits import find_toolkits
 from apex_build.toolchain.python.interpreter import find_interpreter, pythons_to_try
 
 

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from apex_build.core.arch import Arch
-from apex_build.core.toolchain import HostCompiler
+from apex_build.core.toolchain import HostCompiler, Toolkit
 from apex_build.toolchain.compilers.bounds import tabled_archs
 from apex_build.toolchain.compilers.host import label
 from apex_build.toolchain.compilers.managed import Download
-from apex_build.toolchain.compilers.toolkits import Toolkit
 
 MANAGED = "fetched by apex-build"
 

@@ -8,14 +8,14 @@ from packaging.version import Version
 from apex_build.core import home
 from apex_build.core.errors import ApexBuildError, UnsupportedError
 from apex_build.core.target import Interpreter
-from apex_build.core.toolchain import CudaToolkit, HostCompiler, Toolchain
+from apex_build.core.toolchain import HostCompiler, Toolchain, Toolkit
 from apex_build.toolchain.compilers import cuda_paths, managed, portability, trial
 from apex_build.toolchain.compilers.choice import MANAGED, CompilerChoice
 from apex_build.toolchain.compilers.cuda_paths import SearchPath
 from apex_build.toolchain.compilers.discovery import Unusable
 from apex_build.toolchain.compilers.host import inspect_compiler
 from apex_build.toolchain.compilers.managed import Download
-from apex_build.toolchain.compilers.toolkits import Toolkit, inspect_toolkit
+from apex_build.toolchain.compilers.toolkits import inspect_toolkit
 
 
 def provide(
@@ -29,14 +29,7 @@ def provide(
         toolkit = fetched_toolkit(toolkit) if isinstance(toolkit, Download) else toolkit
         paths = search_path(toolkit, choice.gap_filler, interpreter)
         trial.require_working(toolkit, cxx, paths.include_dirs)
-        cuda = CudaToolkit(
-            toolkit.home,
-            toolkit.version,
-            toolkit.archs,
-            paths.include_dirs,
-            paths.library_dirs,
-            toolkit.origin == MANAGED,
-        )
+        cuda = replace(toolkit, include_dirs=paths.include_dirs, library_dirs=paths.library_dirs)
     return Toolchain(cxx, cuda, portability.link_flags(cxx, interpreter))
 
 

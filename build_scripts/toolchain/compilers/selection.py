@@ -10,7 +10,7 @@ from packaging.version import Version
 from apex_build.core.arch import Arch
 from apex_build.core.errors import ApexBuildError, InputError
 from apex_build.core.target import Interpreter
-from apex_build.core.toolchain import CompilerOptions, HostCompiler
+from apex_build.core.toolchain import CompilerOptions, HostCompiler, Toolkit
 from apex_build.toolchain.compilers import cuda_paths, managed, selection_errors, trial
 from apex_build.toolchain.compilers.bounds import Bounds, Objection, require_tabled
 from apex_build.toolchain.compilers.choice import CompilerChoice, archs_of, describe
@@ -19,7 +19,7 @@ from apex_build.toolchain.compilers.discovery import Unusable
 from apex_build.toolchain.compilers.host import find_compilers, fingerprint, inspect_compiler, label
 from apex_build.toolchain.compilers.managed import Download
 from apex_build.toolchain.compilers.provision import fetched_compiler, fetched_toolkit, search_path
-from apex_build.toolchain.compilers.toolkits import Toolkit, find_toolkits, inspect_toolkit
+from apex_build.toolchain.compilers.toolkits import find_toolkits, inspect_toolkit
 
 _T = TypeVar("_T")
 _OUTRANKED = "it fits too, but another comes first"

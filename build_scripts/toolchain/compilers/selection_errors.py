@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 from apex_build.core.errors import ApexBuildError, UnsupportedError
 from apex_build.core.target import Interpreter
-from apex_build.core.toolchain import CompilerOptions
+from apex_build.core.toolchain import CompilerOptions, Toolkit
 from apex_build.toolchain.compilers import managed
 from apex_build.toolchain.compilers.bounds import Objection
 from apex_build.toolchain.compilers.cuda_paths import Component
 from apex_build.toolchain.compilers.discovery import Unusable
-from apex_build.toolchain.compilers.toolkits import Toolkit
 
 
 def require_python_headers(interpreter: Interpreter) -> None:

@@ -4,12 +4,12 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from glob import glob
 from pathlib import Path
 
 from apex_build.core.arch import Arch
 from apex_build.core.target import Interpreter
+from apex_build.core.toolchain import Toolkit
 from apex_build.toolchain.compilers import cuda_paths
 from apex_build.toolchain.compilers.bounds import tabled_archs
 from apex_build.toolchain.compilers.discovery import Unusable, ask, conda_prefixes, folders_in, read
@@ -26,23 +26,6 @@ _VARIABLES = (
     *("CUDA_HOME", "CUDA_PATH", "EBROOTCUDA", "CUDATOOLKIT_HOME", "CRAY_CUDATOOLKIT_DIR"),
     *("CUDA_ROOT", "CUDA_DIR", "CUDA_INSTALL_PATH", "CUDAToolkit_ROOT", "NVHPC_CUDA_HOME"),
 )
-
-
-@dataclass(frozen=True)
-class Toolkit:
-    """An nvcc that runs. Its headers and libraries may be incomplete, and it may not compile."""
-
-    home: Path
-    version: str
-    archs: tuple[Arch, ...]
-    origin: str
-
-    @property
-    def release(self) -> str:
-        return ".".join(self.version.split(".")[:2])
-
-    def __str__(self) -> str:
-        return f"CUDA {self.version} in {self.home} ({self.origin})"
 
 
 def find_toolkits(interpreter: Interpreter | None = None) -> list[Toolkit | Unusable]:

@@ -10,11 +10,10 @@ from pathlib import Path
 from apex_build.core import home, process
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.scratch import scratch
-from apex_build.core.toolchain import HostCompiler
+from apex_build.core.toolchain import HostCompiler, Toolkit
 from apex_build.toolchain.compilers import cuda_paths, managed
 from apex_build.toolchain.compilers.choice import MANAGED
 from apex_build.toolchain.compilers.host import label
-from apex_build.toolchain.compilers.toolkits import Toolkit
 
 _KERNEL = """\
 __global__ void halve(float* x) { x[threadIdx.x] = expf(*x) / 2; }

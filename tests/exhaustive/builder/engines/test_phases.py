@@ -6,7 +6,8 @@ import zipfile
 import pytest
 from same_kernels import compare
 
-from apex_build.toolchain.compilers.toolkits import Toolkit, find_toolkits
+from apex_build.core.toolchain import Toolkit
+from apex_build.toolchain.compilers.toolkits import find_toolkits
 from support.builds import phases_run
 from support.runs import TARGET, User
 from support.toolchains import toolkit_with, write

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from apex_build.toolchain.compilers.toolkits import Toolkit, find_toolkits
+from apex_build.core.toolchain import Toolkit
+from apex_build.toolchain.compilers.toolkits import find_toolkits
 from support.toolchains import script, toolkit_with, with_mounts, write
 from support.trees import MODULE, answers, edit
 
