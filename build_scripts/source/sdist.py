@@ -65,10 +65,9 @@ def _ask_pip(requirement: str, *folder: Path) -> str:
     script, log = Path(indexes.__file__).with_name("ask_pip.py"), home.new_log()
     env = pip_environment(indexes.read_settings())
     answer = process.run([sys.executable, script, "sdist", requirement, *folder], env=env, log=log)
-    version: str | None
     version, without_sdist = json.loads(answer.tail(1)[0]) if answer.ok else (None, None)
     if version and not without_sdist:
-        return version
+        return str(version)
     if not answer.ok or _UNREACHED.search(answer.output):
         raise download_error(answer, f"the sdist of {requirement}", log)
     source = "--source with the package's folder or git URL"
