@@ -82,7 +82,7 @@ def _sdist(text: str, folder: str = "") -> tuple[str | None, str | None]:
         if not fitting:
             best = finder.find_best_candidate(name).best_candidate
             return str(best.version) if best and not best.link.is_yanked else None, newest.public
-        if parse(newest.public) > best.version:  # the wheel 1.0+cu121 is of the sdist 1.0
+        if parse(newest.public) != parse(best.version.public):  # 1.0+cu121 is of the release 1.0
             return str(best.version), newest.public
         if folder:
             _save(best.link, session, folder)
