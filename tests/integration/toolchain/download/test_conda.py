@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from apex_build.core.errors import ApexBuildError
-from apex_build.core.events import Note, ignore
+from apex_build.core.events import Note
 from apex_build.toolchain.download import conda
 from support.events import listen
 from support.no_flock import without_flock
@@ -15,8 +15,7 @@ from support.toolchains import write
 
 @pytest.fixture
 def fetch(tmp_path, log):
-    def run(notify=ignore):
-        listen(notify)
+    def run():
         options = {"offline": False, "log": log, "purpose": "demo"}
         conda.create_prefix(tmp_path / "prefix", ["demo"], **options)
         return (tmp_path / "prefix/share/demo").read_text()
@@ -29,7 +28,8 @@ def test_mirrors_are_tried_in_turn(registry, fetch):
     urls = [f"{registry.url}/gone/conda-forge", f"{registry.url}/conda-forge"]
     write(Path.home() / ".condarc", f"mirrored_channels:\n  conda-forge: {urls}")
     events = []
-    assert fetch(events.append) == "hello"
+    listen(events.append)
+    assert fetch() == "hello"
     [note] = [event.text for event in events if isinstance(event, Note)]
     assert urls[1] in note
 

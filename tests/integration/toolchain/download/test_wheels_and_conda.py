@@ -8,7 +8,7 @@ import pytest
 
 from apex_build.core import home
 from apex_build.core.errors import ApexBuildError
-from apex_build.core.events import Progress, ignore
+from apex_build.core.events import Progress
 from apex_build.toolchain.download import conda, install_into
 from support.events import listen
 from support.toolchains import with_mounts, write
@@ -42,9 +42,8 @@ class Client:
             return self.registry.add_conda_package("demo", "1.0", content)
         return self.registry.add_wheel("demo", "1.0", {"share/demo": content})
 
-    def fetch(self, offline=False, notify=ignore):
+    def fetch(self, offline=False):
         install = install_into if self.name == "pip" else conda.create_prefix
-        listen(notify)
         options = {"offline": offline, "log": self.log, "purpose": "demo"}
         home.fill_once(self.folder, lambda folder: install(folder, ["demo"], **options))
         return (self.folder / "share/demo").read_text()

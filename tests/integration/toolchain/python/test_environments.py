@@ -5,7 +5,7 @@ import pytest
 
 from apex_build.core import home
 from apex_build.core.errors import ApexBuildError
-from apex_build.core.events import Note, ignore
+from apex_build.core.events import Note
 from apex_build.pipeline.options import Request
 from apex_build.pipeline.resolve import managed_environment
 from apex_build.toolchain.python import environments, torch_release
@@ -34,8 +34,7 @@ def environment(**options):
     return managed_environment(Request.parse(options))
 
 
-def provide(offline=False, notify=ignore, **options):
-    listen(notify)
+def provide(offline=False, **options):
     return environment(**options).provide(offline=offline).executable
 
 
