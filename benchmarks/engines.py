@@ -58,7 +58,7 @@ def timed(case: str, options: list[str], home: Path, tool: Sequence[str] = TOOL)
 
 def measure(args: argparse.Namespace, folder: Path) -> None:
     tree, home = folder / "tree", folder / "fast"
-    content.copy(args.tree, tree)
+    content.Tree(args.tree).copy(tree)
     common = ["--source", str(tree), "--jobs", str(args.jobs)]
     second = [*common, "--arch", args.arch, "--python", args.second_python]
     common += ["--python", args.python]

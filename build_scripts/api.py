@@ -12,7 +12,6 @@ from apex_build.core.errors import InputError, from_os_error
 from apex_build.core.events import Event, Listener, ignore, listening, notify
 from apex_build.core.record import Verdict
 from apex_build.core.toolchain import ToolchainMode
-from apex_build.packages.apex.profile import APEX
 from apex_build.pipeline import build as pipeline
 from apex_build.pipeline.options import OPTIONS, Request
 from apex_build.pipeline.results import BuildResult
@@ -78,18 +77,14 @@ def verify(
     on_event: Listener = ignore,
 ) -> Verdict:
     """Check a wheel against a Python and GPUs. A failed check is a result, not an error."""
-    from apex_build.builder.verification.checks import verify_wheel
-
     if not (os.path.isfile(wheel) and os.fspath(wheel).endswith(".whl")):
         cause = f"{os.fspath(wheel)} is not a wheel file."
         raise InputError("wheel-missing", cause, "Give the path of a .whl file.")
-    name = Path(wheel).name.partition("-")[0]
-    package = None if name == APEX.name else name
+    package = Path(wheel).name.partition("-")[0]
     request = Request.parse({"package": package, "python": python, "arch": arch, "ext": ext})
     with listening(on_event):
-        return verify_wheel(
+        return request.package.verifier().verify(
             Path(wheel),
-            request.profile,
             find_interpreter(request.python),
             archs=_archs_to_verify(request),
             extensions=request.ext,

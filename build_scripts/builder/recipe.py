@@ -1,8 +1,16 @@
 """What a tree's setup.py asks for, captured by running it."""
 
+import os
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from apex_build.core.arch import Arch
+from apex_build.builder.includes import normalize
+from apex_build.builder.workspace import Workspace
+from apex_build.core.arch import Arch, normalise
+
+_GENERATED_CODE = re.compile(r"(?:code=|-arch[= ])\[?\"?((?:sm|compute)_\d+[af]?)")
 
 
 @dataclass(frozen=True)
@@ -16,8 +24,9 @@ class Module:
     libraries: tuple[str, ...]
     own_flags: tuple[str, ...]  # those that setup.py names itself
     archs: tuple[Arch, ...]  # empty without device code
-    # The commands as torch would run them. Empty if the Recipe is for the reference engine only.
     file: str = ""  # within the wheel
+    inputs: tuple[str, ...] = ()  # the link flags, objects and `depends` that setup.py names
+    # The commands as torch would run them. Empty if the Recipe is for the reference engine only.
     cxx_flags: tuple[str, ...] = ()
     nvcc_flags: tuple[str, ...] = ()
     link_flags: tuple[str, ...] = ()
@@ -25,12 +34,12 @@ class Module:
 
 @dataclass(frozen=True)
 class Recipe:
-    version: str
+    name: str
     requires: tuple[str, ...]
     modules: tuple[Module, ...]
     left_out: dict[str, str]  # extension -> why this target cannot have it
     reference_only: str | None = None  # why the fast engine cannot stand in for this setup.py
-    name: str = ""  # if setup.py itself gives one
+    may_generate_more: bool = False  # its build_ext may yet write files for the later modules
 
     @property
     def extensions(self) -> tuple[str, ...]:
@@ -40,3 +49,40 @@ class Recipe:
         kept = tuple(module for module in self.modules if module.extension not in reasons)
         left_out = dict(sorted({**self.left_out, **reasons}.items()))
         return replace(self, modules=kept, left_out=left_out)
+
+
+def module_of(facts: dict[str, Any], extension: str, workspace: Workspace) -> Module:
+    """Read what resources/scripts/compiling.py says of a module."""
+
+    def path(text: str) -> str:
+        return normalize(workspace.root, workspace.relative(str(workspace.tree / text))).replace(
+            os.sep, "/"
+        )
+
+    def flags(key: str) -> tuple[str, ...]:
+        return tuple(
+            flag[:2] + path(flag[2:]) if re.match(r"-[IL].", flag) else workspace.relative(flag)
+            for flag in facts.get(key, ())
+            if flag != "-c"
+        )
+
+    has_kernels = any(source.endswith(".cu") for source in facts["sources"])
+    return Module(
+        name=facts["name"],
+        extension=extension,
+        sources=tuple(map(path, facts["sources"])),
+        include_dirs=tuple(map(path, facts["include_dirs"])),
+        libraries=tuple(facts["libraries"]),
+        own_flags=flags("own_cxx") + flags("own_nvcc"),
+        archs=(_own_archs(facts["own_nvcc"]) or workspace.archs) if has_kernels else (),
+        file=facts["file"].replace(os.sep, "/"),
+        inputs=flags("own_link") + tuple(map(path, facts["inputs"])),
+        cxx_flags=flags("cxx_flags"),
+        nvcc_flags=flags("nvcc_flags"),
+        link_flags=flags("link_flags"),
+    )
+
+
+def _own_archs(nvcc_flags: Sequence[str]) -> tuple[Arch, ...]:
+    """Read the architectures that setup.py fixes for a module in its nvcc flags."""
+    return normalise(map(Arch.parse, _GENERATED_CODE.findall(" ".join(nvcc_flags))))

@@ -1,8 +1,8 @@
 """The scratch folder of one build, and the environment that its programs run in.
 
     src/     the patched copy of the tree
-    built/   what goes into the wheel
-    own/     for a generic package, the wheel that its setup.py packs
+    built/   the modules that the fast engine has compiled
+    own/     the wheel that the package's own build packs, and what is said to that build
     deps/    plainly named links to torch, Python's headers and the compilers
 
 The links have two uses. torch writes paths into ninja files without escaping `$`. And commands
@@ -19,7 +19,6 @@ from pathlib import Path
 
 from apex_build.builder.includes import normalize
 from apex_build.core.arch import Arch, arch_list
-from apex_build.core.profile import Profile
 from apex_build.core.scratch import PLAIN_PATH
 from apex_build.core.target import Interpreter
 from apex_build.core.toolchain import Toolchain, Toolkit
@@ -32,7 +31,7 @@ HERE = "/proc/self/cwd"
 # All else is dropped: some would switch on extensions, and CC or CFLAGS would change the code.
 _INHERITED = re.compile(
     r"PATH|HOME|USER|LOGNAME|LD_LIBRARY_PATH|PYTHON(PATH|HOME|USERBASE|NOUSERSITE)"
-    r"|OPENBLAS_\w+"
+    r"|OPENBLAS_\w+|PIP_((EXTRA_)?INDEX_URL|FIND_LINKS|NO_INDEX|CERT|CONFIG_FILE)"
     # Windows and MSVC
     r"|SYSTEM(ROOT|DRIVE)|WINDIR|COMSPEC|PATHEXT|USER(NAME|PROFILE)|(LOCAL)?APPDATA|PROGRAM.*"
     rf"|COMMONPROGRAM.*|ALLUSERSPROFILE|PROCESSOR_\w+|{msvc.PROMPT_VARIABLES}"
@@ -42,11 +41,11 @@ _INHERITED = re.compile(
 @dataclass(frozen=True)
 class Workspace:
     root: Path
-    profile: Profile
     interpreter: Interpreter
     toolchain: Toolchain  # with paths through the links
     archs: tuple[Arch, ...]
     links: dict[Path, Path]  # real folder -> its link
+    variables: tuple[str, ...]  # each NAME=VALUE of --env
     env: dict[str, str]
     log: Path
 
@@ -111,11 +110,11 @@ def target_env(python_path: Sequence[Path]) -> dict[str, str]:
 
 def create_workspace(
     root: Path,
-    profile: Profile,
     interpreter: Interpreter,
     toolchain: Toolchain,
     archs: tuple[Arch, ...],
     *,
+    variables: tuple[str, ...],
     overlays: Sequence[Path],
     source_date: int,
     log: Path,
@@ -140,14 +139,14 @@ def create_workspace(
         "SOURCE_DATE_EPOCH": str(source_date),
         "GIT_CEILING_DIRECTORIES": str(root),
         **({"FORCE_CUDA": "1"} if archs else {}),  # many a setup.py asks for this, or a GPU
-        **dict(each.split("=", 1) for each in profile.env),
+        **dict(each.split("=", 1) for each in variables),
     }
     if toolchain.cxx and toolchain.cxx.family == "msvc":
         env = msvc.environment(toolchain.cxx.path, env)
     (root / "bin").mkdir()
     ninja = _link(root / "bin" / _ninja().name, _ninja())
     env["PATH"] = os.pathsep.join([str(ninja.parent), env.get("PATH", os.defpath)])
-    return Workspace(root, profile, interpreter, linked, archs, links.made, env, log)
+    return Workspace(root, interpreter, linked, archs, links.made, variables, env, log)
 
 
 class _Links:

@@ -34,7 +34,6 @@ _NEAREST_BUCKETS = 16
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 
 T = TypeVar("T")
-Accept = Callable[[Record], bool]
 
 
 class Caches:
@@ -51,18 +50,18 @@ class Caches:
         """Open these locations; by default $APEX_BUILD_CACHE, else the user's own cache."""
         return cls(open_storages(locations, offline=offline))
 
-    def find(self, spec: Spec, accept: Accept | None = None) -> Entry | None:
+    def find(self, spec: Spec, *, any_release: bool = False) -> Entry | None:
         """Return the entry that `fetch` would try first, without reading its wheel."""
-        return next((entry for _, entry in self._matches(spec, accept)), None)
+        return next((entry for _, entry in self._matches(spec, any_release)), None)
 
     def fetch(
-        self, spec: Spec, out: Path, accept: Accept | None = None
+        self, spec: Spec, out: Path, *, any_release: bool = False
     ) -> tuple[Entry, Path] | None:
         """Copy the best intact wheel that serves `spec` into the folder `out`.
 
-        Wheels from other releases of apex-build come last, and only if `accept` returns True.
+        Wheels from other releases of apex-build come last, and only with `any_release`.
         """
-        for storage, entry in self._matches(spec, accept):
+        for storage, entry in self._matches(spec, any_release):
             if storage in self._unreachable:  # it stalled on the last wheel
                 continue
             if self._copy(storage, entry, out / entry.filename):
@@ -132,21 +131,17 @@ class Caches:
         newest = self._newest_ref(url, ref)
         return newest.revision if newest and newest.is_commit(ref) else None
 
-    def _matches(self, spec: Spec, accept: Accept | None) -> Iterator[tuple[Storage, Entry]]:
+    def _matches(self, spec: Spec, any_release: bool) -> Iterator[tuple[Storage, Entry]]:
         """Yield matching entries, best first. A hit in one cache leaves later ones unread."""
         own = bucket_of(spec)
         for storage in self._storages:
             for entry in self._ranked(storage, [own], spec):
                 if is_same_release(entry.record, spec):
                     yield storage, entry
-        if not accept:
-            return
-        for storage in self._storages:
+        for storage in self._storages if any_release else ():
             buckets = self._read(storage, entries.buckets) or []
             siblings = [bucket for bucket in buckets if differ_only_in_rules(bucket, own)]
-            for entry in self._ranked(storage, siblings, spec):
-                if accept(entry.record):
-                    yield storage, entry
+            yield from ((storage, entry) for entry in self._ranked(storage, siblings, spec))
 
     def _ranked(self, storage: Storage, buckets: Sequence[str], spec: Spec) -> list[Entry]:
         """List the entries that serve `spec`, whichever release made them, closest first."""

@@ -29,7 +29,7 @@ def differences(record: Record, spec: Spec, *, any_release: bool = False) -> lis
 
 def is_same_release(record: Record, spec: Spec) -> bool:
     """Tell whether today's rules, engine and wheel writer made the wheel."""
-    return record.rules == spec.rules and record.builder in spec.builders
+    return record.rules == spec.rules and record.builder == spec.builder
 
 
 def distance(record: Record, spec: Spec) -> tuple[int, ...]:
@@ -86,6 +86,8 @@ def _unequal(record: Record, spec: Spec) -> Iterator[str]:
         yield f"has {_variables(record.env)}, not {_variables(spec.env)}"
     if record.revision.digest != spec.revision.digest:
         yield f"is built from {_source(record.revision)}, not {_source(spec.revision)}"
+    elif not spec.has_same_extras(record):
+        yield "is built with other ignored files, submodules or git tags than this source has"
     if record.user_patches != spec.user_patches:
         yield f"has {_patches(record.user_patches)}, not {_patches(spec.user_patches)}"
     if (built.python, built.abi) != (wanted.python, wanted.abi):

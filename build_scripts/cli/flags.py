@@ -10,8 +10,6 @@ from apex_build.cli.repeats import AddUp, Replace
 from apex_build.core.errors import InputError
 from apex_build.core.lists import json_list
 from apex_build.packages.apex.extensions import known_extensions
-from apex_build.packages.apex.profile import APEX
-from apex_build.packages.apex.variables import with_variables
 from apex_build.pipeline.options import OPTIONS, Option, Request
 
 _TRUTH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
@@ -30,7 +28,7 @@ def add_build_options(parser: argparse.ArgumentParser, *, without: Collection[st
                 option.flag, dest=name, help=option.help, default=None, **_argparse_settings(option)
             )
     if "ext" not in without:
-        flags = map(APEX.extension_flag.format, known_extensions())
+        flags = (f"--{name}" for name in known_extensions())
         parser.add_argument(*flags, dest="ext", action=_ApexFlag, nargs=0, help=argparse.SUPPRESS)
         parser.add_argument("--parallel", dest="jobs", type=int, help=argparse.SUPPRESS)
 
@@ -58,7 +56,7 @@ def _argparse_settings(option: Option) -> dict[str, Any]:
 def build_request(args: argparse.Namespace) -> Request:
     """Return what the flags, their variables and apex's own variables ask for."""
     request = Request.parse(option_values(args))
-    return with_variables(request, add_to_ext="has_apex_flags" in args)
+    return request.with_variables(add_to_ext="has_apex_flags" in args)
 
 
 def option_values(args: argparse.Namespace, names: Iterable[str] | None = None) -> dict[str, Any]:

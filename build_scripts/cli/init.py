@@ -8,7 +8,6 @@ from textwrap import indent
 from apex_build.cli.flags import add_build_options, option_values
 from apex_build.cli.outcome import Outcome
 from apex_build.core.events import Note, Step, notify
-from apex_build.packages.apex.variables import with_variables
 from apex_build.pipeline.dependency.init import init
 from apex_build.pipeline.options import OPTIONS, Request
 
@@ -31,8 +30,8 @@ def run(args: argparse.Namespace) -> Outcome:
         if name not in ("python", "offline"):
             notify(Note(f"{OPTIONS[name].variable} is not stored. {OPTIONS[name].flag} would be."))
             del given[name]
-    request = with_variables(Request.parse(given), add_to_ext="has_apex_flags" in args)
-    done = init(args.folder or Path("third_party", request.profile.name), request, given)
+    request = Request.parse(given).with_variables(add_to_ext="has_apex_flags" in args)
+    done = init(args.folder or Path("third_party", request.package.name), request, given)
     wrote = f"Wrote {os.path.relpath(done.folder)}"
     notify(Step("done", f"{wrote}. Commit it, with the lines for your installer:"))
     data = {

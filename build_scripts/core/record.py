@@ -1,6 +1,6 @@
 """What was built, and how: one schema for the wheel's `apex_build.json` and for the cache."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
 from apex_build.core.arch import Arch
@@ -51,6 +51,7 @@ class BuiltModule:
     extension: str  # the --ext that brought it
     archs: tuple[Arch, ...]  # empty without device code
     flags: tuple[str, ...] = ()  # setup.py's own compiler flags
+    file: str | None = None  # its path in the wheel. Early records lack it
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,10 @@ class Record:
     patched: str | None = None  # digest of the tree after the rules and --patch
     package: str | None = None  # --package, if it is not the default one
     env: tuple[str, ...] = ()  # each NAME=VALUE of --env, sorted
+    # The patterns of the paths that the build looked for beyond the files in the revision's digest,
+    # and a fingerprint of each that it found: see source/extras.py.
+    looked_for: tuple[str, ...] = ()
+    found: dict[str, str] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -112,7 +117,7 @@ class Record:
 
 def load(kind: type[T], data: dict[str, Any], **parsed: Any) -> T:
     """Make a dataclass from the JSON keys that it knows, with `parsed` for its nested values."""
-    known = {field.name for field in fields(kind)}  # type: ignore[arg-type]
+    known = {each.name for each in fields(kind)}  # type: ignore[arg-type]
     plain = {k: tuple(v) if isinstance(v, list) else v for k, v in data.items() if k in known}
     return kind(**{**plain, **parsed})
 

@@ -1,9 +1,17 @@
 """What a wheel must be: the question that the cache answers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from apex_build.core.arch import Arch
 from apex_build.core.target import Runtime, Target
+
+if TYPE_CHECKING:
+    from apex_build.core.record import Record
+
+ALL_EXTENSIONS = "all"
+DIGEST_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -15,9 +23,11 @@ class Revision:
     ref: str | None = None
     commit: str | None = None
     committed_at: int | None = None  # seconds since the epoch
+    edited: bool = False  # it is not quite that commit
+    digest_version: int = 1  # what is stored without one has source/digest_v1.py's digest
 
     def __str__(self) -> str:
-        commit = self.commit and f"commit {self.commit[:8]}"
+        commit = self.commit and f"commit {self.commit[:8]}{' with edits' * self.edited}"
         return ", ".join(filter(None, [self.origin, self.ref, commit]))
 
 
@@ -36,7 +46,7 @@ class Spec:
     runtime: Runtime  # what the target's machine offers
     revision: Revision
     rules: str  # digest of the codemods
-    builders: tuple[str, ...]  # the values of Record.builder that this release would write
+    builder: str  # digest of the code that compiles and packs
     user_patches: tuple[str, ...]  # SHA-256 of each --patch, in order
     extensions: tuple[str, ...]  # sorted; ("all",) stays symbolic; () is Python only
     # None: all that both torch and nvcc support. (): no device code is wanted.
@@ -51,3 +61,5 @@ class Spec:
     cxx_digest: str | None = None
     package: str | None = None  # as in Record
     env: tuple[str, ...] = ()
+    # Tells whether a build of this source would find the extras that a recorded one found.
+    has_same_extras: "Callable[[Record], bool]" = lambda record: True

@@ -18,3 +18,13 @@ def encoding_of(data: bytes, candidates: Sequence[str] = FILE_ENCODINGS) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" + "s" * (number != 1)
+
+
+def roughly(seconds: int) -> str:
+    """Put an estimate into words that claim no more precision than it has."""
+    minutes = round(seconds / 60)
+    if minutes < 2:
+        return "roughly a minute" if minutes else f"roughly {5 * round(seconds / 5)} seconds"
+    if minutes < 120:
+        return f"roughly {minutes if minutes < 15 else 5 * round(minutes / 5)} minutes"
+    return f"roughly {round(minutes / 60)} hours"

@@ -1,1 +1,1 @@
-"""`--package`: any other setuptools project that compiles with `torch.utils.cpp_extension`."""
+"""What is built: `Package` has the general behaviour, and apex/ what differs for apex."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from apex_build.core.errors import InputError
-from apex_build.packages.tree import NOT_ITS_CODE
+from apex_build.packages.package import NOT_ITS_CODE
 from apex_build.patcher.apply import MAX_FILE_BYTES, list_files, patch_files
 from apex_build.patcher.report import PatchReport
 from apex_build.patches import rules

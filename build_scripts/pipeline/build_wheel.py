@@ -1,163 +1,161 @@
 """Compiles, packs, verifies and stores the wheel."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from apex_build.builder.engines import EngineName, fast, reference
-from apex_build.builder.recipe import Recipe
-from apex_build.builder.verification.checks import verify_wheel
+from apex_build.builder.engines import Compiled, fast
+from apex_build.builder.recipe import Module, Recipe
 from apex_build.builder.verification.elf import runtime_needs
-from apex_build.builder.verification.unpacked import extension_modules
-from apex_build.builder.wheel_writer import complete_own_wheel, pack, requirements
-from apex_build.builder.workspace import Workspace
+from apex_build.builder.wheel_writer import Contents, pack
 from apex_build.cache import Caches
-from apex_build.core.errors import UnsupportedError
+from apex_build.cache.objects import Objects
+from apex_build.core.errors import ToolError, UnsupportedError
 from apex_build.core.events import Caution, Note, Step, notify
 from apex_build.core.files import atomic_write
-from apex_build.core.profile import ALL_EXTENSIONS
-from apex_build.core.record import BuiltModule, Check, Record, Verdict
+from apex_build.core.record import BuiltModule, Record, Verdict
+from apex_build.core.spec import ALL_EXTENSIONS
 from apex_build.core.text import counted
-from apex_build.packages.apex.profile import APEX
-from apex_build.pipeline import identity, results
-from apex_build.pipeline.failures import diagnosing, verification_error
+from apex_build.pipeline import results
+from apex_build.pipeline.failures import verification_error
+from apex_build.pipeline.options import Request
+from apex_build.pipeline.plan import Plan
 from apex_build.pipeline.prepare import Prepared
+from apex_build.pipeline.resolve import Resolved
 from apex_build.pipeline.results import BuildResult
+from apex_build.source import extras
 from apex_build.toolchain.compilers.host import fingerprint
 
 
 @dataclass(frozen=True)
-class Wheel:
-    path: Path  # still in the workspace
-    record: Record
-    checks: tuple[Check, ...]
-    compiler_runs: int
+class WheelBuild:
+    request: Request
+    resolved: Resolved
+    plan: Plan
+    caches: Caches
+    objects: Objects
 
+    def run(self, prepared: Prepared) -> BuildResult:
+        """With `--ext all`, pack again without each optional extension that fails to import."""
+        request, plan, workspace = self.request, self.plan, prepared.workspace
+        compiled = self._compile(prepared)
+        recipe = plan.extensions.leave_out(prepared.recipe, compiled.failed if compiled else {})
+        described = (*prepared.recipe.modules, *prepared.left_out)
+        left_out = [module.name for module in described if module not in recipe.modules]
+        own = prepared.own_build.finish(recipe, is_built=bool(compiled), left_out=left_out)
+        changed = {module.name: module for module in prepared.own_build.changed}
+        while True:
+            notify(Step("pack", "Packing the wheel"))
+            contents = Contents.of(own).without({*described} - {*recipe.modules})
+            modules = [changed.get(module.name, module) for module in recipe.modules]
+            record = self._record(prepared, recipe, modules, contents, bool(compiled))
+            undeclared = request.package.undeclared_requirements(recipe, workspace.tree)
+            wheel = pack(contents, record, undeclared, workspace.root)
+            notify(Step("verify", "Verifying it"))
+            verdict = request.package.verifier().verify(
+                wheel,
+                plan.interpreter,
+                archs=plan.archs,
+                offline=request.offline,
+                log=workspace.log,
+            )
+            if verdict.ok:
+                break
+            unimportable = self._unimportable(verdict, recipe)
+            if not unimportable.keys() & plan.extensions.optional:
+                raise verification_error(verdict, request.package, plan.interpreter, workspace.log)
+            recipe = plan.extensions.leave_out(recipe, unimportable)
+        for name, reason in recipe.left_out.items():
+            notify(Caution(f"Left out {name}: {reason}"))
+        runs = prepared.own_build.compiled + (compiled.runs if compiled else 0)
+        result = results.recorded(self.resolved, record, verdict.checks)
+        copy = self._store(wheel, record, verdict)
+        return replace(result, wheel=copy, compiled=runs, log=workspace.log)
 
-def build_wheel(prepared: Prepared, caches: Caches) -> Wheel:
-    """With `--ext all`, pack again without each optional extension that fails to import."""
-    plan, workspace = prepared.plan, prepared.workspace
-    engine = _choose_engine(plan.resolved.request.engine, prepared.recipe)
-    with diagnosing(workspace):
-        recipe, runs = _compile(engine, prepared, caches)
-    while True:
-        notify(Step("pack", "Packing the wheel"))
-        record = _record(prepared, recipe, engine)
-        path = _pack(workspace, recipe, record)
-        notify(Step("verify", "Verifying it"))
-        verdict = verify_wheel(
-            path,
-            workspace.profile,
-            plan.interpreter,
-            archs=plan.archs,
-            extensions=record.extensions,
-            offline=plan.resolved.request.offline,
-            log=workspace.log,
+    def _compile(self, prepared: Prepared) -> Compiled | None:
+        """Compile with the fast engine. None leaves it to the package's own build."""
+        recipe, workspace, asked = prepared.recipe, prepared.workspace, self.request.engine
+        if recipe.reference_only and asked == "fast":
+            cause = f"The fast engine cannot build this: {recipe.reference_only}."
+            raise UnsupportedError("engine-unavailable", cause, "Leave out --engine.")
+        if recipe.reference_only and not asked:
+            notify(Note(f"Using the reference engine, because {recipe.reference_only}."))
+        engine = "reference" if recipe.reference_only else asked or "fast"
+        if recipe.modules:
+            files = sum(len(module.sources) for module in recipe.modules)
+            what = f"{counted(len(recipe.modules), 'module')} from {counted(files, 'file')}"
+            notify(Step("compile", f"Compiling {what} with the {engine} engine"))
+            notify(Note(f"log: {workspace.log}"))
+        if engine == "reference":
+            return None
+        try:
+            optional = self.plan.extensions.optional
+            return fast.compile_recipe(recipe, workspace, self.plan.jobs, self.objects, optional)
+        except ToolError as error:
+            if asked or not (recipe.may_generate_more and "No such file" in error.output):
+                raise
+        notify(Note("Using the reference engine, because setup.py may generate a missing file."))
+        return None
+
+    def _unimportable(self, verdict: Verdict, recipe: Recipe) -> dict[str, str]:
+        """Return the extension whose module failed to import, with the reason."""
+        name = verdict.failed_import or ""
+        owners = {module.name: module.extension for module in recipe.modules}
+        extension = owners.get(name) or self.request.package.extension_for(name)
+        if not extension or extension not in recipe.extensions:
+            return {}
+        detail = next(check.detail for check in verdict.failed if check.name == "imports")
+        return {extension: f"it does not work with this torch: {detail}"}
+
+    def _record(
+        self,
+        prepared: Prepared,
+        recipe: Recipe,
+        modules: Sequence[Module],
+        contents: Contents,
+        is_fast: bool,
+    ) -> Record:
+        plan, spec, copy = self.plan, self.resolved.spec, prepared.copy
+        cxx, cuda = prepared.workspace.toolchain.cxx, prepared.workspace.toolchain.cuda
+        looked_for = prepared.looked_for()
+        built = tuple(
+            BuiltModule(m.name, m.extension, m.archs, m.own_flags, contents.path_of(m) or m.file)
+            for m in modules
         )
-        if verdict.ok:
-            break
-        unimportable = _unimportable(verdict, recipe)
-        if not unimportable.keys() & plan.extensions.optional:
-            raise verification_error(verdict, workspace)
-        recipe = _discard(unimportable, recipe, prepared)
-    for name, reason in recipe.left_out.items():
-        notify(Caution(f"Left out {name}: {reason}"))
-    return Wheel(path, record, verdict.checks, runs)
+        return Record(
+            target=plan.interpreter.target,
+            revision=copy.revision,
+            rules=spec.rules,
+            patches=copy.rules,
+            user_patches=spec.user_patches,
+            extensions=recipe.extensions,
+            left_out=recipe.left_out,
+            all_extensions=ALL_EXTENSIONS in spec.extensions,
+            archs=plan.archs,
+            all_archs=spec.archs is None,
+            modules=built,
+            needs=runtime_needs(contents.files.get(str(m.file), b"") for m in built),
+            engine="fast" if is_fast else "reference",
+            nvcc=cuda.version if cuda else None,
+            cxx=f"{cxx.family} {cxx.version}" if cxx else None,
+            cxx_digest=fingerprint(cxx) if cxx else None,
+            cuda_check_relaxed=plan.relaxes_cuda_check,
+            builder=spec.builder,
+            patched=copy.digest,
+            package=spec.package,
+            env=spec.env,
+            looked_for=looked_for,
+            found=extras.find(self.resolved.source.check_out(), looked_for) | copy.extras,
+        )
 
-
-def store_wheel(wheel: Wheel, prepared: Prepared, caches: Caches) -> BuildResult:
-    """Copy the wheel to --out and into the cache."""
-    resolved = prepared.plan.resolved
-    copy = resolved.request.out_folder / wheel.path.name
-    notify(Step("store", "Caching it"))
-    try:
-        with atomic_write(copy) as partial:
-            shutil.copyfile(wheel.path, partial)
-    finally:  # if --out has filled up, the wheel is not lost with it
-        caches.store(wheel.path, wheel.record, wheel.checks)
-    result = results.recorded(resolved, wheel.record, wheel.checks)
-    return replace(result, wheel=copy, compiled=wheel.compiler_runs, log=prepared.workspace.log)
-
-
-def _pack(workspace: Workspace, recipe: Recipe, record: Record) -> Path:
-    profile, built, tree = workspace.profile, workspace.built, workspace.tree
-    if profile.is_generic:
-        return complete_own_wheel(workspace, record)
-    requires = requirements(recipe, workspace)
-    return pack(profile, built, tree, record, version=recipe.version, requires=requires)
-
-
-def _choose_engine(asked: EngineName | None, recipe: Recipe) -> EngineName:
-    if recipe.reference_only and asked == "fast":
-        cause = f"The fast engine cannot build this: {recipe.reference_only}."
-        raise UnsupportedError("engine-unavailable", cause, "Leave out --engine.")
-    if recipe.reference_only and not asked:
-        notify(Note(f"Using the reference engine, because {recipe.reference_only}."))
-        return "reference"
-    return asked or "fast"
-
-
-def _compile(engine: EngineName, prepared: Prepared, caches: Caches) -> tuple[Recipe, int]:
-    """Return what was compiled, and the number of compiler runs."""
-    plan, recipe, workspace = prepared.plan, prepared.recipe, prepared.workspace
-    if recipe.modules:
-        files = sum(len(module.sources) for module in recipe.modules)
-        what = f"{counted(len(recipe.modules), 'module')} from {counted(files, 'file')}"
-        notify(Step("compile", f"Compiling {what} with the {engine} engine"))
-        notify(Note(f"log: {workspace.log}"))
-    if engine == "reference":
-        return recipe, reference.compile_recipe(recipe, workspace, plan.jobs).runs
-    objects, optional = caches.objects(), plan.extensions.optional
-    compiled = fast.compile_recipe(recipe, workspace, plan.jobs, objects, optional)
-    return _discard(compiled.failed, recipe, prepared), compiled.runs
-
-
-def _unimportable(verdict: Verdict, recipe: Recipe) -> dict[str, str]:
-    """Return the extension whose module failed to import, with the reason."""
-    name = verdict.failed_import or ""
-    owners = {module.name: module.extension for module in recipe.modules}
-    extension = owners.get(name) or APEX.extension_for(name)
-    if not extension or extension not in recipe.extensions:
-        return {}
-    detail = next(check.detail for check in verdict.failed if check.name == "imports")
-    return {extension: f"it does not work with this torch: {detail}"}
-
-
-def _discard(reasons: dict[str, str], recipe: Recipe, prepared: Prepared) -> Recipe:
-    """Leave these extensions out, and delete their compiled modules."""
-    remaining = prepared.plan.extensions.leave_out(recipe, reasons)
-    files = extension_modules(prepared.workspace.built)
-    for module in set(recipe.modules) - set(remaining.modules):
-        if module.name in files:
-            files[module.name].unlink()
-    return remaining
-
-
-def _record(prepared: Prepared, recipe: Recipe, engine: EngineName) -> Record:
-    plan, workspace, spec = prepared.plan, prepared.workspace, prepared.plan.resolved.spec
-    cxx, cuda = workspace.toolchain.cxx, workspace.toolchain.cuda
-    return Record(
-        target=plan.interpreter.target,
-        revision=plan.resolved.source.check_out().revision,
-        rules=spec.rules,
-        patches=prepared.rules,
-        user_patches=spec.user_patches,
-        extensions=recipe.extensions,
-        left_out=recipe.left_out,
-        all_extensions=ALL_EXTENSIONS in spec.extensions,
-        archs=plan.archs,
-        all_archs=spec.archs is None,
-        modules=tuple(
-            BuiltModule(m.name, m.extension, m.archs, m.own_flags) for m in recipe.modules
-        ),
-        needs=runtime_needs(extension_modules(workspace.built).values()),
-        engine=engine,
-        nvcc=cuda.version if cuda else None,
-        cxx=f"{cxx.family} {cxx.version}" if cxx else None,
-        cxx_digest=fingerprint(cxx) if cxx else None,
-        cuda_check_relaxed=plan.relaxes_cuda_check,
-        builder=identity.builder_digest(fast_engine=engine == "fast" and bool(recipe.modules)),
-        patched=prepared.patched,
-        package=spec.package,
-        env=spec.env,
-    )
+    def _store(self, wheel: Path, record: Record, verdict: Verdict) -> Path:
+        """Copy the wheel to --out and into the cache."""
+        copy = self.request.out_folder / wheel.name
+        notify(Step("store", "Caching it"))
+        try:
+            with atomic_write(copy) as partial:
+                shutil.copyfile(wheel, partial)
+        finally:  # if --out has filled up, the wheel is not lost with it
+            self.caches.store(wheel, record, verdict.checks)
+        return copy

@@ -1,28 +1,21 @@
 """Explains a failure of our own build with the diagnoses of `apex-build explain`."""
 
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from pathlib import Path
 
-from apex_build.builder.workspace import Workspace
-from apex_build.core.errors import ApexBuildError, Finding, ToolError
+from apex_build.core.errors import ApexBuildError, Finding
 from apex_build.core.record import Verdict
-from apex_build.diagnose import explain_text
+from apex_build.core.target import Interpreter
+from apex_build.packages.package import Package
 
 _OUR_COMMAND = re.compile(r"^ +apex-build (?!doctor|explain).*", re.MULTILINE)
 _HELPFUL_OPTION = re.compile(r"--(?:ref|toolchain|jobs) \S+")
 
 
-@contextmanager
-def diagnosing(workspace: Workspace) -> Iterator[None]:
-    """Add the root cause to a failure of setup.py or a compiler."""
-    try:
-        yield
-    except ToolError as error:
-        raise _diagnose(error.finding, error.output, workspace) from error
-
-
-def verification_error(verdict: Verdict, workspace: Workspace) -> ApexBuildError:
+def verification_error(
+    verdict: Verdict, package: Package, interpreter: Interpreter, log: Path
+) -> ApexBuildError:
     evidence = tuple(f"{check.name}: {check.detail}" for check in verdict.failed)
     failure = Finding(
         "verification-failed",
@@ -31,18 +24,16 @@ def verification_error(verdict: Verdict, workspace: Workspace) -> ApexBuildError
         evidence,
     )
     # An undefined symbol usually means that torch has changed since the build, but not this soon.
-    return _diagnose(failure, "\n".join(evidence), workspace, ruled_out=["abi-mismatch"])
+    findings = package.explain("\n".join(evidence), interpreter)
+    return diagnosed(failure, [each for each in findings if each.id != "abi-mismatch"], log)
 
 
-def _diagnose(
-    failure: Finding, output: str, workspace: Workspace, ruled_out: Collection[str] = ()
-) -> ApexBuildError:
-    # The diagnoses advise on apex.
-    findings = () if workspace.profile.is_generic else explain_text(output, workspace.interpreter)
+def diagnosed(failure: Finding, findings: Sequence[Finding], log: Path) -> ApexBuildError:
+    """Add the root cause, if one was found, and the log to a failure."""
     id, cause, fix = failure.id, failure.cause, failure.fix
-    if known := next((finding for finding in findings if finding.id not in ruled_out), None):
+    for known in findings[:1]:
         id, cause, fix = known.id, f"{cause} {known.cause}", _advice(known.fix, failure.fix)
-    return ApexBuildError(id, cause, f"{fix}\nThe whole log: {workspace.log}", failure.evidence)
+    return ApexBuildError(id, cause, f"{fix}\nThe whole log: {log}", failure.evidence)
 
 
 def _advice(fix: str, otherwise: str) -> str:

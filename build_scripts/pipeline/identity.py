@@ -1,74 +1,45 @@
-"""Digests of the parts of apex-build that decide what goes into a wheel.
+"""Digests of the code of apex-build that decides what goes into a wheel.
 
-They change with the code, and not with its comments or docstrings. The files are read, not
-imported: some take long to load, and a cache hit needs the digests too.
+The files are read, not imported: some take long to load, and a cache hit needs the digests too.
 """
 
 import hashlib
-import re
+import os
+from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-RULES = (
-    *("patcher/*.py", "patches/*.py"),
-    *("packages/apex/patching.py", "packages/patching.py", "packages/tree.py"),
-    *("pipeline/patched_copy.py", "source/user_patches.py"),
-)
-EVERY_BUILD = (
-    *("packages/apex/profile.py", "builder/engines/reference.py", "builder/introspect.py"),
-    *("core/arch.py", "pipeline/prepare.py"),
-    *("builder/submodules.py", "builder/wheel_writer.py", "builder/workspace.py"),
-    *("resources/libraries.toml", "resources/scripts/built_for.py"),
-    *("resources/scripts/describe.py", "resources/scripts/setup_driver.py"),
-    *("toolchain/compilers/portability.py", "toolchain/compilers/provision.py"),
-    "toolchain/compilers/msvc.py",
-)
-FAST_ENGINE = ("builder/engines/fast/**/*.py", "builder/includes.py")
-
-# Not `ast`, which is ten times slower, and whose dumps differ between versions of Python.
-_STRING_OR_PROSE = re.compile(
-    r"""(?:\A|(?<=:)\n\s*) "{3}.*?"{3}                     # a docstring
-      | \s*\#[^\n]* | \n(?=\n)                             # a comment, a blank line
-      | ( "{3}.*?"{3} | '{3}.*?'{3} | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
-        | [^\n"'\#]*[^\s"'\#] )                            # strings and other code, which stay
-    """,
-    re.DOTALL | re.VERBOSE,
-)
+# These cannot change a wheel. Every other file counts, so a new one is never missed.
+_ELSEWHERE = {
+    *("cache", "cli", "dependency", "diagnose", "install", "matrix", "project", "sample"),
+    *("__pycache__", "patcher", "patches"),
+}
+RULES = ("patcher", "patches")
 
 
+@cache
 def rules_digest() -> str:
-    return _digest(RULES)
+    return _digest(map(folder_of, RULES))
 
 
-def builder_digest(*, fast_engine: bool) -> str:
-    """Identify the code that compiles and packs. The fast engine counts only where it is used."""
-    return _digest((*EVERY_BUILD, *FAST_ENGINE) if fast_engine else EVERY_BUILD)
+@cache
+def builder_digest() -> str:
+    return _digest([Path(__file__).parents[1]])
 
 
-def builder_digests() -> tuple[str, ...]:
-    return builder_digest(fast_engine=True), builder_digest(fast_engine=False)
-
-
-def without_prose(code: str) -> str:
-    """Remove comments, docstrings and blank lines."""
-    return _STRING_OR_PROSE.sub(r"\1", code).strip()
-
-
-def files_matching(pattern: str) -> list[Path]:
-    """Find files of the installed tool. In a checkout, patcher/ and patches/ lie elsewhere."""
-    package, _, rest = pattern.partition("/")
+def folder_of(package: str) -> Path:
+    """Find a package of the installed tool. In a checkout, those of RULES lie beside the rest."""
     spec = find_spec(f"apex_build.{package}")
     assert spec and spec.origin
-    return sorted(Path(spec.origin).parent.glob(rest), key=lambda file: file.name)
+    return Path(spec.origin).parent
 
 
-@cache
-def _digest(patterns: tuple[str, ...]) -> str:
-    files = (file for pattern in patterns for file in files_matching(pattern))
-    return hashlib.sha256("\0".join(map(_code_of, files)).encode()).hexdigest()
-
-
-@cache
-def _code_of(file: Path) -> str:
-    return without_prose(file.read_text(encoding="utf-8"))
+def _digest(tops: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for top in tops:
+        for folder, folders, files in os.walk(top, followlinks=True):
+            folders[:] = sorted(set(folders) - _ELSEWHERE)
+            for name in sorted(name for name in files if name.endswith((".py", ".toml"))):
+                digest.update(name.encode() + Path(folder, name).read_bytes())
+    return digest.hexdigest()

@@ -1,75 +1,42 @@
 """Asks the caches for a wheel that serves the Spec."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 
 from apex_build.cache import Caches, Entry
 from apex_build.cache.match import is_same_release
 from apex_build.core.errors import UnsupportedError
-from apex_build.core.events import Caution, Note, Step, notify
+from apex_build.core.events import Caution, Step, notify
 from apex_build.core.record import Record
-from apex_build.pipeline import results
+from apex_build.core.spec import Spec
+from apex_build.pipeline.options import Request
 from apex_build.pipeline.resolve import Resolved
-from apex_build.pipeline.results import BuildResult
 
-_OTHER_RELEASE = "Another release of apex-build made this wheel"
-_OUTDATED = f"{_OTHER_RELEASE}. A run without --cache-only brings it up to date."
+_OUTDATED = "Another release of apex-build made this wheel. Without --cache-only, it is made anew."
 
 
-def look_up(
-    resolved: Resolved, caches: Caches, *, other_releases: bool = True
-) -> BuildResult | None:
-    """Copy the best cached wheel to --out; a dry run only names it. None is a miss.
-
-    A wheel from another release of apex-build serves --cache-only. Otherwise it serves only if a
-    build would come out the same.
-    """
-    request, spec = resolved.request, resolved.spec
-    if request.rebuild:
-        return None
-
-    @cache
-    def patched_digest(relax_cuda_check: bool) -> str:
-        from apex_build.pipeline.patched_copy import try_patching
-
-        return try_patching(resolved, relax_cuda_check=relax_cuda_check)
-
-    def accepts(record: Record) -> bool:
-        if request.cache_only:
-            return True
-        is_comparable = record.builder in spec.builders and not request.dry_run
-        return is_comparable and record.patched == patched_digest(record.cuda_check_relaxed)
-
-    accept = accepts if other_releases else None
-    if request.dry_run:
-        entry = caches.find(spec, accept)
-        if entry and not is_same_release(entry.record, spec):
-            notify(Caution(_OUTDATED))
-        return results.cached(resolved, entry) if entry else None
-    if not (found := caches.fetch(spec, request.out_folder, accept)):
-        return None
-    entry, wheel = found
-    notify(Step("cache", f"Found in the cache {entry.location}"))
-    if not is_same_release(entry.record, spec):
-        _use_other_release(entry, wheel, resolved, caches)
-    for name, reason in entry.record.left_out.items():
-        notify(Caution(f"Left out {name} (--rebuild tries again): {reason}"))
-    return results.cached(resolved, entry)
+def find(request: Request, resolved: Resolved, caches: Caches) -> Entry | None:
+    """Name the best cached wheel. One from another release serves only --cache-only."""
+    for spec in _specs(request, resolved):
+        if entry := caches.find(spec, any_release=request.cache_only):
+            return _with_warning(entry, spec)
+    return None
 
 
-def _use_other_release(entry: Entry, wheel: Path, resolved: Resolved, caches: Caches) -> None:
-    if resolved.request.cache_only:
-        notify(Caution(_OUTDATED))
-    else:
-        notify(Note(f"{_OTHER_RELEASE}, from the same patched source."))
-        # Filed under today's rules too, so that the next run need not patch to find that out.
-        caches.store(wheel, replace(entry.record, rules=resolved.spec.rules), entry.checks)
+def fetch(request: Request, resolved: Resolved, caches: Caches) -> Entry | None:
+    """Copy the wheel that `find` would name to --out, or the next best if that is damaged."""
+    for spec in _specs(request, resolved):
+        if found := caches.fetch(spec, request.out_folder, any_release=request.cache_only):
+            entry = found[0]
+            notify(Step("cache", f"Found in the cache {entry.location}"))
+            for name, reason in entry.record.left_out.items():
+                notify(Caution(f"Left out {name} (--rebuild tries again): {reason}"))
+            return _with_warning(entry, spec)
+    return None
 
 
-def explain_miss(resolved: Resolved, caches: Caches) -> list[str]:
+def explain_miss(request: Request, spec: Spec, caches: Caches) -> list[str]:
     """Say how the nearest cached wheel differs. Under --cache-only, that is an error."""
-    request, spec = resolved.request, resolved.spec
     if request.cache_only:
         raise UnsupportedError(
             "cache-miss",
@@ -77,7 +44,25 @@ def explain_miss(resolved: Resolved, caches: Caches) -> list[str]:
             "Run the same command without --cache-only where there is a compiler.",
             tuple(caches.explain_miss(spec, thorough=True)),
         )
-    lines = [] if request.rebuild else caches.explain_miss(spec)
-    for line in () if request.dry_run else lines:
-        notify(Note(line))
-    return lines
+    return [] if request.rebuild else caches.explain_miss(spec)
+
+
+def _specs(request: Request, resolved: Resolved) -> Iterator[Spec]:
+    """Yield what to look for: the Spec, then as earlier releases would have filed its wheel."""
+    spec = resolved.spec
+    if not request.rebuild:
+        yield spec
+    if request.cache_only and (digest := request.package.earlier_digest(resolved.source)):
+        # Today's digest of another tree may be the same, so today's wheels must not answer.
+        earlier = replace(spec.revision, digest=digest)
+        yield replace(spec, revision=earlier, has_same_extras=_has_earlier_digest)
+
+
+def _has_earlier_digest(record: Record) -> bool:
+    return record.revision.digest_version == 1
+
+
+def _with_warning(entry: Entry, spec: Spec) -> Entry:
+    if not is_same_release(entry.record, spec):
+        notify(Caution(_OUTDATED))
+    return entry

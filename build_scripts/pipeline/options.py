@@ -1,23 +1,21 @@
 """The build options: one table for the flags, their variables, the matrix keys and the API."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from packaging.requirements import Requirement
 from packaging.version import Version
 
 from apex_build.builder.engines import EngineName
 from apex_build.core.errors import InputError
-from apex_build.core.profile import Profile
+from apex_build.core.events import Caution, Note, notify
 from apex_build.core.toolchain import CompilerOptions, ToolchainMode
-from apex_build.packages.apex.extensions import parse_extensions
-from apex_build.packages.apex.profile import APEX
-from apex_build.packages.options import parse_package, parse_variable
-from apex_build.packages.profile import package_profile
+from apex_build.packages.extensions import parse_extensions
+from apex_build.packages.lookup import DEFAULT, package_named
+from apex_build.packages.package import Choice, Package
 from apex_build.source.git import parse_ref
 from apex_build.source.requirement import with_ref_apart
 from apex_build.toolchain.gpus import ArchOption, parse_arch_option
@@ -29,6 +27,15 @@ WHAT, TARGET, HOW, OUTPUT = (
     "how to compile",
     "what to do with it",
 )
+# The wheel's record would be wrong if --env changed these.
+_OPTION_FOR = {
+    "TORCH_CUDA_ARCH_LIST": "--arch",
+    "CUDA_HOME": "--cuda-home",
+    "CC": "--cxx",
+    "CXX": "--cxx",
+    "MAX_JOBS": "--jobs",
+    "PYTHONPATH": "--python",
+}
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,14 @@ def _switch(group: str, flag: str, help: str, *, in_matrix: bool = False) -> Opt
     return Option(group, flag, help, kind="switch", in_matrix=in_matrix)
 
 
+def _parse_variable(text: str) -> str:
+    if not (match := re.fullmatch(r"([A-Za-z_]\w*)=[^\0]*", text, re.ASCII)):
+        raise InputError("usage", f"--env is {text!r}.", "Give NAME=VALUE.")
+    if option := _OPTION_FOR.get(match[1]):
+        raise InputError("usage", f"--env cannot set {match[1]}.", f"Use {option}.")
+    return text
+
+
 # fmt: off
 @dataclass(frozen=True)
 class Request:
@@ -88,9 +103,9 @@ class Request:
     arch: Annotated[ArchOption | None, Option(
         WHAT, "--arch auto|LIST", "GPUs to build for: auto, or such as 9.0, '8.0;9.0+PTX', A100",
         parse_arch_option, kind="list")] = None
-    package: Annotated[Requirement | None, Option(
+    package: Annotated[Package, Option(
         WHAT, "--package NAME[==VERSION]", "build another CUDA extension in place of apex",
-        parse_package)] = None
+        package_named)] = DEFAULT
     source: Annotated[str | None, Option(
         WHAT, "--source X", "a folder, archive or git URL[@REF] (default: here, or NVIDIA's)",
         refers_to="location")] = None
@@ -109,7 +124,7 @@ class Request:
         Path, kind="repeated", refers_to="path")] = ()
     env: Annotated[tuple[str, ...], Option(
         WHAT, "--env NAME=VALUE", "a variable for setup.py and the compilers; repeatable",
-        parse_variable, kind="repeated")] = ()
+        _parse_variable, kind="repeated")] = ()
 
     python: Annotated[str | None, Option(
         TARGET, "--python PATH", "the interpreter or environment; with --torch, a version",
@@ -153,8 +168,7 @@ class Request:
     offline: Annotated[bool, _switch(OUTPUT, "--offline", "download nothing")] = False
     dry_run: Annotated[bool, _switch(OUTPUT, "--dry-run", "show the plan and stop")] = False
 
-    # No option: those of `ext` that only apex's variables ask for, and that a revision may lack.
-    if_offered: frozenset[str] = frozenset()
+    if_offered: frozenset[str] = frozenset()  # no option: see Choice
 # fmt: on
 
     @classmethod
@@ -165,13 +179,27 @@ class Request:
         given = with_ref_apart(values).items()
         return cls(**{n: OPTIONS[n].convert(v) for n, v in given if v is not None})
 
-    @cached_property
-    def profile(self) -> Profile:
-        """The package to build."""
-        is_other = self.package and self.package.name != APEX.name
-        known = package_profile(self.package.name, self.ext) if self.package and is_other else APEX
-        latest = {each.partition("=")[0]: each for each in self.env}
-        return replace(known, env=tuple(sorted(latest.values())))
+    def with_variables(self, *, add_to_ext: bool = False) -> "Request":
+        """Apply the package's own variables. --ext overrides them unless `add_to_ext`."""
+        choice = self.package.with_variables(self.choice, add_to_ext=add_to_ext)
+        request, variable = replace(self, **vars(choice)), self.package.parallel_variable
+        value = os.environ.get(variable, "").strip()
+        if not value or self.jobs or os.getenv("MAX_JOBS"):
+            return request
+        if not (value.isdecimal() and int(value)):
+            notify(Caution(f"{variable} is ignored: it is not a number above 0."))
+            return request
+        notify(Note(f"{variable}={value} stands for --jobs {value}."))
+        return replace(request, jobs=int(value))
+
+    @property
+    def choice(self) -> Choice:
+        return Choice(**{f.name: getattr(self, f.name) for f in fields(Choice)})
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The last --env of each name, sorted."""
+        return tuple(sorted({each.partition("=")[0]: each for each in self.env}.values()))
 
     @property
     def compiler_options(self) -> CompilerOptions:

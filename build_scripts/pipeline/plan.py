@@ -9,7 +9,9 @@ from apex_build.core import home
 from apex_build.core.arch import Arch, arch_list
 from apex_build.core.events import Caution, Detail, Note, Step, notify
 from apex_build.core.target import Interpreter
-from apex_build.pipeline.extensions import Extensions
+from apex_build.packages.extensions import Extensions
+from apex_build.pipeline.options import Request
+from apex_build.pipeline.preflight import preflight
 from apex_build.pipeline.resolve import Resolved
 from apex_build.toolchain import gpus
 from apex_build.toolchain.compilers.choice import CompilerChoice
@@ -19,7 +21,6 @@ from apex_build.toolchain.compilers.selection import choose
 
 @dataclass(frozen=True)
 class Plan:
-    resolved: Resolved
     interpreter: Interpreter
     extensions: Extensions
     compilers: CompilerChoice | None  # None with no extensions
@@ -36,12 +37,12 @@ class Plan:
         reasons = self.compilers.passed_over if self.compilers else ()
         return [f"passed over: {reason}" for reason in reasons]
 
-    def summary(self) -> Iterator[str]:
+    def summary(self, resolved: Resolved) -> Iterator[str]:
         yield f"extensions: {', '.join(self.extensions.names) or 'none'}"
         if left_out := self.extensions.left_out:
             yield f"left out, as this torch has no CUDA: {', '.join(left_out)}"
-        yield from (f"patch: {patch.path}" for patch in self.resolved.patches)
-        yield from (f"variable: {each}" for each in self.resolved.spec.env)
+        yield from (f"patch: {patch.path}" for patch in resolved.patches)
+        yield from (f"variable: {each}" for each in resolved.spec.env)
         if self.archs:
             yield f"TORCH_CUDA_ARCH_LIST: {arch_list(self.archs)}"
         if self.compilers:
@@ -50,16 +51,40 @@ class Plan:
             yield f"jobs: {self.jobs.count}, from {self.jobs.reason}"
 
 
-def make_plan(resolved: Resolved, extensions: Extensions) -> Plan:
-    """Fetch only what the choice depends on: --torch, and a g++ to try an installed nvcc with."""
-    request, requested = resolved.request, resolved.archs
-    interpreter = resolved.interpreter or _set_up_torch(resolved)
-    compilers, archs = None, tuple[Arch, ...]()
+def plan_build(request: Request, resolved: Resolved) -> Plan:
+    """Plan a real build, and announce it. This fetches only what the plan depends on."""
+    extensions, checkout = preflight(request, resolved), resolved.source.check_out()
+    if not (interpreter := resolved.interpreter):
+        assert resolved.environment
+        notify(Step("environment", f"Setting up torch {resolved.spec.target.torch}"))
+        interpreter = resolved.environment.provide(offline=request.offline)
+    if request.install:
+        request.package.installer().require_installable(interpreter, (), request.source)
+    plan = make_plan(request, resolved, interpreter, extensions, may_fetch=True)
+    name = request.package.name
+    notify(Step("plan", f"Building {name} for {interpreter.target} ({interpreter.executable})"))
+    for line in (f"source: {checkout.revision}", *plan.summary(resolved)):
+        notify(Note(line))
+    for line in plan.passed_over:
+        notify(Detail(line))
+    return plan
+
+
+def make_plan(
+    request: Request,
+    resolved: Resolved,
+    interpreter: Interpreter,
+    extensions: Extensions,
+    *,
+    may_fetch: bool = False,
+) -> Plan:
+    """Choose the compilers. It may take fetching a g++, to try an installed nvcc with."""
+    requested, compilers, archs = resolved.archs, None, tuple[Arch, ...]()
     if extensions.names:
         named = requested.archs or () if requested else ()
         select = partial(choose, request.compiler_options, interpreter, cuda=bool(requested))
         compilers = select(archs=named)
-        if (cxx := compilers.needed_for_trial) and not request.dry_run:
+        if (cxx := compilers.needed_for_trial) and may_fetch:
             notify(Step("download", "Fetching a host compiler"))
             fetch(cxx, request.offline, home.new_log())
             compilers = select(archs=named)
@@ -73,23 +98,4 @@ def make_plan(resolved: Resolved, extensions: Extensions) -> Plan:
         if compilers.minor_mismatch:
             versions = f"nvcc {compilers.cuda_version} for torch's CUDA {interpreter.target.cuda}"
             notify(Caution(f"Using {versions}, as allowed. The wheel records this."))
-    plan = Plan(resolved, interpreter, extensions, compilers, archs, size_jobs(request.jobs))
-    if not request.dry_run:
-        _announce(plan)
-    return plan
-
-
-def _set_up_torch(resolved: Resolved) -> Interpreter:
-    assert resolved.environment
-    notify(Step("environment", f"Setting up torch {resolved.spec.target.torch}"))
-    return resolved.environment.provide(offline=resolved.request.offline)
-
-
-def _announce(plan: Plan) -> None:
-    interpreter, revision = plan.interpreter, plan.resolved.source.check_out().revision
-    name = plan.resolved.request.profile.name
-    notify(Step("plan", f"Building {name} for {interpreter.target} ({interpreter.executable})"))
-    for line in (f"source: {revision}", *plan.summary()):
-        notify(Note(line))
-    for line in plan.passed_over:
-        notify(Detail(line))
+    return Plan(interpreter, extensions, compilers, archs, size_jobs(request.jobs))

@@ -1,88 +1,220 @@
-"""Everything before the compiling: a patched copy of the tree, its tools, and its Recipe."""
+"""Everything before the compiling: a patched copy, its tools, and its own build up to there.
 
-from dataclasses import dataclass
+A build may turn out to need what it started without: extras of the source, its `setup_requires`, or
+setuptools' `bdist_wheel` in place of one that downloads. It then starts again, on a fresh copy.
+"""
+
+import glob
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
-from apex_build.builder.introspect import describe
-from apex_build.builder.recipe import Recipe
-from apex_build.builder.submodules import fetch_submodules, missing_headers
-from apex_build.builder.wheel_writer import requirements
+from packaging.requirements import Requirement
+
+from apex_build.builder import inputs
+from apex_build.builder.own_build import NothingCompiledError, OwnBuild, Setup
+from apex_build.builder.recipe import Module, Recipe
 from apex_build.builder.workspace import Workspace, create_workspace
 from apex_build.cache.objects import Objects
 from apex_build.core import home
 from apex_build.core.arch import arch_list
-from apex_build.core.events import Caution, Step, notify
-from apex_build.core.record import AppliedRule
+from apex_build.core.errors import ToolError, UnsupportedError
+from apex_build.core.events import Caution, Step, ignore, listening, notify
+from apex_build.core.scratch import scratch
 from apex_build.core.toolchain import Toolchain
-from apex_build.packages import tree as package
-from apex_build.pipeline.failures import diagnosing
-from apex_build.pipeline.patched_copy import patch_copy
+from apex_build.packages.pyproject import build_system
+from apex_build.pipeline.failures import diagnosed
+from apex_build.pipeline.options import Request
+from apex_build.pipeline.patched_copy import PatchedCopy, patch_copy, patched_paths
 from apex_build.pipeline.plan import Plan
-from apex_build.source import content
+from apex_build.pipeline.resolve import Resolved
+from apex_build.source import extras
 from apex_build.toolchain.compilers.provision import provide
 from apex_build.toolchain.python import build_requires
 
 _FIRST_ZIP_SECOND = 315_532_800
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Prepared:
-    plan: Plan
+    """A build that waits for its modules. It needs no more network."""
+
+    copy: PatchedCopy
     workspace: Workspace
+    own_build: OwnBuild
     recipe: Recipe
-    rules: tuple[AppliedRule, ...]
-    patched: str  # the digest of the tree after the rules and --patch
+    left_out: tuple[Module, ...]  # those that the build would compile, and the Recipe lacks
+    # Returns all that the build has looked for, or has it start again if that finds more extras.
+    looked_for: Callable[[], tuple[str, ...]]
 
 
-def prepare(plan: Plan, root: Path, objects: Objects | None) -> Prepared:
-    """Fill the scratch folder `root`. After this, the build needs no network."""
-    resolved, offline = plan.resolved, plan.resolved.request.offline
+class _StartAgainError(Exception):
+    """Holds what the next attempt will have."""
+
+
+def run_prepared(
+    request: Request,
+    resolved: Resolved,
+    plan: Plan,
+    objects: Objects | None,
+    finish: Callable[[Prepared], T],
+) -> T:
+    """Prepare the build in a scratch folder, and return what `finish` makes of it."""
+    log = home.new_log()
+    attempts = _Attempts(request, resolved, plan, objects, log, patched_paths(resolved))
     notify(Step("patch", "Patching a copy of the source"))
-    rules = patch_copy(
-        resolved, root / "src", relax_cuda_check=plan.relaxes_cuda_check, objects=objects
-    )
-    patched = content.digest(root / "src")
-    workspace = _set_up_workspace(plan, root)
-
-    notify(Step("describe", "Asking setup.py what to build"))
-    with diagnosing(workspace):
-        recipe = describe(workspace, plan.extensions.names)
-    if workspace.profile.is_generic:
-        package.require_extensions(recipe, workspace.profile, workspace.tree)
-    checkout = resolved.source.check_out()
-    unfetched = fetch_submodules(recipe, workspace, checkout, offline=offline)
-    obstacles = {**missing_headers(recipe, workspace), **unfetched, **recipe.left_out}
-    recipe = plan.extensions.leave_out(recipe, obstacles)
-    for module in recipe.modules:
-        if module.archs and module.archs != plan.archs:
-            notify(Caution(f"{module.name} is built for {arch_list(module.archs)}: its own limit."))
-
-    needs = requirements(recipe, workspace)
-    build_requires.provide(plan.interpreter, needs, offline=offline, log=workspace.log)
-    return Prepared(plan, workspace, recipe, rules, patched)
+    while True:
+        try:
+            with scratch() as root:
+                return attempts.run(root, finish)
+        except _StartAgainError as reason:
+            notify(Step("patch", f"Starting again, with {reason}"))
+        except ToolError as error:
+            findings = request.package.explain(error.output, plan.interpreter)
+            raise diagnosed(error.finding, findings, log) from error
 
 
-def _set_up_workspace(plan: Plan, root: Path) -> Workspace:
-    """Fetch the compilers and build requirements that are missing, and link them into `root`."""
-    interpreter, offline, log = plan.interpreter, plan.resolved.request.offline, home.new_log()
-    toolchain = Toolchain()
-    if plan.compilers:
-        if plan.compilers.downloads:
-            notify(Step("download", "Fetching compilers"))
-        toolchain = provide(plan.compilers, interpreter, offline=offline, log=log)
-    profile = plan.resolved.request.profile
-    own_needs = package.build_requirements(root / "src") if profile.is_generic else []
-    overlays = build_requires.provide(
-        interpreter, [*own_needs, *build_requires.BUILD_NEEDS], offline=offline, log=log
-    )
-    date = max(plan.resolved.source.check_out().revision.committed_at or 0, _FIRST_ZIP_SECOND)
-    return create_workspace(
-        root,
-        profile,
-        interpreter,
-        toolchain,
-        plan.archs,
-        overlays=overlays,
-        source_date=date,
-        log=log,
-    )
+@dataclass
+class _Attempts:
+    request: Request
+    resolved: Resolved
+    plan: Plan
+    objects: Objects | None
+    log: Path
+    # What the attempts so far have shown.
+    patterns: set[str]
+    setup_requires: Sequence[str] = ()
+    plain_bdist_wheel: bool = False
+    toolchain: Toolchain | None = None
+
+    def run(self, root: Path, finish: Callable[[Prepared], T]) -> T:
+        request, plan, package = self.request, self.plan, self.request.package
+        with listening(ignore) if self.toolchain else nullcontext():  # it was said the first time
+            copy = patch_copy(
+                request,
+                self.resolved,
+                root / "src",
+                relax_cuda_check=plan.relaxes_cuda_check,
+                looked_for=self.patterns,
+                objects=self.objects,
+            )
+        system = build_system(root / "src")
+        overlays = self._provide(
+            [*self.setup_requires, *system.requires, *build_requires.BUILD_NEEDS]
+        )
+        workspace = self._workspace(root, overlays, copy.revision.committed_at)
+        setup = Setup(
+            system.backend,
+            system.backend_path,
+            package.setup_flags(plan.extensions.names),
+            min(plan.extensions.names, default=""),
+            package.shows_gpu,
+            package.parallel_variable,
+            self.plain_bdist_wheel,
+        )
+        notify(Step("describe", "Asking setup.py what to build"))
+        with OwnBuild(workspace, setup, plan.jobs.count) as own_build:
+            modules: list[Module] = []
+
+            def looked_for() -> tuple[str, ...]:
+                return self._looked_for(own_build, [*modules, *own_build.changed], copy.extras)
+
+            try:
+                needs = own_build.requirements()
+                if not {*self._provide(needs)} <= {*overlays}:
+                    self.setup_requires = [*self.setup_requires, *needs]
+                    raise _StartAgainError(f"what setup.py requires: {', '.join(needs)}")
+                described = own_build.recipe()
+                modules += described.modules
+                looked_for()
+                recipe = self._checked(described, workspace)
+                left_out = tuple(module for module in modules if module not in recipe.modules)
+                return finish(Prepared(copy, workspace, own_build, recipe, left_out, looked_for))
+            except ToolError:
+                looked_for()  # it may have failed for want of an extra
+                raise
+            except NothingCompiledError:
+                if self.plain_bdist_wheel:
+                    cause = f"{package.name}'s build ends without compiling anything."
+                    raise UnsupportedError(
+                        "package-unsupported", cause, "Install it with pip."
+                    ) from None
+                self.plain_bdist_wheel = True
+                raise _StartAgainError(
+                    "setuptools' bdist_wheel, as its own does not compile"
+                ) from None
+
+    def _provide(self, requirements: Iterable[str]) -> list[Path]:
+        """Fetch the requirements that the target lacks. ninja is on the build's PATH anyway."""
+        wanted = [text for text in requirements if Requirement(text).name != "ninja"]
+        offline = self.request.offline
+        return build_requires.provide(self.plan.interpreter, wanted, offline=offline, log=self.log)
+
+    def _workspace(self, root: Path, overlays: Sequence[Path], date: int | None) -> Workspace:
+        """Fetch the compilers that are missing, and link them into `root`."""
+        plan, offline = self.plan, self.request.offline
+        if plan.compilers and not self.toolchain:
+            if plan.compilers.downloads:
+                notify(Step("download", "Fetching compilers"))
+            self.toolchain = provide(
+                plan.compilers, plan.interpreter, offline=offline, log=self.log
+            )
+        self.toolchain = self.toolchain or Toolchain()
+        return create_workspace(
+            root,
+            plan.interpreter,
+            self.toolchain,
+            plan.archs,
+            variables=self.request.variables,
+            overlays=overlays,
+            source_date=max(date or 0, _FIRST_ZIP_SECOND),
+            log=self.log,
+        )
+
+    def _looked_for(
+        self, own_build: OwnBuild, modules: Sequence[Module], present: Collection[str]
+    ) -> tuple[str, ...]:
+        """Return the patterns that could match an extra, or start again with those that do."""
+        checkout, workspace = self.resolved.source.check_out(), own_build.workspace
+        in_digest = {glob.escape(name.rstrip("/")) for name in checkout.tree.names}
+        in_digest -= {*map(glob.escape, checkout.tree.submodules)}
+        new: list[str] = []
+        while True:  # a header that is copied in may include further ones
+            looked = own_build.looked_for() | inputs.looked_for(modules, workspace)
+            self.patterns |= extras.worth_keeping(checkout, looked - in_digest)
+            found = extras.find(checkout, self.patterns)
+            if not (more := [n for n in found if n not in (*present, *new, extras.HISTORY)]):
+                break
+            extras.copy(checkout, more, workspace.tree, offline=self.request.offline)
+            new += more
+        if new := [name for name in new if found[name] != extras.EMPTY]:
+            others = f" and {len(new) - 1} more" * (len(new) > 1)
+            raise _StartAgainError(f"what the build looks for: {new[0]}{others}")
+        return tuple(sorted(self.patterns))
+
+    def _checked(self, recipe: Recipe, workspace: Workspace) -> Recipe:
+        """Leave out or refuse what cannot be compiled, and fetch what verification will need."""
+        package, tree = self.request.package, self.resolved.source.check_out().tree
+        package.check_recipe(recipe, tree.names)
+        empty = inputs.fill_submodules(
+            recipe, workspace, tree.submodules, offline=self.request.offline
+        )
+        missing = inputs.missing_headers(recipe, workspace)
+        if missing and recipe.may_generate_more:
+            recipe, missing = replace(recipe, reference_only="setup.py may generate sources"), {}
+        recipe = self.plan.extensions.leave_out(recipe, {**missing, **empty, **recipe.left_out})
+        for module in recipe.modules:
+            if module.archs and module.archs != self.plan.archs:
+                limit = arch_list(module.archs)
+                notify(Caution(f"{module.name} is built for {limit}: its own limit."))
+        if self.request.install:
+            names = [module.name for module in recipe.modules]
+            package.installer().require_installable(
+                self.plan.interpreter, names, self.request.source
+            )
+        needs = [*recipe.requires, *package.undeclared_requirements(recipe, workspace.tree)]
+        self._provide(package.verifier().requirements(needs))
+        return recipe

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from apex_build.cache import Caches
 from apex_build.core.spec import Spec
 from apex_build.core.target import Interpreter, Target
-from apex_build.packages.apex import revisions, variables
-from apex_build.pipeline import extensions, identity
+from apex_build.packages.extensions import require_supported, with_kernels
+from apex_build.packages.lookup import DEFAULT
+from apex_build.pipeline import identity
 from apex_build.pipeline.options import Request
-from apex_build.project.needs import Needs
 from apex_build.source import user_patches
-from apex_build.source.locate import Locator, Source
+from apex_build.source.locate import Source
 from apex_build.source.user_patches import UserPatch
 from apex_build.toolchain import gpus
 from apex_build.toolchain.python.interpreter import find_interpreter, runtime_of
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 class Resolved:
     """The Spec, and what was found on the way to it."""
 
-    request: Request
     spec: Spec
     source: Source
     patches: tuple[UserPatch, ...]
@@ -52,7 +51,7 @@ def resolve(request: Request, environment: Environment | None, caches: Caches) -
     target, interpreter = _find_target(request, environment)
     source, names = resolve_source(request, target, caches)
     archs = None
-    if target.cuda and extensions.with_kernels(names):
+    if target.cuda and with_kernels(names):
         archs = gpus.resolve_archs(request.arch, partition=request.partition)
     nvcc, cxx, cxx_digest = _named_compilers(request) if names else (None, None, None)
     spec = Spec(
@@ -60,7 +59,7 @@ def resolve(request: Request, environment: Environment | None, caches: Caches) -
         runtime=interpreter.runtime if interpreter else runtime_of(Path(sys.executable)),
         revision=source.revision,
         rules=identity.rules_digest(),
-        builders=identity.builder_digests(),
+        builder=identity.builder_digest(),
         user_patches=tuple(patch.digest for patch in patches),
         extensions=names,
         archs=archs.archs if archs else (),
@@ -70,37 +69,21 @@ def resolve(request: Request, environment: Environment | None, caches: Caches) -
         nvcc=nvcc if archs else None,
         cxx=cxx,
         cxx_digest=cxx_digest,
-        package=request.profile.name if request.profile.is_generic else None,
-        env=request.profile.env,
+        package=None if request.package == DEFAULT else request.package.name,
+        env=request.variables,
+        has_same_extras=source.has_same_extras,
     )
-    return Resolved(request, spec, source, patches, archs, environment, interpreter)
+    return Resolved(spec, source, patches, archs, environment, interpreter)
 
 
 def resolve_source(
     request: Request, target: Target, caches: Caches
 ) -> tuple[Source, tuple[str, ...]]:
     """Choose the revision and the extensions."""
-    needs = _scan_projects(request.project) if request.project else None
-    named = extensions.named_extensions(request)
-    extensions.require_supported(named, target)
-    profile = request.profile
-    locator = Locator(profile, caches, offline=request.offline, cache_only=request.cache_only)
-    if needs:
-        from apex_build.packages.apex.project_source import locate_for
-
-        source = locate_for(needs, request, target, locator)
-    elif not profile.is_generic:
-        source = locator.locate(
-            request.source, request.ref, lambda: revisions.choose(target, named)
-        )
-    elif request.package and not request.source:
-        from apex_build.source.sdist import locate_sdist
-
-        source = locate_sdist(request.package, locator)
-    else:
-        source = locator.locate(request.source, request.ref, lambda: None)
-    names = extensions.requested_extensions(request, needs, source, target)
-    return source, variables.without_unoffered(names, request, source)
+    package = request.package
+    require_supported(package.named_extensions(request.choice), target)
+    locator = package.locator(caches, offline=request.offline, cache_only=request.cache_only)
+    return package.locate(request.choice, target, locator)
 
 
 def _find_target(
@@ -114,13 +97,6 @@ def _find_target(
     else:
         interpreter = environment.provide(offline=request.offline)
     return interpreter.target, interpreter
-
-
-def _scan_projects(projects: tuple[Path, ...]) -> Needs:
-    from apex_build.packages.apex.wanted import WANTED
-    from apex_build.project.scanner import scan
-
-    return scan(WANTED, *projects)
 
 
 def _named_compilers(request: Request) -> tuple[str | None, ...]:

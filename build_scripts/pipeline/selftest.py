@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-from apex_build.builder.verification.checks import verify_wheel
 from apex_build.core import home
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Note, Step, notify
 from apex_build.core.tables import SAMPLE
-from apex_build.packages.apex.profile import APEX
 from apex_build.pipeline.build import build
 from apex_build.pipeline.options import Request
 from apex_build.pipeline.resolve import managed_environment
@@ -30,8 +28,8 @@ def selftest(request: Request) -> BuildResult:
         interpreter = environment.provide(offline=request.offline)
     else:
         interpreter = find_interpreter(request.python)
-    verdict = verify_wheel(
-        result.wheel, APEX, interpreter, offline=request.offline, log=home.new_log()
+    verdict = request.package.verifier().verify(
+        result.wheel, interpreter, offline=request.offline, log=home.new_log()
     )
     return replace(result, checks=verdict.checks)
 

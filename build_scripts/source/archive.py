@@ -7,10 +7,12 @@ import bz2
 import copy
 import gzip
 import lzma
+import os
 import posixpath
 import re
 import shutil
 import stat
+import sys
 import tarfile
 import zipfile
 import zlib
@@ -40,6 +42,7 @@ class _Member:
     executable: bool
     open: Callable[[], IO[bytes] | None]
     link: str | None = None  # its target, relative to the archive's root
+    is_symlink: bool = False  # else a link is a hard one
 
 
 def unpack(archive: Path, destination: Path) -> None:
@@ -50,6 +53,7 @@ def unpack(archive: Path, destination: Path) -> None:
             for member in sorted(members, key=lambda member: member.link is not None):
                 written += _write(member, destination)  # a link declares no size
                 require_within_limits(len(members), written, str(archive))
+        require_links_inside(destination, str(archive))
     except _DAMAGE_ERRORS as error:
         raise InputError(
             "archive-damaged",
@@ -57,6 +61,26 @@ def unpack(archive: Path, destination: Path) -> None:
             "Download it again, or give --source a folder or a git URL.",
             tuple(str(error).splitlines()[:1]),
         ) from error
+
+
+def require_links_inside(tree: Path, label: str) -> None:
+    """Refuse a link to something outside the tree, which could change under the same digest."""
+    for top, folders, files in os.walk(tree):
+        for path in (Path(top, name) for name in (*folders, *files)):
+            if path.is_symlink() and os.path.exists(path) and not _is_inside(path, tree):
+                raise _unsafe(label, path.relative_to(tree).as_posix())
+
+
+def _is_inside(path: Path, folder: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(folder.resolve())
+
+
+def _unsafe(label: str, name: str) -> InputError:
+    return InputError(
+        "archive-unsafe",
+        f"{label} has an entry that leads outside it: {name!r}.",
+        "If you trust it, unpack or clone it yourself, and give --source that folder.",
+    )
 
 
 def top_folder(unpacked: Path) -> Path:
@@ -72,17 +96,16 @@ def _members(archive: Path, stack: ExitStack) -> Iterator[_Member]:
             name, mode = info.filename.replace("\\", "/"), info.external_attr >> 16
             target = _open(zipped, info).read(4096).decode() if stat.S_ISLNK(mode) else None
             link = target and posixpath.join(posixpath.dirname(name), target)
-            if not name.endswith("/"):
-                read = partial(_open, zipped, info)
-                yield _Member(name, info.file_size, bool(mode & 0o100), read, link)
+            read = partial(_open, zipped, info)
+            yield _Member(name, info.file_size, bool(mode & 0o100), read, link, bool(link))
         return
     tarred = stack.enter_context(tarfile.open(archive))  # noqa: SIM115
     for entry in tarred:
         start = posixpath.dirname(entry.name) if entry.issym() else ""
         link = posixpath.join(start, entry.linkname) if entry.linkname else None
-        if entry.isfile() or link:
-            reader = partial(tarred.extractfile, entry)
-            yield _Member(entry.name, entry.size, bool(entry.mode & 0o100), reader, link)
+        if entry.isfile() or entry.isdir() or link:
+            name, reader = entry.name + "/" * entry.isdir(), partial(tarred.extractfile, entry)
+            yield _Member(name, entry.size, bool(entry.mode & 0o100), reader, link, entry.issym())
     tarred.fileobj.read(_MAX_PADDING)  # reach gzip's checksum, which tarfile stops short of
 
 
@@ -100,11 +123,7 @@ def _safe_members(members: Iterator[_Member], archive: Path) -> list[_Member]:
     safe, size = [], 0
     for member in members:
         if any(map(_leads_outside, filter(None, (member.name, member.link)))):
-            raise InputError(
-                "archive-unsafe",
-                f"{archive} has an entry that leads outside the archive: {member.name!r}.",
-                "Nothing was unpacked. Get the archive from a source that you trust.",
-            )
+            raise _unsafe(str(archive), member.name)
         safe.append(member)
         size += member.size
         require_within_limits(len(safe), size, str(archive))
@@ -116,13 +135,19 @@ def _leads_outside(name: str) -> bool:
 
 
 def _write(member: _Member, destination: Path) -> int:
-    """Write a member and return its size. A link becomes a copy, so nothing is written via it."""
+    """Write a member and return its size. Links come last, so no file is written through one."""
     path = destination / posixpath.normpath(member.name)
+    original = destination / posixpath.normpath(member.link or member.name)
+    if member.link and not (_is_inside(path, destination) and _is_inside(original, destination)):
+        raise _unsafe("The archive", member.name)  # by way of other links
     path.parent.mkdir(parents=True, exist_ok=True)
-    if member.link:
-        original = destination / posixpath.normpath(member.link)
-        if original.is_file() and original != path:
-            shutil.copy(original, path)
+    if member.name.endswith("/"):
+        path.mkdir(exist_ok=True)
+    elif member.is_symlink and sys.platform != "win32":
+        path.symlink_to(posixpath.relpath(original, path.parent))
+    elif member.link:
+        if original != path and original.exists():
+            (shutil.copytree if original.is_dir() else shutil.copy)(original, path)
     elif source := member.open():
         with source, path.open("wb") as file:
             left = member.size

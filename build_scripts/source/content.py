@@ -1,61 +1,165 @@
-"""Lists, hashes and copies the files that make up a source tree, without git."""
+"""Sorts a folder's entries into the source and its extras, and hashes and copies the source."""
 
 import hashlib
 import os
 import re
+import shutil
+import stat
+import sys
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from apex_build.cache.storages.folder import is_cache_folder
 from apex_build.core import home
 from apex_build.core.errors import InputError
+from apex_build.core.files import file_sha256
 
 MAX_FILES = 50_000
 MAX_BYTES = 2 * 10**9
-_CHUNK_SIZE = 2**20
-
-# What builds, editors and operating systems leave behind.
-_IGNORED = re.compile(
-    r"\..*|__pycache__|__MACOSX|Thumbs\.db|.*(\.(egg-info|pyc|so|pyd|o|whl|orig|rej|log)|~)"
+LARGE_BYTES = 10**8
+UNTRACKED, IGNORED = "??", "!!"  # in `git status`
+_NEVER = (".git", "__pycache__")
+# What setuptools wrote in an earlier build, and would mix into this one.
+_BUILD_OUTPUT = re.compile(
+    r"((.*/)?[^/]*\.egg-info|\.eggs|build/(lib|(lib|temp|bdist|scripts)[.-][^/]*))(/.*)?"
 )
-# At the top, where users also keep logs and data, only what a setup.py may read counts.
-_TOP_FILES = re.compile(
-    r"\.gitmodules|(LICEN[CS]E|NOTICE|README|VERSION|AUTHORS|COPYING|CHANGE|HISTORY).*"
-    r"|.*\.(py|cfg|in|toml|c|cc|cpp|cu|cuh|h|hpp)"
+# What builds, jobs and editors leave behind, where git does not track it.
+_CLUTTER = re.compile(
+    r"build|dist|wheelhouse|\.hg|\.svn|(.*/)?(\.DS_Store|Thumbs\.db)"
+    r"|.*(\.(pyc|so|pyd|o|whl|orig|rej|swp|log|out|err)|~)"
 )
-_TOP_REQUIREMENTS = re.compile(r"(requirements.*|version|CMakeLists)\.txt")
-_TOP_IGNORED = {"build", "dist", "wheelhouse"}
 _MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 
 
-def digest(tree: Path, submodules: Mapping[str, str] | None = None) -> str:
-    """Hash a tree, with the commits of the `submodules` that it refers to but does not hold."""
-    return _digest(((name, _read_with_lf(tree / name)) for name in files(tree)), submodules or {})
+@dataclass(frozen=True)
+class Tree:
+    """A source tree. Its extras count only if a build looks for them: see extras.py."""
+
+    folder: Path
+    is_whole: bool = False  # a commit or an archive, which has no extras
+    status: Mapping[str, str] | None = None  # what `git status` says of each path that it lists
+
+    @property
+    def names(self) -> list[str]:
+        """The paths of the source's files and links, and of its folders with a / at the end."""
+        return self._sorted[0]
+
+    @property
+    def extras(self) -> list[str]:
+        """The paths of the extras, without those of what lies in them."""
+        return self._sorted[1]
+
+    @cached_property
+    def edits(self) -> set[str]:
+        """The paths in which the source differs from git's HEAD."""
+        status, submodules = self.status or {}, self.submodules
+        untracked = tuple(f"{name}/" for name in status if status[name] == UNTRACKED)
+        added = (n for n in self.names if n[-1] != "/" and f"{n}/".startswith(untracked))
+        changed = (n for n in status if status[n] not in (UNTRACKED, IGNORED))
+        return {*added, *changed} - submodules.keys()
+
+    @cached_property
+    def submodules(self) -> dict[str, str]:
+        """The URL of each submodule that is empty or a checkout of its own, by path."""
+        return {
+            path: url
+            for path, url in submodule_paths(self.folder).items()
+            if (self.folder / path / ".git").exists() or not any((self.folder / path).glob("*"))
+        }
+
+    def digest(self) -> str:
+        total = hashlib.sha256(b"[]")  # as in version 1, so that a plain tree keeps its digest
+        for name in self.names:
+            if name[-1] != "/":
+                total.update(os.fsencode(name) + b"\0" + self.fingerprint(name))
+        return total.hexdigest()
+
+    def fingerprint(self, name: str) -> bytes:
+        """Hash a link's target, or a file's bytes and whether it is executable."""
+        path = self.folder / name
+        if self._stays_link(path):
+            return b"link" + hashlib.sha256(os.fsencode(os.readlink(path))).digest()
+        is_executable = bool(path.stat().st_mode & stat.S_IXUSR)
+        return b"executable" * is_executable + bytes.fromhex(file_sha256(path))
+
+    def copy(self, destination: Path, names: Iterable[str] | None = None) -> None:
+        """Copy these entries, by default the source. Each copy can be written to."""
+        for name in self.names if names is None else names:
+            path, copy = self.folder / name, destination / name
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            if self._stays_link(path):
+                if not copy.is_symlink():
+                    copy.symlink_to(os.readlink(path))
+            elif path.is_dir():
+                copy.mkdir(exist_ok=True)
+            else:
+                shutil.copyfile(path, copy)
+                copy.chmod(stat.S_IMODE(path.stat().st_mode) | stat.S_IWUSR)
+
+    @cached_property
+    def _sorted(self) -> tuple[list[str], list[str]]:
+        names, extras, size = list[str](), list[str](), 0
+        for name, is_extra in self._walk("", self.status is not None, ()):
+            (extras if is_extra else names).append(name)
+            if not (is_extra or self._stays_link(self.folder / name)):
+                size += (self.folder / name).stat().st_size
+            require_within_limits(len(names), size, str(self.folder))
+        return sorted(names), extras
+
+    def _walk(
+        self, prefix: str, is_tracked: bool, ancestors: tuple[Path, ...]
+    ) -> Iterator[tuple[str, bool]]:
+        """Yield each entry below the folder `prefix`, and whether it is an extra."""
+        if (real := (self.folder / prefix).resolve()) in ancestors:
+            return
+        for path in (self.folder / prefix).iterdir():
+            name = prefix + path.name
+            state = (self.status or {}).get(name)
+            counts = self.is_whole or (is_tracked and state not in (UNTRACKED, IGNORED))
+            if path.name in _NEVER or not (counts or self._may_be_read(name)):
+                continue
+            if not counts and (state == IGNORED or self._is_extra(name)):
+                yield name, True
+            elif self._stays_link(path) or path.is_file():
+                yield name, False
+            elif path.is_dir():
+                yield f"{name}/", False
+                if self.is_whole or name not in self.submodules:
+                    yield from self._walk(f"{name}/", counts, (*ancestors, real))
+
+    def _may_be_read(self, name: str) -> bool:
+        """Rule out an earlier build's output, and the environments and caches that CI keeps."""
+        path = self.folder / name
+        if _BUILD_OUTPUT.fullmatch(name):  # an sdist's .egg-info lists its data files
+            return ".egg-info" in name and (self.folder / "PKG-INFO").exists()
+        return not path.is_dir() or not (
+            any(os.path.exists(path / marker) for marker in _MARKERS)
+            or path.resolve() == home.root().resolve()
+            or is_cache_folder(path)
+        )
+
+    def _is_extra(self, name: str) -> bool:
+        """Judge an entry that git neither tracks nor ignores."""
+        path = self.folder / name
+        if _CLUTTER.fullmatch(name) or (path.is_file() and path.stat().st_size > LARGE_BYTES):
+            return True
+        is_stray = path.name[0] == "." or path.is_symlink() or ("/" not in name and path.is_file())
+        return self.status is not None and is_stray
+
+    def _stays_link(self, path: Path) -> bool:
+        """Tell a link that means the same in a copy. Any other is copied as what it leads to."""
+        if not path.is_symlink() or (sys.platform == "win32" and os.path.exists(path)):
+            return False
+        target = os.path.join(path.parent.relative_to(self.folder), os.readlink(path))
+        is_inside = not (os.path.isabs(target) or os.path.normpath(target).startswith(".."))
+        return is_inside or not os.path.exists(path)
 
 
-def copy(tree: Path, destination: Path) -> str:
-    """Copy the source files, and return their digest."""
-
-    def copy_one(name: str) -> Iterator[bytes]:
-        (destination / name).parent.mkdir(parents=True, exist_ok=True)
-        with (destination / name).open("wb") as file:
-            for chunk in _read_with_lf(tree / name):
-                file.write(chunk)
-                yield chunk
-        if os.access(tree / name, os.X_OK):
-            (destination / name).chmod(0o755)
-
-    return _digest(((name, copy_one(name)) for name in files(tree)), {})
-
-
-def files(tree: Path) -> list[str]:
-    names, size = [], 0
-    for path in _walk(tree, ()):
-        names.append(path.relative_to(tree).as_posix())
-        size += path.stat().st_size
-        require_within_limits(len(names), size, str(tree))
-    return sorted(names)
+def is_left_by_builds(name: str) -> bool:
+    """Tell the paths that are never taken from a user's folder, whatever a build looks for."""
+    return bool(_BUILD_OUTPUT.fullmatch(name)) or any(part in _NEVER for part in name.split("/"))
 
 
 def require_within_limits(count: int, size: int, label: str) -> None:
@@ -63,7 +167,7 @@ def require_within_limits(count: int, size: int, label: str) -> None:
         raise InputError(
             "source-too-large",
             f"{label} holds more than {MAX_FILES:,} files or {MAX_BYTES // 10**9} GB.",
-            "Move other data out of it, or name a commit with --ref.",
+            "Have git ignore other data, move it out, or name a commit with --ref.",
         )
 
 
@@ -77,55 +181,3 @@ def submodule_paths(tree: Path) -> dict[str, str]:
     )
     found = {section["path"]: section.get("url", "") for section in sections if "path" in section}
     return {p: url for p, url in found.items() if not os.path.isabs(p) and ".." not in p}
-
-
-def _digest(contents: Iterable[tuple[str, Iterable[bytes]]], submodules: Mapping[str, str]) -> str:
-    total = hashlib.sha256(ascii(sorted(submodules.items())).encode())
-    for name, chunks in contents:
-        one = hashlib.sha256()
-        for chunk in chunks:
-            one.update(chunk)
-        total.update(os.fsencode(name) + b"\0" + one.digest())
-    return total.hexdigest()
-
-
-def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
-    real = folder.resolve()
-    if real in ancestors or (ancestors and _is_environment_or_cache(real)):
-        return
-    is_sdist = (folder / "PKG-INFO").is_file()  # its authors have chosen its files
-    for path in folder.iterdir():
-        if is_sdist and path.suffix == ".egg-info" and path.is_dir():
-            yield from _walk(path, (*ancestors, real))
-        elif path.is_dir():
-            if not _IGNORED.fullmatch(path.name) and (ancestors or path.name not in _TOP_IGNORED):
-                yield from _walk(path, (*ancestors, real))
-        elif path.is_file() and _is_source(path.name, at_top=not (ancestors or is_sdist)):
-            yield path
-
-
-def _is_environment_or_cache(folder: Path) -> bool:
-    """Recognise the folders that CI keeps in a checkout, and that change from run to run."""
-    return (
-        any((folder / marker).exists() for marker in _MARKERS)
-        or folder == home.root().resolve()
-        or is_cache_folder(folder)
-    )
-
-
-def _is_source(name: str, *, at_top: bool) -> bool:
-    if at_top:
-        return bool(_TOP_FILES.fullmatch(name) or _TOP_REQUIREMENTS.fullmatch(name))
-    return not _IGNORED.fullmatch(name)
-
-
-def _read_with_lf(path: Path) -> Iterator[bytes]:
-    """Read a file, turning CRLF into LF, so that a Windows checkout has the same digest."""
-    with path.open("rb") as file:
-        read = partial(file.read, _CHUNK_SIZE)
-        is_binary = any(b"\0" in chunk for chunk in iter(read, b""))
-        file.seek(0)
-        for chunk in iter(read, b""):
-            if chunk.endswith(b"\r") and not is_binary and file.peek(1).startswith(b"\n"):
-                chunk += file.read(1)
-            yield chunk if is_binary else chunk.replace(b"\r\n", b"\n")

@@ -4,7 +4,7 @@ import difflib
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,13 @@ from apex_build.core.urls import hide_login, redact
 _CONNECT_SECONDS = 20
 _DEFAULT_BRANCH = "refs/default-branch"
 _SETTINGS = (
-    *("core.autocrlf=false", "core.quotePath=false", "gc.auto=0", "maintenance.auto=false"),
+    *(
+        "core.autocrlf=false",
+        "core.quotePath=false",
+        "core.splitIndex=false",
+        "gc.auto=0",
+        "maintenance.auto=false",
+    ),
     "init.defaultRefFormat=files",  # Mirror.has reads them
 )
 _STALL_LIMITS = ("http.lowSpeedLimit=1000", "http.lowSpeedTime=60")
@@ -54,8 +60,36 @@ class Repository:
         is_bare = (folder / "objects").is_dir() and (folder / "HEAD").is_file()
         return cls(folder) if is_bare else None
 
-    def run(self, *arguments: str | Path) -> process.Completed:
-        return _git(f"--git-dir={self.git_dir}", *arguments)
+    @classmethod
+    def tracking(cls, folder: Path) -> "Repository | None":
+        """Return the repository that tracks the setup.py in `folder`, which may enclose it."""
+        top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+        if not top:
+            return None
+        found = cls(top / ".git")
+        is_tracked = top == folder or found.run_in(folder, "ls-files", "setup.py").output.strip()
+        return found if is_tracked else None
+
+    def run(self, *arguments: str | Path, **env: str) -> process.Completed:
+        return _git(f"--git-dir={self.git_dir}", *arguments, env=env)
+
+    def run_in(self, folder: Path, *arguments: str | Path) -> process.Completed:
+        """Run git in a folder of this repository's working tree, without writing to it."""
+        places = "-C", folder, f"--work-tree={self.git_dir.parent}"
+        return self.run(*places, "--no-optional-locks", *arguments)
+
+    def status(self, folder: Path) -> dict[str, str] | None:
+        """Return the two letters that `git status` has for each path below `folder`."""
+        options = "--porcelain", "-z", "--no-renames", "-unormal", "--ignored=matching"
+        listed = self.run_in(folder, "status", *options, ".")
+        rows = re.findall(r"(?:^|(?<=[\0\n]))([ A-Z?!]{2}) ([^\0]+?)/?\0", listed.output)
+        prefix = "".join(f"{part}/" for part in folder.relative_to(self.git_dir.parent).parts)
+        return {name.removeprefix(prefix): state for state, name in rows} if listed.ok else None
+
+    def history_digest(self, commit: str) -> str:
+        """Hash what `git describe` and its kin can tell of a commit."""
+        tags = self.run("tag", "--merged", commit, "--format=%(refname) %(objectname)").output
+        return hashlib.sha256(f"{commit} {self.is_shallow} {tags}".encode()).hexdigest()
 
     def commit_of(self, ref: str) -> str | None:
         """Resolve a ref. A branch or tag wins over an abbreviated commit that is spelt the same."""
@@ -76,17 +110,16 @@ class Repository:
         listing = self.run("ls-tree", "-r", "-d", commit).output
         return {path: pin for pin, path in re.findall(r"(?m)^160000 commit (\w+)\t(.*)$", listing)}
 
-    def export(self, commit: str, destination: Path) -> None:
-        from apex_build.source.archive import unpack
-
-        archive = destination.with_suffix(".tar")
-        exported = self.run("archive", f"--output={archive}", commit)
-        if not exported.ok:
+    def check_out(self, commit: str, destination: Path) -> None:
+        """Write a commit's files as a clone would. `git archive` drops and rewrites some."""
+        index = destination.with_suffix(".index")
+        command = f"--work-tree={destination}", "-c", "core.sparseCheckout=false", "read-tree"
+        options = "--no-recurse-submodules", "--reset", "-u"
+        done = self.run(*command, *options, commit, GIT_INDEX_FILE=str(index))
+        if not done.ok:
             cause, fix = f"git cannot read commit {commit}.", "Fetch it, or clone again."
-            raise UnsupportedError("git-failed", cause, fix, exported.tail(3))
-        destination.mkdir()
-        unpack(archive, destination)
-        archive.unlink()
+            raise UnsupportedError("git-failed", cause, fix, done.tail(3))
+        index.unlink()
 
     @property
     def is_shallow(self) -> bool:
@@ -190,7 +223,9 @@ class Mirror:
         raise RemoteUnavailableError("no-network", f"{url} cannot be reached.", fix, evidence)
 
 
-def _git(*arguments: str | Path, timeout: float | None = None) -> process.Completed:
+def _git(
+    *arguments: str | Path, timeout: float | None = None, env: Mapping[str, str] = {}
+) -> process.Completed:
     settings = [word for setting in (*_SETTINGS, *_STALL_LIMITS) for word in ("-c", setting)]
     env = {
         # Inside a git hook, these would point at the user's own repository.
@@ -198,6 +233,7 @@ def _git(*arguments: str | Path, timeout: float | None = None) -> process.Comple
         "GIT_TERMINAL_PROMPT": "0",
         "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh",  # `ext::` would run a command
         "LC_ALL": "C",
+        **env,
     }
     completed = process.run(["git", *settings, *arguments], env=env, timeout=timeout)
     if completed.status == process.NOT_STARTED:

@@ -2,45 +2,29 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from apex_build.cache import Caches
-from apex_build.core.errors import ApexBuildError, InputError
+from apex_build.core.errors import InputError
 from apex_build.core.events import Note, notify
-from apex_build.core.profile import Profile
-from apex_build.core.spec import ChosenRevision, Revision
+from apex_build.core.record import Record
+from apex_build.core.spec import DIGEST_VERSION, ChosenRevision, Revision
 from apex_build.core.tables import SAMPLE
 from apex_build.core.urls import HOW_TO_WRITE, MISTYPED, is_mistyped, redact
-from apex_build.source import content, snapshot
+from apex_build.source import extras, snapshot
+from apex_build.source.checkout import Checkout
+from apex_build.source.content import Tree
 from apex_build.source.git import RemoteUnavailableError, Repository
-from apex_build.source.remote import Remote
-from apex_build.source.snapshot import Snapshot
+from apex_build.source.remote import Remote, usable
 
 _URL = re.compile(r"(https?|ssh|git|file)://.+|\w[\w.-]*@\w[\w.-]*:.+")
 _ARCHIVE = re.compile(r".*\.(zip|tgz|tar(\.\w+)?)")
 
 Choose = Callable[[], ChosenRevision | None]
-
-
-@dataclass(frozen=True)
-class Checkout:
-    revision: Revision
-    tree: Path
-    url: str | None = None  # if set, submodules may be fetched too
-    submodules: dict[str, str] | None = None  # path -> commit
-
-    def copy_to(self, destination: Path) -> str:
-        """Copy the tree and return its digest. Raise if it was edited since it was hashed."""
-        copied = content.copy(self.tree, destination)
-        is_users_own = self.revision.origin == "folder" and not self.revision.ref
-        if is_users_own and copied != self.revision.digest:
-            cause = f"{self.tree} changed after this build had begun."
-            raise ApexBuildError("source-changed", cause, "Run the same command again.")
-        return copied
 
 
 @dataclass(frozen=True)
@@ -52,17 +36,35 @@ class Source:
     # (repository, ref). The cache stores what this resolved to, for nodes without git.
     name: tuple[str, str] | None = None
 
+    def has_same_extras(self, record: Record) -> bool:
+        """Tell whether the build that made `record` would find here what it found then."""
+        is_remote = self.revision.origin not in ("folder", "archive")
+        is_commit = record.revision.commit == self.revision.commit and not record.revision.edited
+        asked_git = extras.HISTORY in record.looked_for
+        # A commit fixes its submodules, and has no ignored files. That spares a hit the network.
+        is_fixed = not record.found or (is_commit and extras.EMPTY not in record.found.values())
+        if is_remote and not self.revision.commit:  # an sdist
+            return not record.found
+        if is_remote and is_fixed and not asked_git:
+            return True
+        with suppress(RemoteUnavailableError):
+            return extras.find(self.check_out(), record.looked_for) == record.found
+        return is_commit
+
 
 @dataclass(frozen=True)
 class Locator:
-    profile: Profile
+    name: str  # of the package
+    default: str  # the source to take if none is given
+    known_commits: Collection[str]
+    require_tree: Callable[[Path, str], object]  # takes a folder, and its name in errors
     caches: Caches
     offline: bool
     cache_only: bool
 
     def locate(self, source: str | None, ref: str | None, choose: Choose) -> Source:
         """Find --source at --ref. `choose` is asked for a revision if a URL comes without one."""
-        source = self._or_default(source)
+        source = self.default if source is None else source
         if is_mistyped(url := source.removeprefix("git+")) and not os.path.exists(source):
             raise InputError("source-missing", f"--source {MISTYPED}.", HOW_TO_WRITE)
         if _URL.fullmatch(url):
@@ -80,32 +82,34 @@ class Locator:
 
     def why_fixed(self, source: str | None) -> str | None:
         """Return why no revision may be chosen from --source. None for a URL or a clean clone."""
-        source = self._or_default(source)
+        source = self.default if source is None else source
         path = Path(os.path.expanduser(source))
         if not os.path.exists(path):
             return None
         with suppress(RemoteUnavailableError):
             if path.is_dir() and (repository := Repository.of(path.resolve())):
-                work = _own_work(repository, path.resolve())
+                work = _own_work(repository, _working_tree(path.resolve())[0])
                 return (
                     work and f"{source} has {work}, so it is built as it is, unless --ref is given."
                 )
         return f"{source} has no history that git can read, so it is built as it is."
 
-    def _or_default(self, source: str | None) -> str:
-        if source is None:
-            return "." if self.profile.is_tree(Path.cwd()) else self.profile.upstream
-        return source
-
     def _from_folder(self, folder: Path) -> Source:
-        tree = self.profile.require_tree(folder, str(folder))
-        revision = Revision(content.digest(tree), "folder")
+        self.require_tree(folder, str(folder))
+        tree, repository = _working_tree(folder.resolve())
+        revision = Revision(tree.digest(), "folder", digest_version=DIGEST_VERSION)
 
         def check_out() -> Checkout:
-            # A selftest's wheel has the real package's name, and must not pass for it.
-            sample = f"apex-build's sample, not {self.profile.name}"
-            origin = sample if revision.digest == content.digest(SAMPLE) else revision.origin
-            return Checkout(_with_head(replace(revision, origin=origin), tree), tree)
+            if revision.digest == Tree(SAMPLE).digest():
+                # A selftest's wheel has the real package's name, and must not pass for it.
+                sample = f"apex-build's sample, not {self.name}"
+                return Checkout(replace(revision, origin=sample), tree)
+            if not (repository and (commit := repository.commit_of("HEAD"))):
+                return Checkout(revision, tree)
+            time, is_edited = repository.committed_at(commit), bool(tree.edits)
+            at_head = replace(revision, commit=commit, committed_at=time, edited=is_edited)
+            pins = repository.submodule_commits(commit) if tree.submodules else {}
+            return Checkout(at_head, tree, repository, pins)
 
         return Source(revision, cache(check_out))
 
@@ -114,7 +118,7 @@ class Locator:
         try:
             return Source(check_out().revision, check_out, name)
         except RemoteUnavailableError:
-            if not (known := self.caches.load_ref(*name)):
+            if not (known := usable(self.caches.load_ref(*name), cache_only=self.cache_only)):
                 raise
         notify(Note(f"There is no git here, so {ref} means what it did when last built."))
         return Source(known, check_out)
@@ -126,18 +130,17 @@ class Locator:
         if not (commit := repository.commit_of(ref)):
             raise _unknown_ref(repository, ref, folder)
         unpacked = snapshot.of_commit(repository, commit)
-        revision = Revision(unpacked.digest, "folder", ref, commit, unpacked.committed_at)
-        return self._checkout(revision, unpacked, f"{folder} at {ref}")
+        checkout = Checkout.of(unpacked, "folder", ref, clone=folder.resolve())
+        return self.checked(checkout, f"{folder} at {ref}")
 
     def _from_archive(self, archive: Path, ref: str | None) -> Source:
         if ref:
             raise InputError("unknown-ref", "An archive has no history.", "Leave out --ref.")
-        unpacked = snapshot.of_archive(archive)
-        checkout = self._checkout(Revision(unpacked.digest, "archive"), unpacked, str(archive))
+        checkout = self.checked(Checkout.of(snapshot.of_archive(archive), "archive"), str(archive))
         return Source(checkout.revision, lambda: checkout)
 
     def _from_url(self, url: str, ref: str | None, choose: Choose) -> Source:
-        remote = Remote(url, self.profile, self.caches, self.offline, self.cache_only)
+        remote = Remote(url, self.known_commits, self.caches, self.offline, self.cache_only)
         if _ARCHIVE.fullmatch(remote.origin):
             cause = f"{remote.label} is an archive, and a URL must be a git repository's."
             raise InputError("source-missing", cause, "Download it, and give --source the file.")
@@ -148,36 +151,32 @@ class Locator:
             notify(Note(f"Using {chosen.name}: {chosen.reason}. --ref chooses another."))
             revision = replace(revision, ref=chosen.name)
         elif chosen:
-            unknown = f"no known revision of {self.profile.name} is in this repository"
+            unknown = f"no known revision of {self.name} is in this repository"
             notify(Note(f"Using the default branch: {unknown}."))
 
         def check_out() -> Checkout:
-            unpacked = remote.check_out(revision.commit or "")
-            return replace(self._checkout(revision, unpacked, remote.label), url=url)
+            return self.checked(remote.check_out(revision.commit or "", revision.ref), remote.label)
 
         return Source(revision, cache(check_out), name)
 
-    def _checkout(self, revision: Revision, unpacked: Snapshot, label: str) -> Checkout:
-        tree = self.profile.require_tree(unpacked.tree, label)
-        return Checkout(revision, tree, submodules=unpacked.submodules)
+    def checked(self, checkout: Checkout, label: str) -> Checkout:
+        self.require_tree(checkout.folder, label)
+        return checkout
 
 
-def _with_head(revision: Revision, tree: Path) -> Revision:
-    """Add the checked-out commit for the build record, if git can tell it."""
+def _working_tree(folder: Path) -> tuple[Tree, Repository | None]:
+    """Return a folder with what git says of it, and its repository, if git can tell."""
     with suppress(RemoteUnavailableError):
-        if (repository := Repository.of(tree)) and (commit := repository.commit_of("HEAD")):
-            return replace(revision, commit=commit, committed_at=repository.committed_at(commit))
-    return revision
+        repository = Repository.tracking(folder)
+        if repository and (status := repository.status(folder)) is not None:
+            return Tree(folder, status=status), repository
+    return Tree(folder), None
 
 
-def _own_work(repository: Repository, tree: Path) -> str | None:
+def _own_work(repository: Repository, tree: Tree) -> str | None:
     """Return what a build of another commit would leave out of a clone, if anything."""
-    status = ("status", "--porcelain", "--untracked-files=all")
-    listed = repository.run("--no-optional-locks", f"--work-tree={tree}", *status)
-    sources = set(content.files(tree))
-    for line in listed.output.splitlines():
-        if not line.startswith("?? ") or line[3:].strip('"') in sources:
-            return "uncommitted changes"
+    if tree.edits or not tree.submodules.keys().isdisjoint(tree.status or ()):
+        return "uncommitted changes"
     unpushed = repository.run("rev-list", "-1", "HEAD", "--not", "--remotes", "--tags").output
     return "commits of its own" if unpushed.strip() and repository.run("remote").output else None
 

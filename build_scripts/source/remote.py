@@ -1,6 +1,6 @@
 """Resolves the refs of a git URL: from the server, else from the mirror or the wheel cache."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -8,18 +8,22 @@ from itertools import product
 from apex_build.cache import Caches
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, Note, Step, notify
-from apex_build.core.profile import Profile
-from apex_build.core.spec import Revision
+from apex_build.core.spec import DIGEST_VERSION, Revision
 from apex_build.core.text import redact
 from apex_build.source import snapshot
+from apex_build.source.checkout import Checkout
 from apex_build.source.git import Mirror, RemoteUnavailableError, looks_like_commit
-from apex_build.source.snapshot import Snapshot
+
+
+def usable(saved: Revision | None, *, cache_only: bool) -> Revision | None:
+    """Drop a revision that a cache has with an earlier digest, unless nothing is to be built."""
+    return saved if saved and (cache_only or saved.digest_version == DIGEST_VERSION) else None
 
 
 @dataclass(frozen=True)
 class Remote:
     url: str
-    profile: Profile
+    known_commits: Collection[str]  # full hashes, to expand abbreviated ones
     caches: Caches
     offline: bool
     cache_only: bool
@@ -40,7 +44,7 @@ class Remote:
     def resolve(self, refs: Sequence[str]) -> tuple[Revision, bool]:
         """Return the first of `refs` that exists, and whether the cache knows a later commit."""
         may_be_commit = looks_like_commit(refs[0]) and not self._kind_of(refs[0])
-        if may_be_commit and (known := self.caches.load_commit(self.origin, refs[0])):
+        if may_be_commit and (known := self._usable(self.caches.load_commit(self.origin, refs[0]))):
             return replace(known, ref=refs[0]), False
         try:
             ref, commit = self._look_up(refs)
@@ -50,10 +54,11 @@ class Remote:
             return known, (cached.committed_at or 0) > (known.committed_at or 0)
         return self._revision(ref, commit), False
 
-    def check_out(self, commit: str) -> Snapshot:
-        if unpacked := snapshot.existing(commit):
-            return unpacked
-        return snapshot.of_commit(Mirror(self.url).repository, self._look_up([commit])[1])
+    def check_out(self, commit: str, ref: str | None) -> Checkout:
+        if not snapshot.has_commit(commit):
+            self._look_up([commit])
+        unpacked = snapshot.of_commit(Mirror(self.url).repository, commit)
+        return Checkout.of(unpacked, self.origin, ref, url=self.url)
 
     def _kind_of(self, ref: str) -> str | None:
         """Return "tags" or "heads" if the mirror has one of this name. A full hash is neither."""
@@ -87,7 +92,7 @@ class Remote:
 
     def _revision(self, ref: str, commit: str) -> Revision:
         unpacked = snapshot.of_commit(Mirror(self.url).repository, commit)
-        return Revision(unpacked.digest, self.origin, ref, commit, unpacked.committed_at)
+        return Checkout.of(unpacked, self.origin, ref).revision
 
     def _last_known(self, refs: Sequence[str], error: RemoteUnavailableError) -> Revision:
         """Resolve without the server: from the cache first, or with --offline from the mirror."""
@@ -102,8 +107,11 @@ class Remote:
         raise error
 
     def _from_cache(self, ref: str) -> Revision | None:
-        known = self.caches.load_ref(self.origin, ref)
+        known = self._usable(self.caches.load_ref(self.origin, ref))
         return known and replace(known, ref=ref)
+
+    def _usable(self, known: Revision | None) -> Revision | None:
+        return usable(known, cache_only=self.cache_only)
 
     def _from_mirror(self, ref: str) -> Revision | None:
         with suppress(RemoteUnavailableError):
@@ -113,5 +121,5 @@ class Remote:
 
     def _full_hash(self, ref: str) -> str:
         """Expand a known commit's short hash, which servers do not accept."""
-        known = self.profile.known_commits() if looks_like_commit(ref) else ()
+        known = self.known_commits if looks_like_commit(ref) else ()
         return next((commit for commit in known if commit.startswith(ref)), ref)

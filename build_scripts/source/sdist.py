@@ -11,9 +11,10 @@ from packaging.requirements import Requirement
 from apex_build.core import home, process
 from apex_build.core.errors import ApexBuildError, UnsupportedError
 from apex_build.core.events import Caution, Step, notify
-from apex_build.core.spec import Revision
 from apex_build.source import snapshot
-from apex_build.source.locate import Checkout, Locator, Source
+from apex_build.source.checkout import Checkout
+from apex_build.source.locate import Locator, Source
+from apex_build.source.remote import usable
 from apex_build.toolchain.download import indexes
 from apex_build.toolchain.download.ask_pip import pip_environment
 from apex_build.toolchain.download.download_errors import download_error, offline_error
@@ -22,9 +23,9 @@ ORIGIN = "sdist"
 _UNREACHED = re.compile(r"Could not fetch URL (?!.* 404 )")
 
 
-def locate_sdist(package: Requirement, locator: Locator) -> Source:
+def locate_sdist(package: str, versions: str, locator: Locator) -> Source:
     """Find the newest sdist that fits. A version that the cache knows needs no network."""
-    caches, name = locator.caches, (f"{ORIGIN}:{package.name}", str(package.specifier) or "newest")
+    caches, name = locator.caches, (f"{ORIGIN}:{package}", versions or "newest")
     may_ask = not (locator.offline or locator.cache_only)
     is_exact = re.fullmatch(r"==[^*,]+", name[1])
     known = caches.load_ref(*name) if is_exact or not may_ask else None
@@ -34,11 +35,12 @@ def locate_sdist(package: Requirement, locator: Locator) -> Source:
             raise offline_error(f"the sdist of {requirement}")
         return _ask_pip(requirement, *folder)
 
-    version = known.ref if known else ask_pip(str(package))
-    pinned = f"{package.name}=={version}"
+    version = known.ref if known else ask_pip(package + versions)
+    pinned = f"{package}=={version}"
     if known and not is_exact:
         seen = "the newest sdist that the cache has seen. The index may have a newer release"
         notify(Caution(f"Using {pinned}, {seen}. --package {pinned} asks for just this one."))
+    known = usable(known, cache_only=locator.cache_only)
 
     def fill(folder: Path) -> None:
         notify(Step("fetch", f"Fetching the sdist of {pinned}"))
@@ -46,17 +48,16 @@ def locate_sdist(package: Requirement, locator: Locator) -> Source:
 
     @cache
     def check_out() -> Checkout:
-        folder = home.area("sources") / f"{package.name}-{version}-{ORIGIN}"
+        folder = home.area("sources") / f"{package}-{version}-{ORIGIN}"
         (archive,) = home.fill_once(folder, fill).glob("[!.]*")
-        unpacked = snapshot.of_archive(archive)
-        tree = locator.profile.require_tree(unpacked.tree, f"its sdist of {version}")
-        revision = Revision(unpacked.digest, ORIGIN, version)
+        checkout = Checkout.of(snapshot.of_archive(archive), ORIGIN, version)
+        revision = locator.checked(checkout, f"its sdist of {version}").revision
         for ref in {name[1], f"=={version}"}:
             caches.save_ref(name[0], ref, revision)
         if known and known != revision:
             cause = f"The sdist of {pinned} is another one than the cache has seen."
             raise ApexBuildError("source-changed", cause, "If you trust it, run this again.")
-        return Checkout(revision, tree)
+        return checkout
 
     return Source(known or check_out().revision, check_out)
 

@@ -1,64 +1,70 @@
 """Unpacks commits and archives into the tool's home, each only once."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from apex_build.core import home
 from apex_build.core.files import file_sha256
+from apex_build.core.spec import DIGEST_VERSION
 from apex_build.source import content
-from apex_build.source.git import Repository, looks_like_commit
+from apex_build.source.git import Repository
 
 
 @dataclass(frozen=True)
 class Snapshot:
     tree: Path
     digest: str
-    committed_at: int | None
-    submodules: dict[str, str]  # path -> commit
+    commit: str | None = None
+    committed_at: int | None = None
+    pins: dict[str, str] = field(default_factory=dict)  # each submodule's commit, by path
+    repository: Repository | None = None
 
 
 def of_commit(repository: Repository, commit: str) -> Snapshot:
-    def fill(folder: Path) -> None:
-        repository.export(commit, folder / "tree")
-        pins = repository.submodule_commits(commit)
-        _write_info(folder, folder / "tree", repository.committed_at(commit), pins)
+    """Check a commit out. If that was done before, this needs no git."""
 
-    return _read(home.fill_once(home.area("sources") / commit, fill))
+    def fill(tree: Path) -> dict[str, Any]:
+        from apex_build.source.archive import require_links_inside
+
+        repository.check_out(commit, tree)
+        require_links_inside(tree, f"Commit {commit[:8]}")
+        time, pins = repository.committed_at(commit), repository.submodule_commits(commit)
+        return {"tree": tree.name, "commit": commit, "committed_at": time, "pins": pins}
+
+    return Snapshot(**_unpacked(commit, fill), repository=repository)
 
 
-def existing(commit: str) -> Snapshot | None:
-    """Return the snapshot of a commit that was unpacked before. This needs no git."""
-    folder = home.area("sources") / commit
-    if not (looks_like_commit(commit) and home.is_filled(folder)):
-        return None
-    home.mark_used(folder)
-    return _read(folder)
+def has_commit(commit: str) -> bool:
+    return home.is_filled(_folder(commit))
 
 
 def of_archive(archive: Path) -> Snapshot:
-    def fill(folder: Path) -> None:
+    def fill(tree: Path) -> dict[str, Any]:
         from apex_build.source.archive import top_folder, unpack
 
-        (folder / "tree").mkdir()
-        unpack(archive, folder / "tree")
-        _write_info(folder, top_folder(folder / "tree"), None, {})
+        unpack(archive, tree)
+        return {"tree": top_folder(tree).relative_to(tree.parent).as_posix()}
 
     content.require_within_limits(1, archive.stat().st_size, str(archive))
-    name = file_sha256(archive)[:40]
-    return _read(home.fill_once(home.area("sources") / name, fill))
+    return Snapshot(**_unpacked(file_sha256(archive)[:40], fill))
 
 
-def _write_info(folder: Path, tree: Path, committed_at: int | None, pins: dict[str, str]) -> None:
-    info = {
-        "tree": tree.relative_to(folder).as_posix(),
-        "digest": content.digest(tree, pins),
-        "committed_at": committed_at,
-        "submodules": pins,
-    }
-    (folder / "snapshot.json").write_text(json.dumps(info))
+def _folder(name: str) -> Path:
+    return home.area("sources") / f"{name}-v{DIGEST_VERSION}"
 
 
-def _read(folder: Path) -> Snapshot:
-    info = json.loads((folder / "snapshot.json").read_text())
-    return Snapshot(**{**info, "tree": folder / info["tree"]})
+def _unpacked(name: str, fill: Callable[[Path], dict[str, Any]]) -> dict[str, Any]:
+    """Return the fields of a Snapshot. `fill` writes its files, and returns what it knows."""
+
+    def fill_and_describe(folder: Path) -> None:
+        (folder / "tree").mkdir()
+        facts = fill(folder / "tree")
+        facts["digest"] = content.Tree(folder / facts["tree"], is_whole=True).digest()
+        (folder / "snapshot.json").write_text(json.dumps(facts))
+
+    folder = home.fill_once(_folder(name), fill_and_describe)
+    facts = json.loads((folder / "snapshot.json").read_text())
+    return {**facts, "tree": folder / facts["tree"]}

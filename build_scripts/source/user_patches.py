@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,11 +28,14 @@ class UserPatch:
     def digest(self) -> str:
         return hashlib.sha256(self.diff).hexdigest()
 
-    def files_in(self, tree: Path) -> set[str]:
-        """Return the files of `tree` that the diff names, with or without a leading folder."""
+    @property
+    def paths(self) -> set[str]:
+        """The paths that the diff names, with and without a leading folder."""
         names = _names(self.diff)
-        names |= {name.partition("/")[2] for name in names}
-        return {name for name in names if os.path.isfile(tree / name)}
+        return names | {name.partition("/")[2] for name in names if "/" in name}
+
+    def files_in(self, tree: Path) -> set[str]:
+        return {name for name in self.paths if os.path.isfile(tree / name)}
 
 
 def read(path: Path) -> UserPatch:
@@ -57,10 +59,10 @@ def read(path: Path) -> UserPatch:
     return UserPatch(path, diff if diff.endswith(b"\n") else diff + b"\n")
 
 
-def apply(patch: UserPatch, tree: Path, uncopied: Sequence[str] = ()) -> None:
-    """Apply a diff with git, skipping top-level entries that are hidden or `uncopied`."""
-    literal = [re.sub(r"[][*?\\]", r"\\\g<0>", name) for name in uncopied]
-    skipped = [".[!./]*", *literal, *(f"{name}/*" for name in literal)]
+def apply(patch: UserPatch, tree: Path) -> None:
+    """Apply a diff with git, except to hidden folders that the tree lacks, such as .github/."""
+    tops = {name.partition("/")[0] for name in patch.paths if re.match(r"\.\w[\w.-]*/", name)}
+    skipped = [f"--exclude={top}/*" for top in tops if not (tree / top).exists()]
     copy = tree.parent / "user.patch"
     copy.write_bytes(patch.diff)
     likely, other = (0, 1) if _names_start_in(tree, patch.diff) else (1, 0)
@@ -89,12 +91,14 @@ def _names_start_in(tree: Path, diff: bytes) -> bool:
     return not _PREFIXED.search(diff) and all((tree / name).is_dir() for name in folders)
 
 
-def _git_apply(diff: Path, tree: Path, depth: int, skipped: Sequence[str]) -> process.Completed:
+def _git_apply(diff: Path, tree: Path, depth: int, options: list[str]) -> process.Completed:
     env = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
     # Below another repository, git would skip every file and report success.
     env |= {"GIT_CEILING_DIRECTORIES": str(tree.parent), "LC_ALL": "C"}
-    excludes = [f"--exclude={pattern}" for pattern in skipped]
-    return process.run(["git", "apply", f"-p{depth}", *excludes, diff], cwd=tree, env=env)
+    command = ["git", "apply", f"-p{depth}", *options, str(diff)]
+    exact = process.run(command, cwd=tree, env=env)
+    # The diff was read with LF, and the files may have CRLF.
+    return exact if exact.ok else process.run([*command, "--ignore-whitespace"], cwd=tree, env=env)
 
 
 def _unusable(path: Path, fault: str) -> InputError:

@@ -10,12 +10,18 @@ from support.trees import KERNEL, MODULE
 SETUP_PY = """\
 import os
 import torch
-from setuptools import Command, setup
+from urllib.error import HTTPError
+from urllib.request import urlretrieve
+from setuptools import setup
+from setuptools.command.bdist_wheel import bdist_wheel
 from torch.utils.cpp_extension import BuildExtension, CppExtension, CUDAExtension
 
-class DownloadsAWheel(Command):
-    def __init__(self, *arguments):
-        raise SystemExit("this would download a wheel")
+class DownloadsAWheel(bdist_wheel):
+    def run(self):
+        try:
+            urlretrieve("file:///ready.whl", "ready.whl")
+        except HTTPError:
+            super().run()
 
 flags = ["-std=c++17", "-DEXTRA=" + os.environ.get("WIDGET_EXTRA", "0")]
 old = ["-gencode", "arch=compute_70,code=sm_70", "--threads", "4"]
@@ -32,7 +38,7 @@ setup(
     package_data={"widget": ["*.json"]},
     data_files=[("share/widget", ["notes.txt"])],
     install_requires=["torch", "packaging>=20"],
-    setup_requires=["not-on-any-index"],
+    setup_requires=["ninja", "packaging"],
     extras_require={"plots": ["not-on-any-index"]},
     entry_points={"console_scripts": ["widget = widget:main"]},
     ext_modules=modules,

@@ -57,8 +57,9 @@ def _torch_faults(wheel: Unpacked, target: Target) -> Iterator[str]:
 
 def _binary_faults(wheel: Unpacked, interpreter: Interpreter) -> Iterator[str]:
     try:
-        needs = runtime_needs(wheel.modules.values())
-        paths = {path for module in wheel.modules.values() for path in library_paths(module)}
+        binaries = [path.read_bytes() for path in wheel.modules.values()]
+        needs = runtime_needs(binaries)
+        paths = {path for module in binaries for path in library_paths(module)}
     except ELFError as error:
         yield f"a module is no valid binary: {error}"
         return

@@ -6,25 +6,21 @@ from dataclasses import replace
 from apex_build.builder.verification.fatbin import DeviceCode, device_code
 from apex_build.builder.verification.unpacked import Unpacked
 from apex_build.core.arch import Arch, arch_list
-from apex_build.core.profile import ALL_EXTENSIONS, Profile
 from apex_build.core.record import Check
+from apex_build.core.spec import ALL_EXTENSIONS
 
 
-def check_complete(wheel: Unpacked, profile: Profile, extensions: Sequence[str]) -> Check:
-    if ALL_EXTENSIONS in extensions:
-        if wheel.record and not wheel.record.all_extensions:
-            asked = ",".join(wheel.record.extensions) or "none"
+def check_complete(wheel: Unpacked, extensions: Sequence[str] | None, absent: list[str]) -> Check:
+    """Check the wheel against its record. `absent` is what it is already known to lack."""
+    if record := wheel.record:
+        if ALL_EXTENSIONS in (extensions or ()) and not record.all_extensions:
+            asked = ",".join(record.extensions) or "none"
             return Check("complete", "failed", f"it was built with --ext {asked}, not all")
-        # Only a record can tell what else the source had to offer.
-        extensions = wheel.record.extensions if wheel.record else profile.default_extensions
-    if wheel.record:
-        built = set(wheel.record.extensions)
-        absent = [m.name for m in wheel.record.modules if m.name not in wheel.modules]
-    else:
-        built, absent = {profile.extension_for(name) or "" for name in wheel.modules}, []
-    absent += [name for name in extensions if name not in built]
-    if not (profile.is_generic or (wheel.folder / profile.name / "__init__.py").is_file()):
-        absent.append(f"the {profile.name} package")
+        modules = [module.name for module in record.modules if module.name not in wheel.modules]
+        unbuilt = [
+            name for name in extensions or () if name not in (*record.extensions, ALL_EXTENSIONS)
+        ]
+        absent = [*modules, *unbuilt, *absent]
     if absent:
         kind = "" if wheel.modules else "it is Python-only: "
         return Check("complete", "failed", f"{kind}it lacks {', '.join(absent)}")

@@ -1,35 +1,18 @@
 """The checks `imports` and `numerics`, which run the wheel's code in the target."""
 
-import re
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 
 from apex_build.builder.verification.fatbin import DeviceCode, device_code
 from apex_build.builder.verification.runner import Outcome, Runner
-from apex_build.builder.verification.unpacked import Unpacked
 from apex_build.core.arch import Arch
-from apex_build.core.profile import Profile
 from apex_build.core.record import Check
 from apex_build.toolchain import gpus
 
-_NOT_LIBRARY = {"test", "tests", "testing", "examples", "benchmarks", "permutation_tests"}
 
-
-def check_imports(runner: Runner, profile: Profile) -> tuple[Check, str | None]:
-    """Return the check, and the first module that raised."""
-    wheel = runner.wheel
-    if not profile.is_generic:
-        return _import(runner, [profile.name, *wheel.modules], _importers(wheel, profile))
-    # One process for each, since a package's CPU and CUDA libraries may register the same names.
-    for path in wheel.modules.values():
-        check, failed = _import(runner, [path.relative_to(wheel.folder).as_posix()], [])
-        if check.status != "passed":
-            return check, failed
-    packages = {path.parent.name for path in wheel.folder.glob("*/__init__.py")} - _NOT_LIBRARY
-    return _import(runner, [], sorted(packages))
-
-
-def _import(runner: Runner, required: list[str], users: list[str]) -> tuple[Check, str | None]:
+def check_imports(
+    runner: Runner, required: list[str], users: list[str]
+) -> tuple[Check, str | None]:
+    """Import these in one process. Return the check, and the first module that raised."""
     modules = {"required": required, "users": users, "compiled": len(runner.wheel.modules)}
     outcome = runner.run("check_imports", modules)
     check = _judge("imports", outcome, lambda: runner.run("check_imports", None))
@@ -76,27 +59,3 @@ def _judge(name: str, outcome: Outcome, run_torch_alone: Callable[[], Outcome]) 
         reason = alone.report.get("detail") or alone.ending
         return Check(name, "skipped", f"{fault}; but torch alone fails too: {reason}")
     return Check(name, "failed", fault)
-
-
-def _importers(wheel: Unpacked, profile: Profile) -> list[str]:
-    """List the Python modules that load one of the wheel's extensions.
-
-    An optional package that uses only default extensions may need much else, and does not count.
-    """
-    extra = [m for m in wheel.modules if profile.extension_for(m) not in profile.default_extensions]
-    users = []
-    for path in sorted((wheel.folder / profile.name).rglob("*.py")):
-        parts = path.relative_to(wheel.folder).with_suffix("").parts
-        name = ".".join(parts).removesuffix(".__init__")
-        modules = extra if profile.optional_subpackage in parts else list(wheel.modules)
-        if name in profile.always_imported or (
-            _NOT_LIBRARY.isdisjoint(parts) and _loads(path, modules)
-        ):
-            users.append(name)
-    return users
-
-
-def _loads(path: Path, modules: Sequence[str]) -> bool:
-    text = path.read_text(errors="replace")
-    loaded = re.findall(r"""(?m)(?:^\s*import |^\s*from |import_module\(\s*["'])([\w.]+)""", text)
-    return not set(modules).isdisjoint(loaded)

@@ -47,10 +47,15 @@ def unpack(wheel: Path, folder: Path) -> Unpacked:
     except _DAMAGE as error:
         raise DamagedWheelError(str(error)) from error
     requires = tuple(r for r in headers.get_all("Requires-Dist", []) if not _FOR_AN_EXTRA.search(r))
-    return Unpacked(wheel.name, folder, record, requires, extension_modules(folder))
+    modules = _extension_modules(folder)
+    if record and all(module.file for module in record.modules):  # other binaries are its data
+        paths = {module.name: folder / str(module.file) for module in record.modules}
+        held = set(folder.rglob("*"))
+        modules = {name: path for name, path in sorted(paths.items()) if path in held}
+    return Unpacked(wheel.name, folder, record, requires, modules)
 
 
-def extension_modules(folder: Path) -> dict[str, Path]:
+def _extension_modules(folder: Path) -> dict[str, Path]:
     """Find the modules by import name. A library such as libfoo.so has no ABI tag, and is none."""
     binaries = sorted(path for path in folder.rglob("*") if path.suffix in (".so", ".pyd"))
     modules = (path for path in binaries if not re.fullmatch(r"lib[^.]*\.so", path.name))

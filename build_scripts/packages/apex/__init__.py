@@ -1,1 +1,1 @@
-"""Everything that is specific to apex. The layers below know it only through `profile.APEX`."""
+"""What is particular to NVIDIA's apex. Start at package.py."""

@@ -6,15 +6,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from apex_build.core.errors import InputError
-from apex_build.core.profile import ALL_EXTENSIONS
-from apex_build.packages.apex.profile import APEX
+from apex_build.core.events import Note, notify
+from apex_build.core.spec import ALL_EXTENSIONS, Spec
 from apex_build.packages.apex.revisions.history import (
+    CORE,
     Part,
     candidates,
     modules,
     newest_with,
     packages,
 )
+from apex_build.packages.extensions import NO_CUDA, Extensions, with_kernels
+from apex_build.packages.package import Choice
 
 _FLAG = re.compile(
     r"""^[^#\n]*?(?:["']--(\w+)["']\s+in\s+sys\.argv|(?:has_flag|argv\.remove)\(\s*["']--(\w+))""",
@@ -24,14 +27,27 @@ _FLAG = re.compile(
 _NOT_EXTENSIONS = {"parallel", "pyprof"}
 
 
-def parse_extensions(text: str) -> tuple[str, ...]:
-    """Parse --ext. apex's own spellings, `--cuda_ext` and `APEX_CUDA_EXT`, are accepted too."""
-    words = re.findall(r"[^\s,;]+", text.lower().replace("-", "_"))
-    names = {word.lstrip("_").removeprefix("apex_") for word in words}
-    if not names or (names & {"none", ALL_EXTENSIONS} and len(names) > 1):
-        fix = "Give names such as cpp_ext,cuda_ext, or else `all` or `none` alone."
-        raise InputError("unknown-extension", f"--ext {text!r} does not say what to build.", fix)
-    return tuple(sorted(names - {"none"}))
+def named_extensions(choice: Choice) -> tuple[str, ...]:
+    """Return those that must be built, whatever the tree, the target and --for turn out to be."""
+    if choice.ext is None:
+        return () if choice.project else CORE
+    return () if ALL_EXTENSIONS in choice.ext else choice.ext
+
+
+def select(spec: Spec, tree: Path) -> Extensions:
+    """Match the Spec's extensions with those that the tree offers."""
+    if ALL_EXTENSIONS in spec.extensions:
+        names = set(offered_extensions(tree))
+        optional = names - set(CORE)
+    else:
+        require_offered(spec.extensions, tree)
+        added = with_dependencies(spec.extensions, tree)
+        for name, reason in added.items():
+            notify(Note(f"Adding {name}: {reason}"))
+        names, optional = {*spec.extensions, *added}, set()
+    left_out = {} if spec.target.cuda else dict.fromkeys(with_kernels(names), NO_CUDA)
+    built = tuple(sorted(names - left_out.keys()))
+    return Extensions(built, frozenset(optional), left_out, lambda n: with_dependencies([n], tree))
 
 
 def known_extensions() -> list[str]:
@@ -131,7 +147,7 @@ def _imported_modules(extension: str, tree: Path) -> Iterator[tuple[str, str]]:
 
 def _python_files(extension: str, tree: Path) -> Iterator[Path]:
     """Yield the Python files that wrap an extension. The core extensions depend on none."""
-    if extension in APEX.default_extensions:
+    if extension in CORE:
         return
     for package in packages().values():
         # Short-lived variants (`_v2`) share an extension, but not its dependencies.

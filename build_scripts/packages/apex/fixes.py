@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from apex_build.core.errors import ApexBuildError
 from apex_build.core.target import Target
 from apex_build.packages.apex import revisions
-from apex_build.packages.apex.profile import APEX
 from apex_build.packages.apex.revisions.history import (
+    CORE,
     candidates,
     modules,
     newest_with_all,
@@ -24,7 +24,7 @@ OLD_PYTHONS = {"3.6": "1.4", "3.7": "1.6"}
 
 def extensions_with(*names: str, also: Iterable[str] = ()) -> str:
     """Return the --ext for these modules and the core, since an install replaces all of apex."""
-    wanted = (*APEX.default_extensions, *filter(None, map(revisions.extension_for, names)), *also)
+    wanted = (*CORE, *filter(None, map(revisions.extension_for, names)), *also)
     return ",".join(dict.fromkeys(wanted))
 
 
@@ -40,6 +40,6 @@ def ref_with(names: Sequence[str], python: str | None, torch: str | None) -> str
     target = Target(python or recent, "", "", torch, cuda=recent, cxx11_abi=False)
     needs = Needs(tuple(Import(name, "the log", 0) for name in names))
     try:
-        return revisions.choose(target, APEX.default_extensions, needs).name
+        return revisions.choose(target, CORE, needs).name
     except ApexBuildError:
         return newest

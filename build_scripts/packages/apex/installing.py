@@ -1,7 +1,7 @@
 """What is particular to installing apex: its namesake on PyPI, and its top-level modules."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,12 +84,6 @@ class ApexInstaller(Installer):
 
     def is_source_tree(self, site: Path) -> bool:
         return is_apex_tree(site)
-
-
-def modules_of(extensions: Collection[str], tree: Path) -> set[str]:
-    """Predict the modules that these extensions give, before setup.py can be run."""
-    words = set(re.findall(r"\w+", (tree / "setup.py").read_text("utf-8", "replace")))
-    return {name for name, module in modules().items() if module.ext in extensions} & words
 
 
 def _loose_modules(site: Path) -> list[Path]:

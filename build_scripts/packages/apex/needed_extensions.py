@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from apex_build.core.errors import InputError
-from apex_build.core.profile import ALL_EXTENSIONS
+from apex_build.core.spec import ALL_EXTENSIONS
 from apex_build.packages.apex.extensions import mentions_module, offered_extensions
-from apex_build.packages.apex.profile import APEX
 from apex_build.packages.apex.revisions.history import (
+    CORE,
     modules,
     newest_with,
     newest_with_all,
@@ -53,7 +53,7 @@ def extensions_for(needs: Needs, tree: Path) -> NeededExtensions:
             lacks.append(f"{flag.name}, {asked}: this apex has no such extension")
     if needs.declarations and not (needs.imports or needs.flags):
         default = f"the default, as {needs.declarations[0].place} names no extension"
-        reasons = dict.fromkeys(APEX.default_extensions, default)
+        reasons = dict.fromkeys(CORE, default)
     return NeededExtensions(
         tuple(sorted(reasons)),
         tuple(f"{extension}: {reason}" for extension, reason in sorted(reasons.items())),
@@ -75,7 +75,7 @@ def clashes(needs: Needs, extensions: Collection[str], tree: Path) -> list[Menti
 def _extensions(name: str) -> Iterator[str]:
     """Yield the extensions behind a dotted name. A bare `import apex` gets the defaults."""
     if name == "apex":
-        yield from APEX.default_extensions
+        yield from CORE
     yield from {part.ext for part in parts_of(name) if part.ext}
 
 

@@ -8,45 +8,84 @@ from pathlib import Path
 
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
 from apex_build.core.events import Caution, Note, notify
-from apex_build.core.spec import ChosenRevision
+from apex_build.core.spec import ALL_EXTENSIONS, ChosenRevision
 from apex_build.core.target import Target
 from apex_build.packages.apex import revisions
-from apex_build.packages.apex.extensions import require_offered
-from apex_build.packages.apex.needed_extensions import extensions_for
+from apex_build.packages.apex.extensions import named_extensions, require_offered
+from apex_build.packages.apex.needed_extensions import clashes, extensions_for
 from apex_build.packages.apex.revisions.history import UPSTREAM, is_upstream
-from apex_build.pipeline.extensions import named_extensions
-from apex_build.pipeline.options import Request
+from apex_build.packages.apex.wanted import WANTED
+from apex_build.packages.extensions import NO_CUDA, require_supported, with_kernels
+from apex_build.packages.package import Choice
 from apex_build.project.needs import Declaration, Needs
+from apex_build.project.scanner import scan
 from apex_build.source.git import Mirror, looks_like_commit, parse_ref
 from apex_build.source.locate import Locator, Source
 
 
-def locate_for(needs: Needs, request: Request, target: Target, locator: Locator) -> Source:
+def for_project(choice: Choice, target: Target, locator: Locator) -> tuple[Source, tuple[str, ...]]:
+    """Return the source and the extensions that suit the projects of --for."""
+    needs = scan(WANTED, *choice.project)
+    source = locate_for(needs, choice, target, locator)
+    return source, _extensions(choice, needs, source.check_out().folder, target)
+
+
+def locate_for(needs: Needs, choice: Choice, target: Target, locator: Locator) -> Source:
     """Find the source that suits a project, and name each pin that it does not follow."""
-    search = _Search(needs, request, target, locator)
-    pins = _pins(needs, request.source)
+    search = _Search(needs, choice, target, locator)
+    pins = _pins(needs, choice.source)
     source, lost = search.pinned(pins) if pins else (None, {})
     source = source or search.unpinned()
     for pin, why in lost.items():
         if not _is_at(source, pin):
-            kind = Note if request.ref else Caution
+            kind = Note if choice.ref else Caution
             notify(kind(f"Not using {_describe(pin)}: {why}"))
     return source
+
+
+def _extensions(choice: Choice, needs: Needs, tree: Path, target: Target) -> tuple[str, ...]:
+    """Return --ext plus what the project needs. `--ext none` overrules the project."""
+    imported = extensions_for(needs, tree)
+    dropped: dict[str, str] = {}
+    if choice.ext == ():
+        dropped = dict.fromkeys(imported.extensions, "--ext is none")
+    elif not target.cuda:
+        if choice.ext is None:
+            require_supported(extensions_for(Needs(needs.required), tree).extensions, target)
+        dropped = dict.fromkeys(with_kernels(imported.extensions), NO_CUDA)
+    for name, reason in zip(imported.extensions, imported.reasons, strict=True):
+        notify(
+            Caution(f"Not built, as {dropped[name]}: {reason}") if name in dropped else Note(reason)
+        )
+    for problem in (*imported.unmet_optional, *imported.flawed, *needs.unread):
+        notify(Caution(problem))
+    names = {*(choice.ext or ()), *imported.extensions} - dropped.keys()
+    if choice.ext == (ALL_EXTENSIONS,) or ALL_EXTENSIONS in names:
+        names = {ALL_EXTENSIONS}
+    if own := clashes(needs, names, tree):
+        notify(
+            Caution(
+                f"The project builds its own {', '.join(map(str, own))}. Names that apex's wheel "
+                "has too will clash: whichever is installed last replaces or hides the other. "
+                "Install the project's after apex."
+            )
+        )
+    return tuple(sorted(names))
 
 
 @dataclass(frozen=True)
 class _Search:
     needs: Needs
-    request: Request
+    choice: Choice
     target: Target
     locator: Locator
 
     def pinned(self, pins: list[Declaration]) -> tuple[Source | None, dict[Declaration, str]]:
         """Return the source at the first pin that works, and why each of the others lost."""
-        request, source, lost = self.request, None, {}
-        settled = "--ref is given." if request.ref else self.locator.why_fixed(request.source)
+        choice, source, lost = self.choice, None, {}
+        settled = "--ref is given." if choice.ref else self.locator.why_fixed(choice.source)
         for pin in pins:
-            if not (request.ref or self._may_look_for(pin)):
+            if not (choice.ref or self._may_look_for(pin)):
                 lost[pin] = _ask_for_source(pin)
             elif settled:
                 lost[pin] = settled
@@ -60,11 +99,11 @@ class _Search:
 
     def unpinned(self) -> Source:
         """Locate as without --for, but leave a clean clone's checkout if that cannot work."""
-        request = self.request
-        source = self.locator.locate(request.source, request.ref, self._choose)
+        choice = self.choice
+        source = self.locator.locate(choice.source, choice.ref, self._choose)
         if source.revision.ref or not (problem := self._problem(source)):
             return source
-        if fixed := self.locator.why_fixed(request.source):
+        if fixed := self.locator.why_fixed(choice.source):
             notify(Note(f"No other revision is tried: {fixed}"))
             return source
         chosen = self._choose()
@@ -85,7 +124,7 @@ class _Search:
 
     def _may_look_for(self, pin: Declaration) -> bool:
         """Tell whether the pin's ref means the same in --source. No other host is ever asked."""
-        source = self.request.source
+        source = self.choice.source
         if is_upstream(pin.url or "") or _is_from(pin, source):
             return True
         return bool(source and not is_upstream(source) and looks_like_commit(pin.ref or ""))
@@ -94,7 +133,7 @@ class _Search:
         if "$" in (ref := pin.ref or "HEAD"):
             return "the file does not say what that is. Give its value to --ref."
         found = self._try(ref, pin.url)
-        is_elsewhere = not (is_upstream(pin.url or "") or _is_from(pin, self.request.source))
+        is_elsewhere = not (is_upstream(pin.url or "") or _is_from(pin, self.choice.source))
         if isinstance(found, str) and is_elsewhere:
             return f"{found} Also, {_ask_for_source(pin)}"
         return found
@@ -102,21 +141,21 @@ class _Search:
     def _try(self, ref: str, origin: str | None) -> Source | str:
         """Return the source at a ref that `origin` published, or why it cannot be used."""
         try:
-            source = self.locator.locate(self.request.source, parse_ref(ref), self._choose)
+            source = self.locator.locate(self.choice.source, parse_ref(ref), self._choose)
             return self._problem(source, origin) or source
         except (InputError, UnsupportedError) as error:
             return error.finding.cause
 
     def _choose(self) -> ChosenRevision:
-        return revisions.choose(self.target, named_extensions(self.request), self.needs)
+        return revisions.choose(self.target, named_extensions(self.choice), self.needs)
 
     def _problem(self, source: Source, origin: str | None = None) -> str | None:
         """Return why the project cannot use this source on the target, if it cannot."""
-        checkout, named = source.check_out(), named_extensions(self.request)
+        checkout, named = source.check_out(), named_extensions(self.choice)
         try:
-            require_offered(named, checkout.tree)
-            needed = extensions_for(self.needs, checkout.tree).extensions
-            built = () if self.request.ext == () else (*named, *needed)
+            require_offered(named, checkout.folder)
+            needed = extensions_for(self.needs, checkout.folder).extensions
+            built = () if self.choice.ext == () else (*named, *needed)
             revision = replace(checkout.revision, origin=origin or checkout.revision.origin)
             revisions.check(revision, self.target, built)
         except ApexBuildError as error:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from apex_build.core.errors import InputError, UnsupportedError
@@ -65,6 +66,19 @@ def require_apex(folder: Path, label: str | None = None, *, installed_ok: bool =
             "Remove it (`pip uninstall apex`), then run `apex-build --install`.",
         )
     raise _not_apex(f"{name} is not NVIDIA apex: {_what_is_missing(folder)}.", installed_ok)
+
+
+def undeclared_imports(tree: Path, modules: Sequence[str] | None) -> set[str]:
+    """Find the undeclared requirements that usable code imports. None stands for any modules."""
+    pattern = re.compile(r"(?m)^(?:import|from) (numpy|packaging|six)\b")
+    imported: set[str] = set()
+    for path in [*(tree / "apex").rglob("*.py"), *[tree / "setup.py"] * (modules is None)]:
+        code, parts = path.read_text("utf-8", "replace"), set(path.relative_to(tree).parts)
+        is_built = modules is None or any(module in code for module in modules)
+        is_usable = is_built or "contrib" not in parts
+        if is_usable and not parts & {"test", "testing", "examples"}:
+            imported.update(pattern.findall(code))
+    return imported
 
 
 def _needs_rocm(folder: Path) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 
-from apex_build.core.profile import ALL_EXTENSIONS
+from apex_build.core.spec import ALL_EXTENSIONS
 from apex_build.packages.apex.revisions.history import modules, packages
 from apex_build.project.needs import Wanted
 

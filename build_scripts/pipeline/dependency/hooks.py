@@ -13,13 +13,11 @@ from packaging.utils import canonicalize_name
 
 from apex_build.builder.wheel_writer import with_public_version
 from apex_build.core.errors import UnsupportedError
-from apex_build.core.profile import ALL_EXTENSIONS
-from apex_build.packages.apex.profile import APEX
-from apex_build.packages.apex.variables import with_variables
+from apex_build.core.spec import ALL_EXTENSIONS
+from apex_build.packages.extensions import require_no_kernels, with_kernels
 from apex_build.pipeline.build import build
 from apex_build.pipeline.dependency.package import StubPackage
 from apex_build.pipeline.dependency.torch_choice import choose_torch
-from apex_build.pipeline.extensions import require_no_kernels, with_kernels
 from apex_build.pipeline.options import Request
 from apex_build.toolchain.python import base_python
 
@@ -58,12 +56,12 @@ class Hooks:
             options["torch_index"] = index or release.index
         with TemporaryDirectory() as folder:
             request = Request.parse({**options, "out": folder})
-            request = with_variables(request, add_to_ext="ext" not in overrides)
+            request = request.with_variables(add_to_ext="ext" not in overrides)
             result = build(request)
             assert result.wheel
             # `all` only warns of what it leaves out, and installers hide warnings.
             if ALL_EXTENSIONS in (request.ext or ()) and not with_kernels(result.ext):
-                require_no_kernels(APEX.default_extensions, result.torch, is_rocm=False)
+                require_no_kernels(request.package.default_extensions, result.torch, is_rocm=False)
             self._require_declared(result.wheel)
             version = self.package.version
             return with_public_version(result.wheel, version, out, keep_local=keep_local).name

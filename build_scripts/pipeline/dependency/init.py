@@ -9,17 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from apex_build.builder.wheel_writer import undeclared_imports
 from apex_build.cache import Caches
 from apex_build.core.errors import ApexBuildError, InputError
 from apex_build.core.events import Caution, Note, notify
 from apex_build.core.files import atomic_write
-from apex_build.core.profile import Profile
 from apex_build.core.target import Target
 from apex_build.core.urls import is_url, without_secrets
-from apex_build.packages import metadata
-from apex_build.packages.apex.profile import APEX
-from apex_build.pipeline.dependency import package
+from apex_build.packages.lookup import DEFAULT
+from apex_build.pipeline.dependency import package as stub
 from apex_build.pipeline.dependency.instructions import Installer, installers, workspace_root
 from apex_build.pipeline.dependency.tool_origin import tool_files
 from apex_build.pipeline.matrix.cell import Settings, Value
@@ -69,8 +66,8 @@ def init(folder: Path, request: Request, given: Mapping[str, Any]) -> Initialise
     for patch in request.patches:
         user_patches.read(patch)
     project, paths = Path.cwd(), _Paths(folder.expanduser().resolve())
-    profile = request.profile
-    ways = installers(project, Path(os.path.relpath(paths.folder)).as_posix(), profile.name)
+    package = request.package
+    ways = installers(project, Path(os.path.relpath(paths.folder)).as_posix(), package.name)
     torch_from = _pin_files(project)
     pin_files = read_files(torch_from, own_python())
 
@@ -79,14 +76,14 @@ def init(folder: Path, request: Request, given: Mapping[str, Any]) -> Initialise
     source, extensions = resolve_source(request, target, caches)
     checkout = source.check_out()
     settings: Settings = {}
-    origin, commit = checkout.url or request.source or str(checkout.tree), None
+    origin, commit = checkout.url or request.source or str(checkout.folder), None
     if is_sdist := checkout.revision.origin == sdist.ORIGIN:
-        settings["package"] = f"{profile.name}=={checkout.revision.ref}"
+        settings["package"] = f"{package.name}=={checkout.revision.ref}"
     else:
-        settings |= {"package": profile.name} if profile.is_generic else {}
-        if origin != profile.upstream:
+        settings |= {"package": package.name} if package != DEFAULT else {}
+        if origin != package.upstream:
             settings["source"] = paths.portable(OPTIONS["source"], origin)
-        locator = Locator(profile, caches, offline=True, cache_only=False)
+        locator = package.locator(caches, offline=True, cache_only=False)
         if commit := _commit(source, origin, locator):
             settings["ref"] = commit
     settings |= {"ext": extensions or "none", "arch": "auto"}
@@ -99,7 +96,7 @@ def init(folder: Path, request: Request, given: Mapping[str, Any]) -> Initialise
         if request.torch
         else "torch"
     )
-    version, requires = _static_metadata(profile, checkout.tree)
+    version, requires = package.static_metadata(checkout.folder)
     watched = [*torch_from, *(path for file in pin_files for path in file.included)]
     watched += [patch.expanduser().resolve() for patch in request.patches]
     patterns = [glob.escape(paths.relative(path)) for path in dict.fromkeys(watched)]
@@ -111,33 +108,23 @@ def init(folder: Path, request: Request, given: Mapping[str, Any]) -> Initialise
             else [tree]
         )
     uses_pip = any(way.name == "pip" and way.is_used for way in ways)
-    contents = package.render(
-        profile.name,
+    contents = stub.render(
+        package.name,
         version,
         settings,
         [torch, *requires],
         [*map(paths.relative, torch_from)],
         patterns,
-        _UV_PIP_VARIABLES if uses_pip else (),
+        [*package.variables(), *(_UV_PIP_VARIABLES if uses_pip else ())],
     )
     contents |= tool_files()
     _write(paths.folder, contents)
-    for other in reinstall_risks(profile.name, project):
+    for other in reinstall_risks(package.name, project):
         if other.line and other.file.suffix != ".lock":
             where = f"{other.file.relative_to(project)}:{other.line}"
             fix = "Replace it with the lines below."
-            notify(Caution(f"{where} names another {profile.name}. {fix}"))
+            notify(Caution(f"{where} names another {package.name}. {fix}"))
     return Initialised(paths.folder, sorted(contents), settings, ways)
-
-
-def _static_metadata(profile: Profile, tree: Path) -> tuple[str, list[str]]:
-    """Return the version, and the requirements besides torch."""
-    if not profile.is_generic:
-        return "0.1", sorted(undeclared_imports(profile, tree, modules=None))
-    if not (found := metadata.declared(tree)):
-        fix = "Write its version and dependencies into the new pyproject.toml."
-        notify(Caution(f"Only an sdist tells its metadata without being built. {fix}"))
-    return found or ("0", [])
 
 
 def _pin_files(project: Path) -> list[Path]:
@@ -235,8 +222,8 @@ def _write(folder: Path, contents: Mapping[str, bytes]) -> None:
         has_our_size = ours and path.is_file() and path.stat().st_size == len(ours)
         if not (has_our_size and path.read_bytes() == ours) and path.name != "__pycache__":
             fix = "Edit the settings there, delete that folder, or run `apex-build init DIR`."
-            if APEX.is_tree(folder):
-                fix = f"To build that apex, run `apex-build init {folder}-wheel --source {folder}`."
+            if (folder / "setup.py").exists():
+                fix = f"To build that tree, run `apex-build init {folder}-wheel --source {folder}`."
             raise InputError("init-occupied", f"{path} is in the way. Nothing was written.", fix)
     for name, content in contents.items():
         with atomic_write(folder / name) as partial:

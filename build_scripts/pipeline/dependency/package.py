@@ -14,7 +14,6 @@ from packaging.version import Version
 
 from apex_build.core.errors import InputError
 from apex_build.core.tables import SCRIPTS
-from apex_build.packages.apex.extensions import known_extensions
 from apex_build.pipeline.matrix import schema
 from apex_build.pipeline.matrix.cell import Cell, Settings
 from apex_build.pipeline.options import OPTIONS
@@ -82,7 +81,6 @@ def render(
 ) -> dict[str, bytes]:
     """Return the package's files by name, except those that name the tool."""
     variables = [OPTIONS[name].variable for name in OVERRIDABLE if name not in _UNWATCHED]
-    variables += [f"APEX_{name.upper()}" for name in (*known_extensions(), "all_contrib_ext")]
     variables += ["TORCH_CUDA_ARCH_LIST", *watched_variables]
     keys = [cache_key("file", name) for name in ("*.toml", "tool.txt", *watched_files)]
     keys += [cache_key("env", name) for name in variables]

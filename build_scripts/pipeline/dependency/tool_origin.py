@@ -8,7 +8,7 @@ from pathlib import Path
 
 from apex_build.builder.wheel_writer import write_wheel
 from apex_build.core.urls import without_secrets
-from apex_build.pipeline.identity import files_matching
+from apex_build.pipeline.identity import RULES, folder_of
 
 _HEADING = "# The apex-build that builds the wheel, as pip takes it. Never its bare name.\n"
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: apex-build\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -20,8 +20,11 @@ def tool_files() -> dict[str, bytes]:
     if url := _remote_url(own.read_text("direct_url.json")):
         return {"tool.txt": f"{_HEADING}apex-build @ {url}\n".encode()}
     name = f"apex_build-{own.version}"
-    info = {"METADATA": (own.read_text("METADATA") or "").encode(), "WHEEL": _WHEEL}
-    write_wheel(wheel := io.BytesIO(), _own_files(), f"{name}.dist-info", info)
+    info = {
+        ".dist-info/METADATA": (own.read_text("METADATA") or "").encode(),
+        ".dist-info/WHEEL": _WHEEL,
+    }
+    write_wheel(wheel := io.BytesIO(), name, _own_files() | info)
     file = f"{name}-py3-none-any.whl"
     return {"tool.txt": f"{_HEADING}./{file}\n".encode(), file: wheel.getvalue()}
 
@@ -39,8 +42,8 @@ def _remote_url(direct_url: str | None) -> str | None:
 def _own_files() -> dict[str, bytes]:
     """Read the installed package. In a checkout, patcher/ and patches/ lie beside it."""
     found = {"apex_build": Path(__file__).parents[2]}
-    for name in ("patcher", "patches"):
-        found[f"apex_build/{name}"] = files_matching(f"{name}/__init__.py")[0].parent
+    for name in RULES:
+        found[f"apex_build/{name}"] = folder_of(name)
     return {
         f"{name}/{path.relative_to(folder).as_posix()}": path.read_bytes()
         for name, folder in found.items()

@@ -12,8 +12,7 @@ from apex_build.core.errors import Finding
 from apex_build.core.events import ignore, listening
 from apex_build.core.lists import join_list
 from apex_build.core.text import redact
-from apex_build.packages.apex.profile import APEX
-from apex_build.packages.apex.variables import with_variables
+from apex_build.packages.extensions import WITHOUT_CUDA
 from apex_build.pipeline.options import OPTIONS, Request
 
 Value = str | int | bool | tuple[str, ...]
@@ -41,7 +40,7 @@ class Cell:
     @cached_property
     def request(self) -> Request:
         with listening(ignore):
-            return with_variables(Request.parse(self.values))
+            return Request.parse(self.values).with_variables()
 
     def shown(self, key: str) -> str:
         """Format a setting as in an APEX_BUILD_* variable, without credentials."""
@@ -72,9 +71,7 @@ def kernel_compilers(cells: Sequence[Cell]) -> list[bool]:
     def kernels(cell: Cell) -> set[tuple[str, ...]]:
         same = (cell.shown(key) for key in KEYS if key not in ("python", "arch", "ext", "out"))
         archs, extensions = (re.split(r"[;,\s]+", cell.shown(key)) for key in ("arch", "ext"))
-        return set(
-            product(["\0".join(same)], archs, {*extensions} - {"none", *APEX.host_extensions})
-        )
+        return set(product(["\0".join(same)], archs, {*extensions} - {"none", WITHOUT_CUDA}))
 
     covered, first = set[tuple[str, ...]](), [False] * len(cells)
     for index in sorted(range(len(cells)), key=lambda index: -len(kernels(cells[index]))):

@@ -9,9 +9,9 @@ from typing import Any, cast
 
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, notify
-from apex_build.core.profile import ALL_EXTENSIONS
-from apex_build.packages.apex.extensions import parse_extensions
-from apex_build.packages.apex.profile import APEX
+from apex_build.core.spec import ALL_EXTENSIONS
+from apex_build.packages.extensions import parse_extensions
+from apex_build.packages.lookup import DEFAULT
 from apex_build.pipeline.matrix.cell import KEYS, Cell, Settings, Value
 from apex_build.pipeline.matrix.schema import Matrix, invalid
 from apex_build.source.requirement import with_ref_apart
@@ -104,7 +104,7 @@ def _build_order(cells: list[Cell]) -> list[Cell]:
         path = [*map(cell.values.get, ("torch", "python", "package", "source", "ref", "arch"))]
         groups = (ranks.setdefault(tuple(path[:n]), len(ranks)) for n in range(1, len(path) + 1))
         ext = cell.values.get("ext")
-        extensions = parse_extensions(ext) if ext else APEX.default_extensions
+        extensions = parse_extensions(ext) if ext else DEFAULT.default_extensions
         return *groups, ALL_EXTENSIONS in extensions, len(extensions)
 
     return sorted(cells, key=position)

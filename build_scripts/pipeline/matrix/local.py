@@ -5,10 +5,8 @@ from dataclasses import replace
 
 from apex_build.core.errors import ApexBuildError, from_any_error
 from apex_build.core.events import LISTENER, Caution, Event, Listener, Note, Step, listening, notify
-from apex_build.core.text import counted
-from apex_build.packages.apex.variables import with_variables
+from apex_build.core.text import counted, roughly
 from apex_build.pipeline import build as pipeline
-from apex_build.pipeline.estimate import roughly
 from apex_build.pipeline.matrix.cell import Cell, CellResult, Status
 from apex_build.pipeline.options import Request
 
@@ -69,7 +67,7 @@ def _warnings_once() -> Listener:
 def _dry_run(cell: Cell) -> CellResult:
     events: list[Event] = []
     with listening(events.append):
-        request = with_variables(Request.parse(cell.values))
+        request = Request.parse(cell.values).with_variables()
     for event in events:  # the file does not show what a variable does to its cells
         notify(Caution(event.text) if isinstance(event, Note) else event)
     result = pipeline.build(replace(request, dry_run=True))

@@ -1,18 +1,47 @@
 """Added by apex-build: warns when torch is not the one that this package was compiled against."""
 
-import warnings
+import sys
 
-import torch
-
+NAME = "@NAME@"
 BUILT_FOR = "@TORCH@"
 REBUILD = "@COMMAND@"
+# The modules that lie in no package. If there are any, a .pth file loads this at start-up.
+MODULES = "@MODULES@".split()  # noqa: SIM905
 
-if str(torch.__version__) != BUILT_FOR:
-    warnings.warn_explicit(  # warn() would print a line of source as well
-        "@NAME@ was built for torch {}, but torch {} is installed. Rebuild it: {}".format(
-            BUILT_FOR, torch.__version__, REBUILD
-        ),
-        RuntimeWarning,
-        filename="@NAME@",
-        lineno=0,
-    )
+
+def installed() -> str:
+    """Return torch's version without importing it, which the package may mean to do later."""
+    import importlib.util
+    import os
+    import runpy
+
+    if "torch" in sys.modules:
+        return str(getattr(sys.modules["torch"], "__version__", BUILT_FOR))
+    spec = importlib.util.find_spec("torch")
+    file = os.path.join(os.path.dirname(spec.origin), "version.py") if spec and spec.origin else ""
+    return str(runpy.run_path(file)["__version__"]) if os.path.isfile(file) else BUILT_FOR
+
+
+def check() -> None:
+    import warnings
+
+    version = installed()
+    if version != BUILT_FOR:
+        text = "{} was built for torch {}, but torch {} is installed. Rebuild it: {}"
+        text = text.format(NAME, BUILT_FOR, version, REBUILD)
+        warnings.warn_explicit(text, RuntimeWarning, NAME, 0)  # warn() would quote a line too
+
+
+class Finder:
+    """Finds nothing, but checks when one of MODULES is about to be imported."""
+
+    def find_spec(self, name: str, *arguments: object, **options: object) -> None:
+        if name in MODULES:
+            MODULES.clear()
+            check()
+
+
+if MODULES:
+    sys.meta_path.insert(0, Finder())
+else:
+    check()

@@ -1,99 +1,167 @@
-"""Run a tree's setup.py with apex-build's toolchain. On its own, this is the reference engine."""
+"""Run a package's own build as pip would, in dialogue with apex-build's builder/own_build.py."""
 
+import gc
+import importlib
 import json
 import os
-import re
 import runpy
 import sys
-from typing import Any, Callable, Dict, List, Optional
+import threading
+import time
+import traceback
+import warnings
+from typing import TYPE_CHECKING, Any, Dict, List
 
 import setuptools
-import torch
-from torch.utils import cpp_extension
+from setuptools import build_meta
 
-Settings = Dict[str, Any]
-real_setup = setuptools.setup
-ARCH_FLAG = re.compile(r"-(gencode|arch|-generate-code|-gpu-architecture)\b")
+if TYPE_CHECKING:
+    from apex_build.resources.scripts import compiling, confine, watch
+else:
+    import compiling
+    import confine
+    import watch
 
-
-def through_links(path: str, links: Dict[str, str]) -> str:
-    """Spell `path` by the workspace's link to the innermost folder that holds it."""
-    real = os.path.realpath(path)
-    holders = [folder for folder in links if (real + os.sep).startswith(folder + os.sep)]
-    if not holders or os.path.abspath(path).startswith(os.path.dirname(os.getcwd()) + os.sep):
-        return path
-    folder = max(holders, key=len)
-    return links[folder] + real[len(folder) :]
+Facts = Dict[str, Any]
 
 
-def without_threads(flags: List[str]) -> List[str]:
-    """Drop nvcc's `--threads N`, which would run more compilers than there is room for."""
-    flags = [flag for flag in flags if not flag.startswith(("--threads=", "-t="))]
-    counts = {n + 1 for n, flag in enumerate(flags) if flag in ("--threads", "-t")}
-    return [flag for n, flag in enumerate(flags) if n not in counts and n + 1 not in counts]
+class Dialogue:
+    """Questions and answers are files. A line of output says that there is a question."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.output = os.dup(1)  # setup.py may redirect the original
+        self.parent = os.getppid()
+        self.lock = threading.Lock()
+
+    def ask(self, **question: Any) -> Facts:
+        answer = os.path.join(self.folder, "answer")
+        with self.lock:
+            with open(os.path.join(self.folder, "question"), "w") as file:
+                json.dump(question, file, default=about)
+            os.write(self.output, b"\n(waiting for apex-build)\n")
+            while not os.path.exists(answer):
+                if os.getppid() != self.parent:
+                    os._exit(1)
+                time.sleep(0.02)
+            with open(answer) as file:
+                facts: Facts = json.load(file)
+            os.remove(answer)
+        return facts
+
+    def leave_mark(self, name: str) -> None:
+        open(os.path.join(self.folder, name), "w").close()
 
 
-def adapt(extension: Any, settings: Settings) -> None:
-    links = settings["links"]
-    # glob's order depends on the file system.
-    extension.sources = sorted(map(str, extension.sources))
-    extension.include_dirs = [through_links(str(path), links) for path in extension.include_dirs]
-    extension.library_dirs = [through_links(path, links) for path in extension.library_dirs]
-    extension.extra_link_args = extension.extra_link_args + settings["link_flags"]
-    if "cudart" in extension.libraries:
-        extension.include_dirs += settings["include_dirs"]
-        extension.library_dirs += settings["library_dirs"]
-    flags = extension.extra_compile_args
-    if isinstance(flags, dict):
-        # Before torch 1.7 or so, a missing key is a KeyError.
-        flags.update(cxx=flags.get("cxx", []), nvcc=without_threads(flags.get("nvcc", [])))
+def about(distribution: Any) -> Any:
+    if isinstance(distribution, os.PathLike):
+        return os.fspath(distribution)
+    requires = distribution.install_requires or []
+    return {"name": distribution.get_name(), "requires": [*map(str, requires)]}
 
 
-def adapt_torch(settings: Settings) -> None:
-    def arch_flags(flags: Optional[List[str]] = None) -> List[str]:
-        """Replace torch's, which refuses the `f` suffix and architectures newer than itself."""
-        return [] if any(map(ARCH_FLAG.match, flags or [])) else list(settings["arch_flags"])
+def try_alone(extension: str, flag: str) -> Facts:
+    """Find the modules that one flag adds. setup.py may skip a flag with only a warning."""
+    arguments: Facts = {}
+    real_setup, setuptools.setup = setuptools.setup, arguments.update
+    sys.argv = ["setup.py", "build", flag]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            runpy.run_path(os.path.abspath("setup.py"), run_name="__main__")
+        except Exception as error:
+            traceback.print_exc()
+            return {"modules": [], "reason": "{}: {}".format(type(error).__name__, error)}
+        finally:
+            setuptools.setup = real_setup
+    said = [str(warning.message) for warning in caught if extension in str(warning.message)]
+    return {
+        "modules": [module.name for module in arguments.get("ext_modules") or []],
+        "reason": said[-1] if said else "setup.py builds nothing for it with this torch and CUDA",
+    }
 
-    def build_extensions(command: Any) -> None:
-        compiler = command.compiler
-        compiler.include_dirs = [through_links(p, settings["links"]) for p in compiler.include_dirs]
-        real_build_extensions(command)
 
-    real_build_extensions = cpp_extension.BuildExtension.build_extensions
-    cpp_extension.BuildExtension.build_extensions = build_extensions
-    cpp_extension._get_cuda_arch_flags = arch_flags
-    cpp_extension.CUDA_HOME = os.environ.get("CUDA_HOME")  # torch would fall back on a guess
-    if settings["pretended_gpu"]:
-        torch.cuda.is_available = lambda: True
-        torch.cuda.device_count = lambda: 1
-        torch.cuda.get_device_capability = lambda *device: tuple(settings["pretended_gpu"])
+def requirements(backend: Any, dialogue: Dialogue) -> List[str]:
+    """Ask the backend what it needs, which runs setup.py: as with pip, in another process."""
+    path = os.path.join(dialogue.folder, "requirements")
+    child = os.fork() if hasattr(os, "fork") else None
+    if child:
+        status = os.waitpid(child, 0)[1]
+        if os.WIFSIGNALED(status):
+            os.kill(os.getpid(), os.WTERMSIG(status))
+        if status:
+            sys.exit(1)
+    else:
+        needs: List[Any] = getattr(backend, "get_requires_for_build_wheel", list)()
+        with open(path, "w") as file:
+            json.dump([*map(str, needs)], file)
+        if child == 0:
+            os._exit(0)
+    with open(path) as file:
+        return [*json.load(file)]
 
 
-def run_setup(settings: Settings, extensions: List[str], setup: Callable[..., Any]) -> None:
-    """Run setup.py as `setup.py build --EXTENSION ...`, with `setup` in place of setuptools'."""
+def load_backend(settings: Facts, flags: List[str]) -> Any:
+    """Import the PEP 517 backend. setuptools' own has no way to pass flags in every version."""
 
-    def adapted_setup(**arguments: Any) -> None:
-        for extension in arguments.get("ext_modules") or []:
-            adapt(extension, settings)
-        if settings["own_wheel"]:  # with these, setup.py would download eggs, or a ready wheel
-            arguments.pop("setup_requires", None)
-            arguments.get("cmdclass", {}).pop("bdist_wheel", None)
-        setup(**arguments)
+    def run_setup(backend: Any, *arguments: Any, **options: Any) -> None:
+        sys.argv = ["setup.py", *sys.argv[1:], *flags]
+        real_run_setup(backend, *arguments, **options)
 
-    setuptools.setup = adapted_setup
-    # bdist_wheel runs `build` itself. After a `build`, it would compile every file again.
-    packing = ["bdist_wheel", "--dist-dir", settings["own_wheel"]] if settings["own_wheel"] else []
-    sys.argv = ["setup.py", *packing, "build", "--build-lib", settings["built"]]
-    sys.argv += ["--build-temp", settings["temp"]]
-    sys.argv += [settings["extensions"][name] for name in extensions]
-    sys.path[0] = os.getcwd()
-    runpy.run_path(os.path.abspath("setup.py"), run_name="__main__")
+    real_run_setup = build_meta._BuildMetaBackend.run_setup
+    build_meta._BuildMetaBackend.run_setup = run_setup
+    sys.path[:0] = map(os.path.abspath, settings["backend_path"])
+    module, _, names = settings["backend"].partition(":")
+    backend = importlib.import_module(module)
+    for name in filter(None, names.split(".")):
+        backend = getattr(backend, name)
+    return backend
+
+
+def follow_commands(compiler: compiling.Compiler, settings: Facts) -> None:
+    """Describe the modules to apex-build even if none reaches torch's way of compiling."""
+
+    def run_command(distribution: Any, name: str) -> None:
+        is_due = compiler.answer is None
+        sources = [each.sources for each in distribution.ext_modules or []]
+        if is_due and name == "bdist_wheel" and not (sources and all(sources)):
+            command = distribution.get_command_obj("build_ext")
+            command.ensure_finalized()
+            compiler.describe(command, "a module has no sources" if sources else None)
+        real_run_command(distribution, name)
+        if compiler.answer is None and name == "build_ext":
+            obstacle = "setup.py's build_ext compiles by its own means"
+            compiler.describe(distribution.get_command_obj(name), obstacle)
+
+    def get_command_class(distribution: Any, name: str) -> Any:
+        if name == "bdist_wheel" and settings["plain_bdist_wheel"]:
+            distribution.cmdclass.pop(name, None)
+        return real_get_command_class(distribution, name)
+
+    kind = setuptools.Distribution
+    real_run_command, kind.run_command = kind.run_command, run_command
+    real_get_command_class, kind.get_command_class = kind.get_command_class, get_command_class
 
 
 def main() -> None:
     settings = json.loads(sys.argv[1])
-    adapt_torch(settings)
-    run_setup(settings, list(settings["extensions"]), real_setup)
+    dialogue = Dialogue(settings["folder"])
+    confine.redirect_installers(os.path.join(dialogue.folder, "environment"))
+    confine.refuse_wheels(lambda: dialogue.leave_mark("wanted-wheel"))
+    sys.path[0] = os.getcwd()
+    for name in ("compiling", "confine", "watch"):  # the tree may have modules of these names
+        del sys.modules[name]
+    compiler = compiling.Compiler(settings, dialogue.ask)
+    compiler.install()
+    watch.Watcher(os.path.join(dialogue.folder, "looked-for")).start()
+
+    trials = {name: try_alone(name, flag) for name, flag in settings["flags"].items()}
+    backend = load_backend(settings, [settings["flags"][n] for n in trials if trials[n]["modules"]])
+    dialogue.ask(requirements=requirements(backend, dialogue), trials=trials)
+    follow_commands(compiler, settings)
+    backend.build_wheel(dialogue.folder)
+    if hasattr(gc, "freeze"):
+        gc.freeze()  # else Python goes through all of torch's objects as it exits
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ BUILD_NEEDS = (
     "packaging>=24.2; python_version >= '3.8'",
     "packaging; python_version < '3.8'",
 )
-_OWN_PACKAGES = ("setuptools", "packaging")
+_OWN_PACKAGES = ("setuptools", "packaging", "wheel")
 
 
 def limits(torch: Version) -> dict[str, SpecifierSet]:
@@ -80,7 +80,7 @@ def provide(
 
 
 def _copy_own_package(requirement: Requirement, python: str, folder: Path) -> bool:
-    """Copy the tool's own setuptools or packaging if it fits, which saves a download."""
+    """Copy the tool's own setuptools, packaging or wheel if it fits, which saves a download."""
     if requirement.name not in _OWN_PACKAGES:
         return False
     ours = metadata.distribution(requirement.name)

@@ -190,14 +190,18 @@ def test_offline_a_missing_requirement_is_copied(user, tree, tmp_path):
     assert environment.evaluate("import packaging.version").status == 0
 
 
-def test_it_names_what_it_drops_and_what_would_undo_it(install_python_only, tmp_path):
-    environment = Environment.make(tmp_path / "project/.venv", with_pip=False)
+def test_it_names_what_it_drops(install_python_only, environment):
     old_apex(environment.site)
+    said = install_python_only(environment).succeeded().stderr
+    assert "drops extensions: cuda_ext" in said and "--ext cuda_ext" in said
+
+
+def test_it_names_what_would_undo_it(install_python_only, tmp_path):
+    environment = Environment.make(tmp_path / "project/.venv", with_pip=False)
     lock = write(tmp_path / "project/uv.lock", "version = 1\n")
     requirements = write(install_python_only.user.folder / "requirements.txt", "torch\napex\n")
 
     said = install_python_only(environment).succeeded().stderr
 
-    assert "drops extensions: cuda_ext" in said and "--ext cuda_ext" in said
     assert f"{lock} has no apex" in said and f"{requirements}:2 asks" in said
     assert "apex-build init" in said

@@ -331,7 +331,15 @@ def test_a_requirement_that_cannot_be_met_changes_nothing(target, requirement):
     assert finding.id == "install-failed" and requirement in finding.cause
 
 
-def test_offline_it_copies_what_was_fetched_or_uses_find_links(target, monkeypatch):
+def test_a_prerelease_of_torch_counts_as_its_release(target):
+    shutil.rmtree(target.site / "torch-2.6.0+cu124.dist-info")
+    write(target.site / "torch/version.py", "__version__ = '2.6.0a0+ecf3bae.nv25.01'\n")
+    make_wheel(target.index, "plugin", "1", None, ["torch>=2"])
+    target.install("1", None, ["torch>=2.6", "plugin"])
+    assert target.packages() == {"fine-widget": "1", "plugin": "1"}
+
+
+def test_offline_it_copies_what_was_fetched_or_uses_find_links(target):
     make_wheel(target.index, "torch", "2.9.0", {"torch/__init__.py": ""})
     make_wheel(target.index, "inner", "1")
     fetched = make_wheel(target.index, "fetched", "1", None, ["inner", "torch"])

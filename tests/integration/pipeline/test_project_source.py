@@ -4,12 +4,11 @@ import pytest
 
 from apex_build.cache import Caches
 from apex_build.core.target import Target
-from apex_build.packages.apex.profile import APEX
 from apex_build.packages.apex.project_source import locate_for
 from apex_build.packages.apex.wanted import WANTED
+from apex_build.packages.lookup import DEFAULT as APEX
 from apex_build.pipeline.options import Request
 from apex_build.project.scanner import scan
-from apex_build.source.locate import Locator
 from support.apex_trees import write_files
 from support.builds import commit, git, redirect
 from support.events import listen
@@ -46,9 +45,9 @@ def locate(clone, tmp_path):
         needs = scan(WANTED, write_files(tmp_path / "project", files))
         events = []
         listen(events.append)
-        locator = Locator(APEX, Caches.open((), offline=False), offline=False, cache_only=False)
+        locator = APEX.locator(Caches.open((), offline=False), offline=False, cache_only=False)
         target = Target("3.11", "abi", "linux_x86_64", torch, "12.4", cxx11_abi=True)
-        source = locate_for(needs, Request.parse(options), target, locator)
+        source = locate_for(needs, Request.parse(options).choice, target, locator)
         return source.revision.ref, "\n".join(event.text for event in events)
 
     return locate

@@ -123,7 +123,7 @@ def test_a_major_mismatch_is_refused_with_the_flag_too(user, tree, tmp_path):
 
 
 def test_a_torch_that_crashes_is_not_taken_for_a_faulty_setup_py(user, tree, tmp_path):
-    crash = "import os, sys\nif 'describe.py' in ' '.join(sys.orig_argv): os.abort()\n"
+    crash = "import os, sys\nif 'setup_driver.py' in ' '.join(sys.orig_argv): os.abort()\n"
     hooks = write(tmp_path / "hooks/sitecustomize.py", crash).parent
     run = user.build(tree, "--ext", "none", env={"PYTHONPATH": hooks}).refused("setup-failed", 1)
     assert "Aborted" in run.json["error"]["cause"]

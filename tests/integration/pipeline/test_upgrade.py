@@ -10,6 +10,7 @@ from apex_build.cache.checked_json import dumps, loads
 from apex_build.cache.match import bucket_of
 from apex_build.core.record import Record
 from support.runs import User
+from support.toolchains import write
 from support.trees import edit
 
 OPTIONS = ("--ext", "none")
@@ -30,6 +31,7 @@ def upgraded(python_only, tmp_path):
     (path,) = user.home.glob("wheels/v1/*/apex-*.json")
     entry = loads(path.read_bytes())
     entry["record"] = {key: entry["record"][key] for key in FIRST_KEYS} | {"rules": FIRST_RULES}
+    del entry["record"]["revision"]["digest_version"]
     path.write_bytes(dumps(entry))
     path.parent.rename(path.parent.with_name(bucket_of(Record.from_json(entry["record"]))))
     return user
@@ -41,6 +43,14 @@ def test_the_first_releases_wheel_serves_cache_only_with_a_notice(upgraded, pyth
     assert f"warning: {NOTICE}" in run.stderr
     assert NOTICE in upgraded.build(tree, *OPTIONS, "--cache-only", "--dry-run").succeeded().stderr
     upgraded.build(tree, "--ext", "cpp_ext", "--cache-only").refused("cache-miss", 3)
+
+
+def test_it_is_found_for_a_tree_whose_digest_is_another_today(upgraded, tree):
+    write(tree / ".gitignore", "build/\n")
+    (tree / "setup.py").chmod(0o755)
+    assert NOTICE in upgraded.build(tree, *OPTIONS, "--cache-only").succeeded().stderr
+    write(tree / "apex/new.py")
+    upgraded.build(tree, *OPTIONS, "--cache-only").refused("cache-miss", 3)
 
 
 @pytest.mark.exhaustive
@@ -66,32 +76,19 @@ def next_release(python_only, tmp_path):
     return release
 
 
-def test_comments_and_an_engine_that_was_not_used_change_nothing(next_release, tree):
-    user = next_release(
-        ("patches/gencode_flags.py", "\nRULE = ", "\n# A remark.\nRULE = "),
-        ("builder/wheel_writer.py", "\ndef pack(", "\n# Another.\ndef pack("),
-        ("builder/engines/fast/units.py", "PER_UNIT = 24", "PER_UNIT = 8"),
-    )
+def test_code_that_cannot_change_a_wheel_keeps_it(next_release, tree):
+    user = next_release(("cli/doctor.py", "\ndef run(", "\nA = 1\n\n\ndef run("))
     run = user.build(tree, *OPTIONS).succeeded()
     assert (run.json["cache"], NOTICE in run.stderr) == ("hit", False)
 
 
-def test_a_rule_that_does_not_touch_this_tree_keeps_the_wheel(next_release, tree):
-    user = next_release(("patches/torch_six.py", '"(str, bytes)"', '"(bytes, str)"'))
-    first, second = (user.build(tree, *OPTIONS).succeeded() for _ in "12")
-    assert (first.json["cache"], f"{NOTICE}, from the same" in first.stderr) == ("hit", True)
-    assert (second.json["cache"], NOTICE in second.stderr) == ("hit", False)
-
-
 @pytest.mark.parametrize(
-    "change",
-    [
-        ("patches/distributed_aliases.py", "    trigger=", "    opt_in=True,\n    trigger="),
-        ("builder/wheel_writer.py", "Generator: apex-build", "Generator: apex-build 2"),
-    ],
+    "file",
+    ["patches/torch_six.py", "source/content.py", "builder/new.py", "resources/scripts/watch.py"],
 )
-@pytest.mark.exhaustive
-def test_a_change_to_the_result_makes_a_new_wheel(next_release, tree, change):
-    user = next_release(change)
+def test_any_other_code_makes_it_another_releases(next_release, tree, tmp_path, file):
+    user = next_release()
+    with (tmp_path / "tool/apex_build" / file).open("a") as code:
+        code.write("A = 1\n")
     assert NOTICE in user.build(tree, *OPTIONS, "--cache-only").succeeded().stderr
-    assert user.build(tree, *OPTIONS).succeeded().json["cache"] == "miss"
+    assert user.build(tree, *OPTIONS, "--dry-run").succeeded().json["cache"] == "miss"

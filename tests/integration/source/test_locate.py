@@ -25,8 +25,9 @@ def test_the_current_folder_is_the_default_and_may_hold_the_cache(python_only, t
 
 
 def test_a_folder_past_the_limit(user, tree):
-    with (tree / "csrc/data.bin").open("wb") as sparse:
-        sparse.truncate(content.MAX_BYTES + 1)
+    for part in range(content.MAX_BYTES // content.LARGE_BYTES + 1):
+        with (tree / f"csrc/{part}.bin").open("wb") as sparse:
+            sparse.truncate(content.LARGE_BYTES)
     user.build(tree).refused("source-too-large", 2)
 
 

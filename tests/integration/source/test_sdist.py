@@ -2,10 +2,8 @@
 
 import os
 import tarfile
-from types import SimpleNamespace
 
 import pytest
-from packaging.requirements import Requirement
 
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution
@@ -51,9 +49,9 @@ def locate(tmp_path):
     """Returns the version that --package fine-widget with this specifier builds."""
 
     def locate(specifier="", offline=False, cache_only=False):
-        any_tree = SimpleNamespace(require_tree=lambda tree, label: tree)
-        locator = Locator(any_tree, open_caches(tmp_path / "cache"), offline, cache_only)
-        return locate_sdist(Requirement(f"fine-widget{specifier}"), locator).revision.ref
+        caches = open_caches(tmp_path / "cache")
+        locator = Locator("fine-widget", "", (), lambda *_: None, caches, offline, cache_only)
+        return locate_sdist("fine-widget", specifier, locator).revision.ref
 
     return locate
 

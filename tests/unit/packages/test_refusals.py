@@ -1,7 +1,7 @@
 import pytest
 
 from apex_build.core.errors import ApexBuildError
-from apex_build.packages.profile import package_profile
+from apex_build.packages.package import Package
 from apex_build.pipeline.options import Request
 from apex_build.pipeline.validate import validate
 from support.toolchains import write
@@ -10,8 +10,7 @@ from support.toolchains import write
 @pytest.mark.parametrize(
     ("files", "reason"),
     [
-        ({"setup.py": "run(['cmake', '.'])", "tests/a.py": "CUDAExtension"}, "built with CMake"),
-        ({"pyproject.toml": "", "CMakeLists.txt": ""}, "built with CMake"),
+        ({"setup.py": "run(['cmake', '.'])", "CMakeLists.txt": ""}, "has no extension"),
         ({"pyproject.toml": ""}, "has no setup.py"),
         ({"setup.py": "setup(name='a')"}, "has no extension"),
     ],
@@ -20,7 +19,7 @@ def test_a_tree_that_torch_does_not_compile(files, reason, tmp_path):
     for name, text in files.items():
         write(tmp_path / name, text)
     with pytest.raises(ApexBuildError, match=reason):
-        package_profile("a", None).require_tree(tmp_path, "it")
+        Package("a").require_tree(tmp_path, "it")
 
 
 @pytest.mark.parametrize(
@@ -43,4 +42,4 @@ def test_options_that_make_no_sense(options, words):
 
 
 def test_the_order_of_variables_does_not_count_and_the_last_value_does():
-    assert Request.parse({"env": ["B=1", "A=x=y", "B=2"]}).profile.env == ("A=x=y", "B=2")
+    assert Request.parse({"env": ["B=1", "A=x=y", "B=2"]}).variables == ("A=x=y", "B=2")

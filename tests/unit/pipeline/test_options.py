@@ -7,7 +7,7 @@ from packaging.version import Version
 
 import apex_build
 from apex_build.core.arch import Arch
-from apex_build.packages.apex.extensions import parse_extensions
+from apex_build.packages.extensions import parse_extensions
 from apex_build.pipeline.options import OPTIONS, Request
 
 

@@ -10,8 +10,10 @@ from apex_build.core.events import Caution
 from apex_build.core.spec import Revision
 from apex_build.core.target import Target
 from apex_build.packages.apex.revisions.history import candidates
+from apex_build.packages.lookup import DEFAULT
 from apex_build.pipeline.preflight import check_revision
-from apex_build.source.locate import Checkout, Source
+from apex_build.source.checkout import Checkout
+from apex_build.source.locate import Source
 from support.events import listen
 
 
@@ -22,7 +24,7 @@ def test_a_ref_that_cannot_work_is_refused_and_a_working_tree_gets_a_warning():
         spec = SimpleNamespace(revision=revision, target=target, extensions=("cuda_ext",))
         source = Source(revision, lambda: Checkout(revision, Path()))
         listen(notify)
-        check_revision(SimpleNamespace(spec=spec, patches=(), source=source))
+        check_revision(DEFAULT, SimpleNamespace(spec=spec, patches=(), source=source))
 
     events = []
     judge(None, events.append)

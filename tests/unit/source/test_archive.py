@@ -1,6 +1,7 @@
 """Archives that are unsafe, too large or damaged."""
 
 import io
+import os
 import random
 import shutil
 import tarfile
@@ -14,12 +15,12 @@ from apex_build.source import archive, content, snapshot
 from support.toolchains import write
 
 
-def tar_with(file, *entries):
+def tar_with(file, *entries, kind=tarfile.SYMTYPE):
     with tarfile.open(file, "w") as tarred:
         for name, link, data in entries:
             entry = tarfile.TarInfo(name)
             entry.size, entry.linkname = len(data), link
-            entry.type = tarfile.SYMTYPE if link else tarfile.REGTYPE
+            entry.type = kind if link else tarfile.REGTYPE
             tarred.addfile(entry, io.BytesIO(data))
     return file
 
@@ -34,10 +35,23 @@ def test_a_tar_that_leads_outside(tmp_path, name, link):
     assert list(tmp_path.iterdir()) == [file]
 
 
-def test_links_count_towards_the_limit(tmp_path, monkeypatch):
+def test_links_that_lead_outside_only_together(tmp_path):
+    entries = [("x/y", "..", b""), ("x/y/z", "..", b""), ("x/y/z/escaped", "file", b"")]
+    with pytest.raises(ApexBuildError, match=r"leads outside|not a whole"):
+        archive.unpack(tar_with(tmp_path / "bad.tar", *entries), tmp_path / "deep/tree")
+    assert [path.name for path in (tmp_path / "deep").iterdir()] == ["tree"]
+
+
+def test_a_link_stays_a_link(tmp_path):
+    entries = [("a/link", "../b", b""), ("b/file", "", b"text")]
+    archive.unpack(tar_with(tmp_path / "fine.tar", *entries), tmp_path / "tree")
+    assert os.readlink(tmp_path / "tree/a/link") == "../b"
+
+
+def test_hard_links_count_towards_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(content, "MAX_BYTES", 250)
     links = [(f"link{n}", "file", b"") for n in range(3)]
-    file = tar_with(tmp_path / "links.tar", ("file", "", b"x" * 100), *links)
+    file = tar_with(tmp_path / "links.tar", ("file", "", b"x" * 100), *links, kind=tarfile.LNKTYPE)
     with pytest.raises(ApexBuildError, match="holds more than"):
         archive.unpack(file, tmp_path / "tree")
 

@@ -19,12 +19,15 @@ def apply(text, tree):
     user_patches.apply(user_patches.read(write(tree.parent / "my.diff", text)), tree)
 
 
-def test_changes_to_files_that_no_build_reads_are_skipped(tree):
-    write(tree / "apex/value.py", "VALUE = 1\n")
-    diff = change() + change("a/notes[1].txt", "b/notes[1].txt") + change("a/dist/x", "b/dist/x")
-    patch = user_patches.read(write(tree.parent / "my.diff", diff))
-    user_patches.apply(patch, tree, uncopied=["notes[1].txt", "dist"])
-    assert (tree / "apex/value.py").read_text() == "VALUE = 2\n"
+def test_a_file_with_crlf_is_patched_and_keeps_its_other_lines(tree):
+    write(tree / "apex/value.py").write_bytes(b"VALUE = 1\r\nOTHER = 1\r\n")
+    apply(
+        "--- a/apex/value.py\n+++ b/apex/value.py\n"
+        + "@@ -1,2 +1,2 @@\n-VALUE = 1\n+VALUE = 2\n OTHER = 1\n",
+        tree,
+    )
+    assert (tree / "apex/value.py").read_bytes().split() == b"VALUE = 2 OTHER = 1".split()
+    assert (tree / "apex/value.py").read_bytes().endswith(b"OTHER = 1\r\n")
 
 
 @pytest.mark.parametrize(

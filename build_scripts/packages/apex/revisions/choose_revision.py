@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
-from apex_build.core.profile import ALL_EXTENSIONS
-from apex_build.core.spec import ChosenRevision, Revision
+from apex_build.core.spec import ALL_EXTENSIONS, ChosenRevision, Revision
 from apex_build.core.target import Target
 from apex_build.packages.apex.revisions import history
 from apex_build.packages.apex.revisions.history import Bound, Candidate, candidates, parts_of

@@ -12,6 +12,7 @@ from packaging.version import Version
 from apex_build.core.tables import table
 from apex_build.core.target import Target
 
+CORE = ("cpp_ext", "cuda_ext")  # the extensions that are built by default
 UPSTREAM = "https://github.com/NVIDIA/apex.git"
 _UPSTREAM = re.compile(r"(.*[/@])?(www\.)?github\.com[/:]NVIDIA/apex(\.git)?/?", re.IGNORECASE)
 

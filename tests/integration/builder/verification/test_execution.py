@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from apex_build.builder.verification.execution import check_imports, check_numerics
+from apex_build.builder.verification.execution import check_numerics
 from apex_build.builder.verification.runner import Runner
 from apex_build.builder.verification.unpacked import Unpacked
 from apex_build.builder.workspace import target_env
 from apex_build.core.arch import Arch
-from apex_build.packages.apex.profile import APEX
+from apex_build.packages.lookup import DEFAULT
 from apex_build.toolchain.gpus import Gpu
 from support.runs import TARGET
 from support.toolchains import write
@@ -115,7 +115,7 @@ def test_a_gpu_that_is_busy_is_passed_over_and_is_not_asked_again(runner):
     ],
 )
 def test_imports(runner, places, status, words):
-    check, culprit = check_imports(runner(places), APEX)
+    check, culprit = DEFAULT.verifier().check_imports(runner(places))
     assert (check.status, words in check.detail) == (status, True), check
     assert bool(culprit) == (status == "failed" and check.detail.startswith("import "))
 
@@ -123,7 +123,7 @@ def test_imports(runner, places, status, words):
 def test_a_timeout_proves_nothing(runner, monkeypatch):
     monkeypatch.setattr("apex_build.builder.verification.runner._TIMEOUT_SECONDS", 1)
     hanging = runner({"module": "time.sleep(600)"})
-    for check in (check_imports(hanging, APEX)[0], check_numerics(hanging)):
+    for check in (DEFAULT.verifier().check_imports(hanging)[0], check_numerics(hanging)):
         assert (check.status, "was stopped after" in check.detail) == ("skipped", True)
 
 

@@ -8,6 +8,7 @@ from apex_build.core.errors import UnsupportedError
 from apex_build.packages.apex.installing import ApexInstaller
 from support.installs import distribution, old_apex
 from support.toolchains import write
+from support.trees import light_tree
 
 
 def refusal(site, source=None):
@@ -27,6 +28,10 @@ def test_a_checkout(tmp_path, sign):
     assert refusal(tmp_path) is None
     write(tmp_path / sign)
     assert refusal(tmp_path) == "install-over-checkout"
+
+
+def test_site_packages_that_is_itself_a_source_tree(tmp_path):
+    assert refusal(light_tree(tmp_path / "site")) == "install-over-checkout"
 
 
 def test_the_source_also_through_links(tmp_path):

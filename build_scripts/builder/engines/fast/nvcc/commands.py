@@ -95,5 +95,5 @@ class Compilers:
     def key(self, is_cuda: bool, *parts: object) -> str:
         compilers = self._cxx_identity, self._nvcc_identity if is_cuda else ""
         return hashlib.sha256(
-            ascii((compilers, self._workspace.profile.env, parts)).encode()
+            ascii((compilers, self._workspace.variables, parts)).encode()
         ).hexdigest()

@@ -1,19 +1,22 @@
 """A dry run's rough time."""
 
+from statistics import mean
+
 import pytest
 
-from apex_build.pipeline.estimate import estimate_seconds, roughly
+from apex_build.core.text import roughly
+from apex_build.packages.apex.estimate import estimate_seconds
+from support.project import ROOT
 
 CORE = ("cpp_ext", "cuda_ext")
-CONTRIB = ("deprecated_fused_adam", "index_mul_2d", "peer_memory", "transducer")
 
 
-@pytest.mark.parametrize(
-    ("extensions", "engine", "jobs", "measured"),
-    [(CORE, None, 2, 190), (CORE, "reference", 2, 1982), (CONTRIB, "fast", 1, 253)],
-)
-def test_it_is_near_real_builds_for_one_architecture(extensions, engine, jobs, measured):
-    assert estimate_seconds(extensions, 1, engine, jobs) == pytest.approx(measured, rel=0.2)
+@pytest.mark.parametrize(("engine", "row"), [("reference", "reference engine"), (None, "**cold**")])
+def test_it_is_near_the_builds_that_the_docs_measure(engine, row):
+    lines = (ROOT / "docs/engines.md").read_text().splitlines()
+    (cell,) = (line.split("|")[2] for line in lines if line.startswith(f"| {row}"))
+    measured = mean(int(seconds.replace(",", "")) for seconds in cell.split("and"))
+    assert estimate_seconds(CORE, 1, engine, 2) == pytest.approx(measured, rel=0.2)
 
 
 def test_architectures_cost_only_kernels_and_jobs_help_only_so_far():

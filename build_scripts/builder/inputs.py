@@ -1,9 +1,13 @@
-"""Fetches the git submodules that a Recipe needs, and finds the headers that it would lack."""
+"""Finds the files that a Recipe's compilers will look for, and what the tree lacks of them."""
 
+import glob
+import os
+import re
 import shutil
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
-from urllib.parse import urljoin
 
 from apex_build.builder.includes import include_scanner
 from apex_build.builder.recipe import Module, Recipe
@@ -11,49 +15,56 @@ from apex_build.builder.workspace import Workspace
 from apex_build.core import home
 from apex_build.core.events import Note, notify
 from apex_build.core.tables import table
-from apex_build.source import content, snapshot
-from apex_build.source.git import Mirror
-from apex_build.source.locate import Checkout
 from apex_build.toolchain.download import install_into
 
 _SYSTEM_INCLUDES = ("/usr/include", "/usr/local/include")
 
 
-def fetch_submodules(
-    recipe: Recipe, workspace: Workspace, checkout: Checkout, *, offline: bool
+def looked_for(modules: Iterable[Module], workspace: Workspace) -> set[str]:
+    """Return glob patterns of the paths in the tree that compiling these may read."""
+    patterns = (pattern for module in modules for pattern in _inputs(module, workspace.root))
+    return {pattern.removeprefix("src/") for pattern in patterns if pattern.startswith("src/")}
+
+
+def _inputs(module: Module, root: Path) -> Iterator[str]:
+    named, folders = [*module.sources], [*module.include_dirs]
+    for flag in (*module.own_flags, *module.inputs):
+        if flag.startswith("-I"):
+            folders.append(flag[2:])
+        elif flag.startswith("-L"):
+            yield from (f"{glob.escape(flag[2:])}/lib{name}.*" for name in module.libraries)
+        else:  # as in `-include config.h` and `-Wl,--version-script=exports.map`
+            words = (word for word in re.split(r"[=,@]", flag) if re.match(r"[^-].*[./]\D", word))
+            named += (word if word.startswith("src/") else f"src/{word}" for word in words)
+    yield from map(glob.escape, named)
+    yield from (f"{glob.escape(path)}/**" for path in folders if not (root / path).exists())
+    yield from map(glob.escape, folders)
+    scan = include_scanner(root, folders)
+    for name in named:
+        if (root / name).is_file() and not name.endswith((".a", ".o", ".so")):
+            found = scan(name)
+            yield from (glob.escape(p.replace(os.sep, "/")) for p in (*found.own, *found.absent))
+
+
+def fill_submodules(
+    recipe: Recipe, workspace: Workspace, paths: Iterable[str], *, offline: bool
 ) -> dict[str, str]:
-    """Fill each empty submodule that is used. Return the extensions left without, with the reason.
+    """Stand in for the empty submodules that are used. Return the extensions left without, and why.
 
     A failed download raises, so that a wheel that lacks a part by chance is not cached as `all`.
     """
     reasons: dict[str, str] = {}
-    for module in recipe.modules:
+    for path, module in product(paths, recipe.modules):
+        folder = workspace.tree / path
         mentions = " ".join((*module.include_dirs, *module.own_flags, *module.sources))
-        for path, url in content.submodule_paths(workspace.tree).items():
-            folder = workspace.tree / path
-            if path not in mentions or any(folder.glob("*")):
-                continue
-            if fetched := _from_git(path, url, checkout, offline):
-                content.copy(fetched, folder)
-            elif folder.name in table("libraries")["submodules"]:
-                _from_wheel(folder, offline, workspace.log)
-            else:
-                reason = f"{path} is empty: run `git submodule update --init` in the source"
-                reasons.setdefault(module.extension, reason)
+        if path not in mentions or any(folder.glob("*")):
+            continue
+        if folder.name in table("libraries")["submodules"]:
+            _from_wheel(folder, offline, workspace.log)
+        else:
+            reason = f"{path} is empty: run `git submodule update --init` in the source"
+            reasons.setdefault(module.extension, reason)
     return reasons
-
-
-def _from_git(path: str, url: str, checkout: Checkout, offline: bool) -> Path | None:
-    """Fetch the pinned commit, but only for a source that itself came from a URL."""
-    commit = (checkout.submodules or {}).get(path)
-    if not (checkout.url and commit):
-        return None
-    mirror = Mirror(urljoin(f"{checkout.url}/", url) if url.startswith(("./", "../")) else url)
-    if not mirror.commit_of(commit) and not offline:
-        notify(Note(f"Fetching the submodule {path}"))
-        mirror.fetch_one(commit)
-    found = mirror.commit_of(commit)
-    return snapshot.of_commit(mirror.repository, found).tree if found else None
 
 
 def _from_wheel(folder: Path, offline: bool, log: Path) -> None:

@@ -1,0 +1,39 @@
+"""A source's files on this machine, and the history that they came from."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from apex_build.core.spec import DIGEST_VERSION, Revision
+from apex_build.source.content import Tree
+from apex_build.source.git import Repository
+from apex_build.source.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Checkout:
+    revision: Revision
+    tree: Tree
+    repository: Repository | None = None  # that has the revision's commit
+    pins: dict[str, str] = field(default_factory=dict)  # each submodule's commit, by path
+    # Where submodules come from: their servers for a URL, and a clone's own for a local --ref.
+    url: str | None = None
+    clone: Path | None = None
+
+    @classmethod
+    def of(
+        cls,
+        unpacked: Snapshot,
+        origin: str,
+        ref: str | None = None,
+        *,
+        url: str | None = None,
+        clone: Path | None = None,
+    ) -> "Checkout":
+        facts = unpacked.commit, unpacked.committed_at
+        revision = Revision(unpacked.digest, origin, ref, *facts, digest_version=DIGEST_VERSION)
+        tree = Tree(unpacked.tree, is_whole=True)
+        return cls(revision, tree, unpacked.repository, unpacked.pins, url, clone)
+
+    @property
+    def folder(self) -> Path:
+        return self.tree.folder

@@ -1,0 +1,53 @@
+"""Gives the copy of a source a repository, for a setup.py that takes its version from git."""
+
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from apex_build.source.checkout import Checkout
+from apex_build.source.git import Repository
+
+
+def attach(checkout: Checkout, copy: Path, repaired: Iterable[str]) -> None:
+    """Make `copy` a checkout of the source's commit, which only reads the source's objects.
+
+    git takes the `repaired` files for unchanged, since the rules' repairs are no edits of a user.
+    """
+    source, commit = checkout.repository, checkout.revision.commit
+    if not (source and commit and source.commit_of(commit)):
+        return
+    ours = Repository(git_dir := copy / ".git")
+    hashes = ["--object-format=sha256"] * (len(commit) == 64)
+    ours.run_in(copy, "init", "-q", "--template=", *hashes)
+    shared = source.git_dir.parent / source.run("rev-parse", "--git-common-dir").tail(1)[0]
+    (git_dir / "objects/info/alternates").write_bytes(bytes(shared / "objects"))
+    if (shared / "shallow").exists():
+        shutil.copy(shared / "shallow", git_dir)
+    refs = source.run(
+        "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags", "refs/heads"
+    )
+    (git_dir / "packed-refs").write_text(refs.output, "utf-8", newline="\n")
+    (git_dir / "HEAD").write_text(commit)
+    if checkout.tree.status is not None:
+        _mirror_working_tree(source, checkout, ours)
+    ours.run_in(copy, "read-tree", "HEAD")
+    status = checkout.tree.status or {}
+    for name in (name for name in status if status[name][0] == "A"):
+        ours.run_in(copy, "update-index", "--add", "--", name)
+    for name in set(repaired) - checkout.tree.edits:
+        ours.run_in(copy, "update-index", "--assume-unchanged", "--", name)
+    ours.run_in(copy, "update-index", "-q", "--refresh")
+    # Submodules come as extras, so a `git submodule update` has nothing to do.
+    listing = copy / ".gitmodules"
+    text = listing.read_text("utf-8", "replace") if listing.is_file() else ""
+    for name in re.findall(r'\[submodule "(.*)"\]', text):
+        ours.run("config", f"submodule.{name}.update", "none")
+
+
+def _mirror_working_tree(source: Repository, checkout: Checkout, ours: Repository) -> None:
+    """Take over the branch that is checked out, and stand in for a subfolder of the repository."""
+    if (branch := source.run("symbolic-ref", "-q", "HEAD")).ok:
+        ours.run("symbolic-ref", "HEAD", *branch.tail(1))
+    if subfolder := "/".join(checkout.folder.relative_to(source.git_dir.parent).parts):
+        ours.run("replace", "HEAD^{tree}", f"HEAD:{subfolder}")
