@@ -17,7 +17,6 @@ class Includes:
 
     own: dict[str, str] = field(default_factory=dict)  # the source and its own headers, with text
     libraries: dict[str, None] = field(default_factory=dict)  # all other names, in order
-    absent: set[str] = field(default_factory=set)  # the paths that were tried in vain
 
 
 def is_library(path: str) -> bool:
@@ -40,24 +39,22 @@ def normalize(root: Path, path: str) -> str:
 def include_scanner(root: Path, include_dirs: Sequence[str]) -> Callable[[str], Includes]:
     """Return a function that scans a source file. It reads each header once for all files."""
     own_dirs = [folder for folder in include_dirs if not is_library(folder)]
-    is_file = cache(lambda path: (root / path).is_file())
 
     @cache
-    def read(path: str) -> tuple[str, list[tuple[str, list[str]]]]:
-        """Return a file's text, and each name that it includes with the paths where it may be."""
+    def read(path: str) -> tuple[str, list[tuple[str, str | None]]]:
+        """Return a file's text, and each name that it includes with the own header of that name."""
         # Latin-1 maps every byte to itself, whatever the file's real encoding is.
         text, named = (root / path).read_text("latin-1").removeprefix("\xef\xbb\xbf"), []
         for quoted, angled in _INCLUDE.findall(_BLOCK_COMMENT.sub("", text)):
             name = os.fsdecode((quoted or angled).encode("latin-1"))
             folders = [os.path.dirname(path), *own_dirs] if quoted else ["", *own_dirs]
-            named.append((name, [normalize(root, os.path.join(each, name)) for each in folders]))
+            places = (normalize(root, os.path.join(folder, name)) for folder in folders)
+            named.append((name, next((p for p in places if (root / p).is_file()), None)))
         return text, named
 
     def scan(path: str, found: Includes) -> Includes:
         found.own[path], named = read(path)
-        for name, places in named:
-            header = next(filter(is_file, places), None)
-            found.absent.update(places[: places.index(header) if header else None])
+        for name, header in named:
             if not header:
                 found.libraries[name] = None
             elif header not in found.own:

@@ -4,46 +4,90 @@ import glob
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import product
+from collections.abc import Iterable
+from functools import cache, partial
+from itertools import pairwise, product
 from pathlib import Path
 
-from apex_build.builder.includes import include_scanner
-from apex_build.builder.recipe import Module, Recipe
+from apex_build.builder.includes import include_scanner, is_library, normalize
+from apex_build.builder.recipe import FOLDER_OPTION, Module, Recipe
 from apex_build.builder.workspace import Workspace
 from apex_build.core import home
 from apex_build.core.events import Note, notify
 from apex_build.core.tables import table
 from apex_build.toolchain.download import install_into
 
-_SYSTEM_INCLUDES = ("/usr/include", "/usr/local/include")
+_SYSTEM_INCLUDES = ("/usr/local/include", *glob.glob("/usr/include/*-linux-gnu"), "/usr/include")
+# The headers that come with torch, Python and the compilers: by their place, or by their first lines.
+_TOOLCHAIN = re.compile(
+    r"deps/(?!prefix/|cuda-include)|/usr/include/([\w-]+-gnu/)?(c\+\+|linux|asm[\w-]*|bits|python[\d.]*)/"
+)
+_TOOLCHAIN_NOTICE = re.compile(rb"part of the GNU C Library|NVIDIA C(?i:orporation)")
+# Conditions are ignored, and a macro that spells a header may be included.
+_HEADER = re.compile(
+    rb"""(\#\s*(?:include\w*|define\s+\w+\s)|__has_include|\.incbin)[\s(]*\\?[<"]([^<>"\\\n]+)\\?[>"]"""
+)
 
 
-def looked_for(modules: Iterable[Module], workspace: Workspace) -> set[str]:
-    """Return glob patterns of the paths in the tree that compiling these may read."""
-    patterns = (pattern for module in modules for pattern in _inputs(module, workspace.root))
-    return {pattern.removeprefix("src/") for pattern in patterns if pattern.startswith("src/")}
+def paths_read(modules: Iterable[Module], workspace: Workspace) -> set[str]:
+    """Return glob patterns of what compiling these may read or look for, from the workspace's root.
+
+    The headers of torch, Python and the compilers are left out: the wheel is for their versions.
+    """
+    root = workspace.root
+
+    @cache
+    def named_in(path: str) -> list[tuple[bytes, bytes]] | None:
+        """Return the headers that a file names, each with how. None if it is the toolchain's."""
+        text = b"" if _TOOLCHAIN.match(path) else (root / path).read_bytes()
+        is_installed = path.startswith(("deps/cuda", "/usr/include/"))
+        if _TOOLCHAIN.match(path) or (is_installed and _TOOLCHAIN_NOTICE.search(text[:2000])):
+            return None
+        return _HEADER.findall(text)
+
+    is_file = cache(lambda path: os.path.isfile(root / path))
+    paths, patterns = set[str](), set[str]()
+    for module in modules:
+        queue, folders, seen = *_named_by(module), set[str]()
+        paths.update(path for path in queue if not (is_file(path) or _TOOLCHAIN.match(path)))
+        own_folders = [folder for folder in folders if folder.startswith("src/")]
+        patterns.update(glob.escape(f) + "/**" * (not (root / f).exists()) for f in own_folders)
+        for path in filter(is_file, queue):  # which grows
+            if path in seen or (names := named_in(path)) is None:
+                continue
+            seen.add(path)
+            search = (os.path.dirname(path), *folders, "deps/prefix/include", *_SYSTEM_INCLUDES)
+            for how, name in names:
+                for folder in search:
+                    place = normalize(root, f"{folder}/{os.fsdecode(name)}").replace(os.sep, "/")
+                    if is_file(place):
+                        queue.append(place)
+                        break
+                    # It could come to be there. Libraries' folders differ between machines anyway.
+                    is_watched = how == b"__has_include" or not is_library(place)
+                    if is_watched and b"." in name and not _TOOLCHAIN.match(place):
+                        paths.add(place)
+        paths |= seen
+    return patterns | set(map(glob.escape, paths))
 
 
-def _inputs(module: Module, root: Path) -> Iterator[str]:
-    named, folders = [*module.sources], [*module.include_dirs]
-    for flag in (*module.own_flags, *module.inputs):
-        if flag.startswith("-I"):
-            folders.append(flag[2:])
-        elif flag.startswith("-L"):
-            yield from (f"{glob.escape(flag[2:])}/lib{name}.*" for name in module.libraries)
-        else:  # as in `-include config.h` and `-Wl,--version-script=exports.map`
-            words = (word for word in re.split(r"[=,@]", flag) if re.match(r"[^-].*[./]\D", word))
-            named += (word if word.startswith("src/") else f"src/{word}" for word in words)
-    yield from map(glob.escape, named)
-    yield from (f"{glob.escape(path)}/**" for path in folders if not (root / path).exists())
-    yield from map(glob.escape, folders)
-    scan = include_scanner(root, folders)
-    for name in named:
-        if (root / name).is_file() and not name.endswith((".a", ".o", ".so")):
-            found = scan(name)
-            yield from (glob.escape(p.replace(os.sep, "/")) for p in (*found.own, *found.absent))
+def _named_by(module: Module) -> tuple[list[str], list[str]]:
+    """Return the files and the include folders that a module's sources and flags name."""
+    files, folders = [*module.sources], [*module.include_dirs]
+    flags = [*module.own_flags, *module.inputs]
+    libraries = [*module.libraries, *(flag[2:] for flag in flags if flag.startswith("-l"))]
+    for previous, flag in pairwise(["", *flags]):
+        is_value = (before := FOLDER_OPTION.fullmatch(previous)) and not before[2]
+        option = FOLDER_OPTION.fullmatch(previous + flag if is_value else flag)
+        if option and option[1] == "-L":
+            kinds = ("a", "so") if option[2].startswith("src") else ("a",)
+            files += (f"{option[2]}/lib{name}.{kind}" for name in libraries for kind in kinds)
+        elif option:
+            folders += filter(None, [option[2]])
+        else:
+            words = (w for w in re.split(r"[=,@\"<>]", flag) if re.match(r"[^-].*[./]\D", w))
+            files += (w if w.startswith(("src/", "deps/", "/")) else f"src/{w}" for w in words)
+    return files, folders
 
 
 def fill_submodules(

@@ -5,6 +5,7 @@ known, and again when the first module is due. Left to compile by itself, it is 
 engine: slow, but by definition what its authors intend.
 """
 
+import fnmatch
 import json
 import math
 import os
@@ -28,12 +29,21 @@ from apex_build.core import process
 from apex_build.core.errors import Finding, ToolError
 from apex_build.core.events import Caution, Note, Progress, notify
 from apex_build.core.files import atomic_write
-from apex_build.core.toolchain import Toolchain
+from apex_build.core.toolchain import COMPILER_VARIABLES, Toolchain
 from apex_build.toolchain.python.interpreter import script_command
 
 _ASKING = "(waiting for apex-build)"
 # ninja echoes a command when it has finished; torch before 1.5 echoes it without ninja's counter.
 _COMPILE = re.compile(r"(\[\d+/\d+\] |\S*(\+\+|nvcc)\S* ).* [-/]c ")
+# A setup.py is not given these, even if it asks: they are for options or --env to set.
+_WITHHELD = re.compile(
+    rf"{COMPILER_VARIABLES.pattern}|APEX_BUILD_\w+|FORCE_CUDA|CUDA_(HOME|PATH)|CC|CXX|PWD"
+)
+# It is given these, but they differ between users and machines, and so are no condition of a wheel.
+_OF_THE_MACHINE = re.compile(
+    r"(CONDA|SLURM|XDG|LC|SSH|GITHUB|RUNNER|PIP|UV)_\S*|CI|HOSTNAME|LANG|SHELL|TERM|COLUMNS"
+    r"|\w*(THREADS|JOBS|PARALLEL_LEVEL|VERBOSE)|(?i:\w+_proxy)"
+)
 
 
 class NothingCompiledError(Exception):
@@ -50,6 +60,7 @@ class Setup:
     extension: str  # the one that gets the modules which no flag switches on
     shows_gpu: bool  # setup.py sees one GPU, of the newest architecture
     parallel_variable: str  # tells setup.py how many modules to build at once
+    option_variables: tuple[str, ...]  # those that apex-build has turned into options
     plain_bdist_wheel: bool = False  # setuptools' command replaces the package's own
 
 
@@ -62,6 +73,7 @@ class OwnBuild:
     jobs: int
     compiled: int = 0  # files, by torch
     changed: list[Module] = field(default_factory=list)  # since `recipe` described them
+    variables_read: set[str] = field(default_factory=set)  # names, or patterns of them
     _trials: dict[str, Any] = field(default_factory=dict)
     _output: list[str] = field(default_factory=list)  # since the last question
     _lines: "SimpleQueue[str | process.Completed | BaseException]" = field(
@@ -109,7 +121,7 @@ class OwnBuild:
         It takes the Recipe's modules from the workspace if `is_built`, and else compiles them.
         """
         built = {m.name: self.workspace.built / m.file for m in recipe.modules if is_built}
-        self._answer(built=built, left_out=[*left_out])
+        self._answer({"built": built, "left_out": [*left_out]})
         total, started = sum(len(m.sources) for m in recipe.modules), time.monotonic()
 
         def count(line: str) -> None:
@@ -125,7 +137,7 @@ class OwnBuild:
                 notify(Note(f"torch compiles {module.name}, as setup.py has changed its inputs."))
                 self._answer()
             else:
-                self._answer(jobs=self._fewer_jobs(question["jobs"] or self.jobs, recipe))
+                self._answer({"jobs": self._fewer_jobs(question["jobs"] or self.jobs, recipe)})
         (wheel,) = self.workspace.own.glob("*.whl")
         return wheel
 
@@ -133,6 +145,23 @@ class OwnBuild:
         """Return the patterns of the paths in the tree that the build has looked for so far."""
         journal = self.workspace.own / "looked-for"
         return {*os.fsdecode(journal.read_bytes()).split("\0")[:-1]} if journal.exists() else set()
+
+    @property
+    def asked_gpu(self) -> bool:
+        return (self.workspace.own / "asked-gpu").exists()
+
+    def _exported(self, pattern: str) -> dict[str, str]:
+        """Return the user's variables that setup.py asks for, and note what it has read."""
+        if _WITHHELD.fullmatch(pattern) or pattern in self.setup.option_variables:
+            return {}
+        names = [
+            name for name in fnmatch.filter(os.environ, pattern) if not _WITHHELD.fullmatch(name)
+        ]
+        if not (_OF_THE_MACHINE.fullmatch(pattern) or pattern in self.variables_read):
+            self.variables_read.add(pattern)
+            for name in names:
+                notify(Note(f"setup.py reads {name}, which is exported."))
+        return {name: os.environ[name] for name in names}
 
     def _fewer_jobs(self, jobs: int, recipe: Recipe) -> int:
         """Return the jobs with which to try a failed module again, or raise its error."""
@@ -152,10 +181,15 @@ class OwnBuild:
         """Wait for the next question. Return None if the build has ended well."""
         self._output.clear()
         while isinstance(item := self._lines.get(), str):
-            if item == _ASKING:
-                return json.loads((self.workspace.own / "question").read_bytes())
-            self._output.append(item)
-            on_line(item)
+            if item != _ASKING:
+                self._output.append(item)
+                on_line(item)
+            elif "variable" in (
+                question := json.loads((self.workspace.own / "question").read_bytes())
+            ):
+                self._answer(self._exported(question["variable"]))
+            else:
+                return question
         if isinstance(item, BaseException):
             raise item
         if item.ok:
@@ -173,7 +207,7 @@ class OwnBuild:
         evidence = tuple(map(self.workspace.relative, item.tail(4)))
         raise ToolError(Finding("setup-failed", cause, fix, evidence), item.output)
 
-    def _answer(self, **answer: Any) -> None:
+    def _answer(self, answer: Mapping[str, Any] = {}) -> None:
         with atomic_write(self.workspace.own / "answer") as partial:
             partial.write_text(json.dumps(answer, default=os.fspath))
 

@@ -10,6 +10,7 @@ from apex_build.builder.includes import normalize
 from apex_build.builder.workspace import Workspace
 from apex_build.core.arch import Arch, normalise
 
+FOLDER_OPTION = re.compile(r"(-[IL]|-i(?:system|quote|dirafter)=?)(.*)", re.DOTALL)
 _GENERATED_CODE = re.compile(r"(?:code=|-arch[= ])\[?\"?((?:sm|compute)_\d+[af]?)")
 
 
@@ -59,12 +60,20 @@ def module_of(facts: dict[str, Any], extension: str, workspace: Workspace) -> Mo
             os.sep, "/"
         )
 
+    def spell(previous: str, flag: str) -> str:
+        """Spell the paths in a flag from the workspace's root, where the fast engine works."""
+        if (option := FOLDER_OPTION.fullmatch(flag)) and option[2]:
+            return option[1] + path(option[2])
+        if (option := FOLDER_OPTION.fullmatch(previous)) and not option[2]:
+            return path(flag)
+        # As in `-include config.h` and `-Wl,--version-script=exports.map`.
+        words = [flag] if flag.startswith("-D") else re.split(r"([=,@])", flag)
+        is_file = (re.search(r"[./]", w) and os.path.isfile(workspace.tree / w) for w in words)
+        return workspace.relative("".join(path(w) if next(is_file) else w for w in words))
+
     def flags(key: str) -> tuple[str, ...]:
-        return tuple(
-            flag[:2] + path(flag[2:]) if re.match(r"-[IL].", flag) else workspace.relative(flag)
-            for flag in facts.get(key, ())
-            if flag != "-c"
-        )
+        given = [flag for flag in facts.get(key, ()) if flag != "-c"]
+        return tuple(map(spell, ["", *given], given))
 
     has_kernels = any(source.endswith(".cu") for source in facts["sources"])
     return Module(

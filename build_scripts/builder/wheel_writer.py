@@ -82,6 +82,7 @@ def pack(own: Contents, record: Record, undeclared: Iterable[str], folder: Path)
     `torch==X.Y.*` admits the pre-releases of NGC containers.
     """
     added = [*undeclared, f"torch=={record.target.torch_series}.*"]
+    record = replace(record, looked_for=(), found={}, conditions={})
     files = {
         **own.files,
         **torch_check(own.name, own.files, record),

@@ -86,8 +86,8 @@ def _unequal(record: Record, spec: Spec) -> Iterator[str]:
         yield f"has {_variables(record.env)}, not {_variables(spec.env)}"
     if record.revision.digest != spec.revision.digest:
         yield f"is built from {_source(record.revision)}, not {_source(spec.revision)}"
-    elif not spec.has_same_extras(record):
-        yield "is built with other ignored files, submodules or git tags than this source has"
+    else:
+        yield from spec.broken_conditions(record)
     if record.user_patches != spec.user_patches:
         yield f"has {_patches(record.user_patches)}, not {_patches(spec.user_patches)}"
     if (built.python, built.abi) != (wanted.python, wanted.abi):
@@ -133,7 +133,8 @@ def _missing_archs(record: Record, spec: Spec) -> Iterator[str]:
         return
     serves = Arch.runs_on if spec.archs_detected else Arch.covers
     missing = [gpu for gpu in spec.archs if not any(serves(arch, gpu) for arch in record.archs)]
-    if missing:
+    # Building for these again would give the same.
+    if missing := [gpu for gpu in missing if str(gpu) not in record.asked_archs]:
         yield f"has {built}, and {_listed(missing)} is wanted"
 
 

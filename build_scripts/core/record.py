@@ -80,10 +80,12 @@ class Record:
     patched: str | None = None  # digest of the tree after the rules and --patch
     package: str | None = None  # --package, if it is not the default one
     env: tuple[str, ...] = ()  # each NAME=VALUE of --env, sorted
-    # The patterns of the paths that the build looked for beyond the files in the revision's digest,
-    # and a fingerprint of each that it found: see source/extras.py.
+    asked_archs: tuple[str, ...] = ()  # `archs` are what the modules hold, which may differ
+    # Only a cache entry has these, since they may name a machine's paths. They are the patterns of
+    # the extras that the build looked for, each that it found, and pipeline/conditions.py's.
     looked_for: tuple[str, ...] = ()
     found: dict[str, str] = field(default_factory=dict)
+    conditions: dict[str, str] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         return {

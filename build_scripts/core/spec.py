@@ -1,6 +1,6 @@
 """What a wheel must be: the question that the cache answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -61,5 +61,5 @@ class Spec:
     cxx_digest: str | None = None
     package: str | None = None  # as in Record
     env: tuple[str, ...] = ()
-    # Tells whether a build of this source would find the extras that a recorded one found.
-    has_same_extras: "Callable[[Record], bool]" = lambda record: True
+    # Says how what a recorded build has read differs here: see pipeline/conditions.py.
+    broken_conditions: "Callable[[Record], Iterable[str]]" = lambda record: ()

@@ -1,5 +1,6 @@
 """The compilers of a build."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -7,6 +8,10 @@ from typing import Literal
 from apex_build.core.arch import Arch
 
 ToolchainMode = Literal["auto", "system", "managed"]
+# They would change the code, and conda and module files set them for everyone.
+COMPILER_VARIABLES = re.compile(
+    r"(C|CXX|CPP|LD|NVCC_(APPEND|PREPEND)_)FLAGS|CPATH|C(PLUS)?_INCLUDE_PATH|LIBRARY_PATH"
+)
 
 
 @dataclass(frozen=True)

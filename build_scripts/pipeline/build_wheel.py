@@ -1,10 +1,13 @@
 """Compiles, packs, verifies and stores the wheel."""
 
+import os
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from apex_build.builder import architectures, inputs
 from apex_build.builder.engines import Compiled, fast
 from apex_build.builder.recipe import Module, Recipe
 from apex_build.builder.verification.elf import runtime_needs
@@ -18,6 +21,7 @@ from apex_build.core.record import BuiltModule, Record, Verdict
 from apex_build.core.spec import ALL_EXTENSIONS
 from apex_build.core.text import counted
 from apex_build.pipeline import results
+from apex_build.pipeline.conditions import PREFIX, Conditions
 from apex_build.pipeline.failures import verification_error
 from apex_build.pipeline.options import Request
 from apex_build.pipeline.plan import Plan
@@ -26,6 +30,8 @@ from apex_build.pipeline.resolve import Resolved
 from apex_build.pipeline.results import BuildResult
 from apex_build.source import extras
 from apex_build.toolchain.compilers.host import fingerprint
+
+_ELSEWHERE = re.compile(r"deps/|/(?!(proc|sys|dev)/)|[A-Za-z]:")
 
 
 @dataclass(frozen=True)
@@ -45,10 +51,12 @@ class WheelBuild:
         left_out = [module.name for module in described if module not in recipe.modules]
         own = prepared.own_build.finish(recipe, is_built=bool(compiled), left_out=left_out)
         changed = {module.name: module for module in prepared.own_build.changed}
+        asked = plan.archs if self.resolved.spec.archs else ()
         while True:
             notify(Step("pack", "Packing the wheel"))
             contents = Contents.of(own).without({*described} - {*recipe.modules})
-            modules = [changed.get(module.name, module) for module in recipe.modules]
+            modules = [_as_built(changed.get(m.name, m), contents) for m in recipe.modules]
+            architectures.require_archs(modules, asked, prepared.own_build.asked_gpu)
             record = self._record(prepared, recipe, modules, contents, bool(compiled))
             undeclared = request.package.undeclared_requirements(recipe, workspace.tree)
             wheel = pack(contents, record, undeclared, workspace.root)
@@ -56,7 +64,7 @@ class WheelBuild:
             verdict = request.package.verifier().verify(
                 wheel,
                 plan.interpreter,
-                archs=plan.archs,
+                archs=record.archs,
                 offline=request.offline,
                 log=workspace.log,
             )
@@ -120,8 +128,7 @@ class WheelBuild:
         cxx, cuda = prepared.workspace.toolchain.cxx, prepared.workspace.toolchain.cuda
         looked_for = prepared.looked_for()
         built = tuple(
-            BuiltModule(m.name, m.extension, m.archs, m.own_flags, contents.path_of(m) or m.file)
-            for m in modules
+            BuiltModule(m.name, m.extension, m.archs, m.own_flags, m.file) for m in modules
         )
         return Record(
             target=plan.interpreter.target,
@@ -132,7 +139,8 @@ class WheelBuild:
             extensions=recipe.extensions,
             left_out=recipe.left_out,
             all_extensions=ALL_EXTENSIONS in spec.extensions,
-            archs=plan.archs,
+            archs=architectures.of_wheel(modules, plan.archs),
+            asked_archs=tuple(map(str, plan.archs)),
             all_archs=spec.archs is None,
             modules=built,
             needs=runtime_needs(contents.files.get(str(m.file), b"") for m in built),
@@ -145,9 +153,34 @@ class WheelBuild:
             patched=copy.digest,
             package=spec.package,
             env=spec.env,
+            conditions=self._conditions(prepared, modules),
             looked_for=looked_for,
             found=extras.find(self.resolved.source.check_out(), looked_for) | copy.extras,
         )
+
+    def _conditions(self, prepared: Prepared, modules: Sequence[Module]) -> dict[str, str]:
+        own_build, workspace = prepared.own_build, prepared.workspace
+        keys = [f"variable {name}" for name in own_build.variables_read]
+        keys += ["gpu"] * own_build.asked_gpu + ["wrappers"] * bool(modules)
+        cxx, cuda = workspace.toolchain.cxx, workspace.toolchain.cuda
+        programs = [cxx and cxx.path, cuda and cuda.home / "bin/nvcc"]
+        keys += (
+            f"compiler {path.parent.resolve() / path.name}"
+            for path in programs
+            if isinstance(path, Path)
+        )
+        opened = {workspace.portable(p) for p in own_build.looked_for() if os.path.isabs(p)}
+        opened -= {name for name in opened if name.startswith(("deps/torch/", "deps/cuda/"))}
+        prefix = self.plan.interpreter.prefix.resolve()
+        for pattern in {*inputs.paths_read(modules, workspace), *opened}:
+            if _ELSEWHERE.match(pattern):
+                path = (workspace.root / re.sub(r"\[(.)\]", r"\1", pattern)).resolve()  # unescaped
+                name = (
+                    f"{PREFIX}{path.relative_to(prefix)}" if path.is_relative_to(prefix) else path
+                )
+                keys.append(f"file {name}")
+        source = self.resolved.source
+        return Conditions(self.request, source, self.plan.interpreter, self.plan.archs).of(keys)
 
     def _store(self, wheel: Path, record: Record, verdict: Verdict) -> Path:
         """Copy the wheel to --out and into the cache."""
@@ -159,3 +192,12 @@ class WheelBuild:
         finally:  # if --out has filled up, the wheel is not lost with it
             self.caches.store(wheel, record, verdict.checks)
         return copy
+
+
+def _as_built(module: Module, contents: Contents) -> Module:
+    """Return a module with its place in the wheel, and the architectures that it holds there."""
+    file = contents.path_of(module) or module.file
+    held = architectures.held_by(contents.files.get(file, b""))
+    return replace(
+        module, file=file, archs=held or module.archs
+    )  # verification sees if it has none

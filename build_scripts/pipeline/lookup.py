@@ -55,11 +55,11 @@ def _specs(request: Request, resolved: Resolved) -> Iterator[Spec]:
     if request.cache_only and (digest := request.package.earlier_digest(resolved.source)):
         # Today's digest of another tree may be the same, so today's wheels must not answer.
         earlier = replace(spec.revision, digest=digest)
-        yield replace(spec, revision=earlier, has_same_extras=_has_earlier_digest)
+        yield replace(spec, revision=earlier, broken_conditions=_is_todays)
 
 
-def _has_earlier_digest(record: Record) -> bool:
-    return record.revision.digest_version == 1
+def _is_todays(record: Record) -> list[str]:
+    return ["is of another source"] * (record.revision.digest_version != 1)
 
 
 def _with_warning(entry: Entry, spec: Spec) -> Entry:

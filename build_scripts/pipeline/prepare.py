@@ -5,6 +5,7 @@ setuptools' `bdist_wheel` in place of one that downloads. It then starts again, 
 """
 
 import glob
+import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -14,12 +15,12 @@ from typing import TypeVar
 from packaging.requirements import Requirement
 
 from apex_build.builder import inputs
+from apex_build.builder.architectures import require_archs
 from apex_build.builder.own_build import NothingCompiledError, OwnBuild, Setup
 from apex_build.builder.recipe import Module, Recipe
 from apex_build.builder.workspace import Workspace, create_workspace
 from apex_build.cache.objects import Objects
 from apex_build.core import home
-from apex_build.core.arch import arch_list
 from apex_build.core.errors import ToolError, UnsupportedError
 from apex_build.core.events import Caution, Step, ignore, listening, notify
 from apex_build.core.scratch import scratch
@@ -113,6 +114,7 @@ class _Attempts:
             min(plan.extensions.names, default=""),
             package.shows_gpu,
             package.parallel_variable,
+            (*package.variables(), package.parallel_variable),
             self.plain_bdist_wheel,
         )
         notify(Step("describe", "Asking setup.py what to build"))
@@ -131,6 +133,9 @@ class _Attempts:
                 modules += described.modules
                 looked_for()
                 recipe = self._checked(described, workspace)
+                asked = plan.archs if self.resolved.spec.archs else ()
+                for warning in require_archs(recipe.modules, asked, own_build.asked_gpu):
+                    notify(Caution(warning))
                 left_out = tuple(module for module in modules if module not in recipe.modules)
                 return finish(Prepared(copy, workspace, own_build, recipe, left_out, looked_for))
             except ToolError:
@@ -183,7 +188,9 @@ class _Attempts:
         in_digest -= {*map(glob.escape, checkout.tree.submodules)}
         new: list[str] = []
         while True:  # a header that is copied in may include further ones
-            looked = own_build.looked_for() | inputs.looked_for(modules, workspace)
+            compiled = inputs.paths_read(modules, workspace)
+            looked = {path.removeprefix("src/") for path in compiled if path.startswith("src/")}
+            looked |= {path for path in own_build.looked_for() if not os.path.isabs(path)}
             self.patterns |= extras.worth_keeping(checkout, looked - in_digest)
             found = extras.find(checkout, self.patterns)
             if not (more := [n for n in found if n not in (*present, *new, extras.HISTORY)]):
@@ -206,10 +213,6 @@ class _Attempts:
         if missing and recipe.may_generate_more:
             recipe, missing = replace(recipe, reference_only="setup.py may generate sources"), {}
         recipe = self.plan.extensions.leave_out(recipe, {**missing, **empty, **recipe.left_out})
-        for module in recipe.modules:
-            if module.archs and module.archs != self.plan.archs:
-                limit = arch_list(module.archs)
-                notify(Caution(f"{module.name} is built for {limit}: its own limit."))
         if self.request.install:
             names = [module.name for module in recipe.modules]
             package.installer().require_installable(

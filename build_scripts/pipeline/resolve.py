@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from apex_build.cache import Caches
+from apex_build.core.events import Note, notify
 from apex_build.core.spec import Spec
 from apex_build.core.target import Interpreter, Target
+from apex_build.core.toolchain import COMPILER_VARIABLES
 from apex_build.packages.extensions import require_supported, with_kernels
 from apex_build.packages.lookup import DEFAULT
 from apex_build.pipeline import identity
+from apex_build.pipeline.conditions import Conditions
 from apex_build.pipeline.options import Request
 from apex_build.source import user_patches
 from apex_build.source.locate import Source
@@ -54,6 +58,9 @@ def resolve(request: Request, environment: Environment | None, caches: Caches) -
     if target.cuda and with_kernels(names):
         archs = gpus.resolve_archs(request.arch, partition=request.partition)
     nvcc, cxx, cxx_digest = _named_compilers(request) if names else (None, None, None)
+    if names:
+        _name_unused_variables(request)
+    conditions = Conditions(request, source, interpreter, archs.archs if archs else ())
     spec = Spec(
         target=target,
         runtime=interpreter.runtime if interpreter else runtime_of(Path(sys.executable)),
@@ -71,7 +78,7 @@ def resolve(request: Request, environment: Environment | None, caches: Caches) -
         cxx_digest=cxx_digest,
         package=None if request.package == DEFAULT else request.package.name,
         env=request.variables,
-        has_same_extras=source.has_same_extras,
+        broken_conditions=conditions.broken_by,
     )
     return Resolved(spec, source, patches, archs, environment, interpreter)
 
@@ -97,6 +104,14 @@ def _find_target(
     else:
         interpreter = environment.provide(offline=request.offline)
     return interpreter.target, interpreter
+
+
+def _name_unused_variables(request: Request) -> None:
+    given = {each.partition("=")[0] for each in request.env}
+    unused = sorted(filter(COMPILER_VARIABLES.fullmatch, os.environ.keys() - given))
+    if unused := [name for name in unused if os.environ[name]]:
+        options = " ".join(f"--env {name}" for name in unused)
+        notify(Note(f"Not passed to the compilers: {', '.join(unused)}. To pass them: {options}"))
 
 
 def _named_compilers(request: Request) -> tuple[str | None, ...]:

@@ -77,6 +77,10 @@ def write_all(folder, files):
     return folder
 
 
+def odd_tree(folder, setup_py, files=()):
+    return Case(setup_py, dict(files), None, {}, "fast", "1").write(folder / "odd")
+
+
 def case(name, setup_py="odd()", files=(), *, tag=None, later=(), engine="fast", answers="1"):
     CASES[name] = Case(setup_py, dict(files), tag, dict(later), engine, answers)
 
@@ -529,4 +533,33 @@ case(
         "csrc/k.cu": KERNEL % {"name": "value", "value": 9},
     },
     answers="9",
+)
+case(
+    "relative paths in flags",
+    """
+    # torch's ninja would compile in another folder, where they mean nothing.
+    flags = ["-include", "csrc/forced.h", "-isystem", "vendor"]
+    script = ["-Wl,--version-script=csrc/exports.map"]
+    odd(
+        {"build_ext": BuildExtension.with_options(use_ninja=False)},
+        ext_modules=[module(extra_compile_args=flags, extra_link_args=script)],
+    )
+    """,
+    {
+        "csrc/forced.h": "#define FORCED 30\n",
+        "vendor/v.h": "#define VENDOR 4\n",
+        "csrc/exports.map": "{ global: PyInit_*; local: *; };\n",
+        "csrc/a.cpp": answering("FORCED + VENDOR", "#include <v.h>"),
+    },
+    answers="34",
+)
+case(
+    "a variable that it sets for the compilers",
+    """
+    os.environ["CPATH"] = os.path.abspath("vendor")
+    odd()
+    """,
+    {"vendor/v.h": "#define VENDOR 4\n", "csrc/a.cpp": answering("VENDOR", "#include <v.h>")},
+    engine="reference",
+    answers="4",
 )

@@ -35,10 +35,10 @@ class DeviceCode:
 
 def device_code(path: Path) -> tuple[DeviceCode, ...]:
     """Return each distinct kind of fatbin container in a file; none if it has no kernels."""
-    return tuple(dict.fromkeys(_containers(path.read_bytes())))
+    return tuple(dict.fromkeys(containers(path.read_bytes())))
 
 
-def _containers(data: bytes) -> Iterator[DeviceCode]:
+def containers(data: bytes) -> Iterator[DeviceCode]:
     start = data.find(_CONTAINER)
     while 0 <= start <= len(data) - _CONTAINER_HEADER.size:
         first = start + _CONTAINER_HEADER.size

@@ -13,15 +13,14 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from apex_build.builder.verification.unpacked import unpack
-from apex_build.cache import Caches
+from apex_build.cache import Caches, inventory
+from apex_build.cache.storages.base import Storage
 from apex_build.cache.storages.folder import Folder
 from apex_build.cache.storages.locations import open_storages
 from apex_build.core import home
 from apex_build.core.errors import Finding
 from apex_build.core.events import Note, Step, notify
-from apex_build.core.record import Check, load
-from apex_build.core.scratch import scratch
+from apex_build.core.record import load
 from apex_build.pipeline import build as pipeline
 from apex_build.pipeline.matrix import sbatch
 from apex_build.pipeline.matrix.cell import Cell, CellResult, kernel_compilers
@@ -82,6 +81,7 @@ def _command(cell: Cell) -> list[str]:
     switches = ("install", "cache_only", "rebuild", "allow_cuda_minor_mismatch")
     variables = (f"APEX_BUILD_{name.upper()}={getattr(cell.request, name)}" for name in switches)
     build = [sys.executable, "-m", "apex_build", "build", "--json", "--offline"]
+    build += (f"--cache={folder}" for folder in _local_caches(cell) if _remote_cache(cell))
     return ["env", *variables, *build, *cell.options()]
 
 
@@ -94,7 +94,7 @@ def _job_result(array: JobArray, task: int, state: str, cell: Cell) -> CellResul
     wheel = Path(output["wheel"])
     if output["cache"] == "hit":
         return CellResult(cell, "cached", wheel)
-    _upload(cell, wheel, [load(Check, check) for check in output["checks"]])
+    _upload(cell, wheel)
     return CellResult(cell, "built", wheel, compiled=output["compiled"])
 
 
@@ -119,12 +119,21 @@ def _no_result(array: JobArray, task: int, state: str) -> Finding:
     return Finding("slurm-job-failed", cause, f"{fix} {hint}", tuple(evidence[-5:]))
 
 
-def _upload(cell: Cell, wheel: Path, checks: Sequence[Check]) -> None:
-    """Store a job's wheel in a remote cache, which the offline job could not reach."""
-    request = cell.request
-    storages = open_storages(request.cache, offline=request.offline)
+def _remote_cache(cell: Cell) -> Storage | None:
+    """Return the cache that takes the cell's wheel, if an offline job cannot reach it."""
+    storages = open_storages(cell.request.cache, offline=cell.request.offline)
     first = next((storage for storage in storages if not storage.read_only), None)
-    if first and not isinstance(first, Folder):
-        with scratch() as folder:
-            if record := unpack(wheel, folder).record:
-                Caches([first]).store(wheel, record, checks)
+    return None if isinstance(first, Folder) else first
+
+
+def _local_caches(cell: Cell) -> list[str]:
+    """Return where such a job leaves its entry, which says more than the wheel does."""
+    folders = open_storages(cell.request.cache, offline=True)
+    return [*(folder.location for folder in folders), str(home.default_cache())]
+
+
+def _upload(cell: Cell, wheel: Path) -> None:
+    if remote := _remote_cache(cell):
+        entries = inventory.scan(open_storages(_local_caches(cell))).entries
+        for entry in [entry for entry in entries if entry.filename == wheel.name][:1]:
+            Caches([remote]).store(wheel, entry.record, entry.checks)

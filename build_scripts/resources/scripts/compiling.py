@@ -31,9 +31,13 @@ real_build_extensions = build_ext.build_extensions
 class Compiler:
     """`ask` sends apex-build the facts of the modules, or a failure, and returns its answer."""
 
-    def __init__(self, settings: Facts, ask: Callable[..., Facts]) -> None:
+    def __init__(
+        self, settings: Facts, ask: Callable[..., Facts], on_gpu: Callable[[], None]
+    ) -> None:
         self.settings = settings
         self.ask = ask
+        self.on_gpu = on_gpu  # is told when setup.py asks for the GPU's capability
+        self.variables = compilers_variables()
         self.answer: Optional[Facts] = None
         self.told: Dict[str, Facts] = {}
         self.state: Any = None  # of the tree and the extensions, when torch had set them up
@@ -53,6 +57,10 @@ class Compiler:
             """Replace torch's, which refuses the `f` suffix and architectures newer than itself."""
             return [] if any(map(ARCH_FLAG.match, flags or [])) else [*self.settings["arch_flags"]]
 
+        def capability(*device: Any, **options: Any) -> Any:
+            self.on_gpu()
+            return tuple(self.settings["pretended_gpu"])
+
         build_ext.build_extensions = build_extensions
         build_ext.build_extension = lambda command, extension: self.build(command, extension)
         cpp_extension._get_cuda_arch_flags = arch_flags
@@ -60,7 +68,7 @@ class Compiler:
         if self.settings["pretended_gpu"]:
             torch.cuda.is_available = lambda: True
             torch.cuda.device_count = lambda: 1
-            torch.cuda.get_device_capability = lambda *_, **__: (*self.settings["pretended_gpu"],)
+            torch.cuda.get_device_capability = capability
 
     def build(self, command: Any, extension: Any) -> None:
         with self.lock:
@@ -92,6 +100,9 @@ class Compiler:
     def obstacle(self, command: Any) -> Optional[str]:
         if not (self.state and isinstance(command, cpp_extension.BuildExtension)):
             return "setup.py does not build with torch's BuildExtension"
+        for name, value in compilers_variables().items():
+            if value != self.variables[name]:
+                return "setup.py sets {}, which the compilers read".format(name)
         if len(command.extensions) > 1 and self.state != (files_of(command), flags_of(command)):
             return "setup.py's {} prepares each module in turn".format(type(command).__name__)
         for extension in command.extensions:
@@ -118,6 +129,8 @@ class Compiler:
         for kind in ("cxx", "nvcc"):
             own = flags[kind] if isinstance(flags, dict) else flags
             facts["own_" + kind] = [flag for flag in own if not TORCHS_FLAG.match(flag)]
+        facts["own_cxx"] += shlex.split(os.environ.get("CFLAGS", ""))
+        facts["own_cxx"] += shlex.split(os.environ.get("CXXFLAGS", ""))
         return {**facts, **(commands_of(command, extension) if rehearse else {})}
 
     def take_or_compile(self, command: Any, extension: Any, built: Optional[str]) -> None:
@@ -188,6 +201,12 @@ def commands_of(command: Any, extension: Any) -> Facts:
         setattr(cpp_extension, ninja, real_ninja)
         del compiler.spawn, compiler.call
     return found
+
+
+def compilers_variables() -> Dict[str, Optional[str]]:
+    """Return the variables that change what a command does, and that no flag shows."""
+    names = "CC CXX CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH NVCC_APPEND_FLAGS NVCC_PREPEND_FLAGS"
+    return {name: os.environ.get(name) for name in names.split()}
 
 
 def flags_of(command: Any) -> str:

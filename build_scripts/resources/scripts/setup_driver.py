@@ -16,10 +16,11 @@ import setuptools
 from setuptools import build_meta
 
 if TYPE_CHECKING:
-    from apex_build.resources.scripts import compiling, confine, watch
+    from apex_build.resources.scripts import compiling, confine, variables, watch
 else:
     import compiling
     import confine
+    import variables
     import watch
 
 Facts = Dict[str, Any]
@@ -31,19 +32,18 @@ class Dialogue:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.output = os.dup(1)  # setup.py may redirect the original
-        self.parent = os.getppid()
         self.lock = threading.Lock()
 
     def ask(self, **question: Any) -> Facts:
-        answer = os.path.join(self.folder, "answer")
+        answer, parent = os.path.join(self.folder, "answer"), os.getppid()
         with self.lock:
             with open(os.path.join(self.folder, "question"), "w") as file:
                 json.dump(question, file, default=about)
             os.write(self.output, b"\n(waiting for apex-build)\n")
             while not os.path.exists(answer):
-                if os.getppid() != self.parent:
+                if os.getppid() != parent:
                     os._exit(1)
-                time.sleep(0.02)
+                time.sleep(0.002 if "variable" in question else 0.02)
             with open(answer) as file:
                 facts: Facts = json.load(file)
             os.remove(answer)
@@ -149,11 +149,17 @@ def main() -> None:
     confine.redirect_installers(os.path.join(dialogue.folder, "environment"))
     confine.refuse_wheels(lambda: dialogue.leave_mark("wanted-wheel"))
     sys.path[0] = os.getcwd()
-    for name in ("compiling", "confine", "watch"):  # the tree may have modules of these names
+    for name in (
+        "compiling",
+        "confine",
+        "variables",
+        "watch",
+    ):  # the tree may have modules of these names
         del sys.modules[name]
-    compiler = compiling.Compiler(settings, dialogue.ask)
+    compiler = compiling.Compiler(settings, dialogue.ask, lambda: dialogue.leave_mark("asked-gpu"))
     compiler.install()
     watch.Watcher(os.path.join(dialogue.folder, "looked-for")).start()
+    variables.follow(dialogue.ask)
 
     trials = {name: try_alone(name, flag) for name, flag in settings["flags"].items()}
     backend = load_backend(settings, [settings["flags"][n] for n in trials if trials[n]["modules"]])

@@ -60,6 +60,7 @@ class Watcher:
     def on_event(self, event: str, arguments: Any) -> None:
         if event == "open" and not (arguments[1] is None and self.is_indirect()):
             self.look(arguments[0])
+            self.on_open(*arguments)
         elif event in ("os.listdir", "os.scandir") and not self.is_indirect():
             self.on_listing(arguments[0] or ".")
         elif event == "glob.glob/2" and arguments[2]:
@@ -70,6 +71,16 @@ class Watcher:
             self.look(arguments[0], "**/" * (event == GLOBS[2]) + str(arguments[1]))
         elif event in PROGRAMS:
             self.on_program(arguments[0 if event == "os.system" else 1 + (event == "os.spawn")])
+
+    def on_open(self, path: Any, mode: Optional[str], flags: int) -> None:
+        """Write down the whole path of a file elsewhere that the tree's own code reads."""
+        if isinstance(path, (str, os.PathLike)) and not flags & (os.O_WRONLY | os.O_RDWR):
+            callers = {
+                frame.f_globals.get("__name__", "").split(".")[0] for frame in self.callers()
+            }
+            is_own = callers <= {"watch", "pathlib", "codecs", "configparser", "shutil"}
+            if is_own and not self.relative(path):
+                self.write(glob.escape(os.path.abspath(path)))
 
     def on_listing(self, folder: Any) -> None:
         """Count all that is listed, unless setuptools is only looking for packages."""

@@ -5,14 +5,10 @@ import zipfile
 import pytest
 
 from support.builds import Environment, files_in
-from support.odd_packages import Case, answering
+from support.odd_packages import answering, odd_tree
 from support.toolchains import write
 
 OPTIONS = ("--package", "odd", "--ext", "cpp_ext")
-
-
-def odd_tree(folder, setup_py, files=()):
-    return Case(setup_py, dict(files), None, {}, "fast", "1").write(folder / "odd")
 
 
 def test_no_pip_that_it_runs_reaches_the_users_environment(user, tmp_path):

@@ -14,6 +14,7 @@ from support.runs import TARGET
 from support.toolchains import write
 
 EVERY_RUN = {
+    "relative paths in flags",
     "data of every kind",
     "ignored files that it reads and packs",
     "setuptools_scm in setup_requires",

@@ -43,8 +43,7 @@ def compile_recipe(
     with Workers(workspace, jobs.count) as workers:
         expanded = Preprocessor(workspace, compilers, store, workers).expand(candidates)
 
-    remembered = {file: store.load_mode(file, passes) for file, passes in expanded.items()}
-    plan = plan_modes(files, expanded, remembered, jobs.width, workspace.root)
+    plan = plan_modes(files, expanded, jobs.width, workspace.root)
     messages.modes_chosen(plan.choices)
 
     attempts = Attempts(recipe, plan, expanded, workspace, compilers, store, jobs, optional)

@@ -1,7 +1,6 @@
 """Decides which source files are compiled together."""
 
 import hashlib
-import platform
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,8 +19,8 @@ MAX_FILES_PER_UNIT = 24
 NAMESPACE_PREFIX = "apex_build_file_"
 NAMESPACE = re.compile(rf"{NAMESPACE_PREFIX}[0-9a-f]{{8}}")
 FIXED_TIME = 315_532_800  # given to sources, since line tables record it
-# Objects v1 has these for each CompileMode: in remembered modes, and through `folder` in every key.
-STORED_MODE_NAMES = ("MERGED", "SLIM", "PLAIN")
+# Objects v1 has these for each CompileMode: through `folder`, they are in every key.
+_FOLDER_NAMES = ("merged", "slim", "plain")
 
 
 class CompileMode(IntEnum):
@@ -30,10 +29,6 @@ class CompileMode(IntEnum):
     JOINED = 0  # with other files, and slim headers
     ALONE = 1  # by itself, with slim headers
     PLAIN = 2  # as setup.py would
-
-    @property
-    def stored_name(self) -> str:
-        return STORED_MODE_NAMES[self]
 
     @property
     def slower(self) -> "CompileMode":
@@ -84,23 +79,17 @@ class SourceFile:
 
     @cached_property
     def flags(self) -> tuple[str, ...]:
-        """torch's flags, without `name_flag`, the host compiler's path and g++'s `-g`."""
+        """torch's flags, without `name_flag`, the host compiler's path and Python's `-g`."""
         flags = list(self.module.nvcc_flags if self.is_cuda else self.module.cxx_flags)
         if "-ccbin" in flags:
             del flags[flags.index("-ccbin") : flags.index("-ccbin") + 2]
-        return tuple(f for f in flags if f != self.name_flag and (self.is_cuda or f != "-g"))
+        keeps_debug = self.is_cuda or "-g" in self.module.own_flags
+        return tuple(f for f in flags if f != self.name_flag and (keeps_debug or f != "-g"))
 
     @cached_property
     def shortcut_flags(self) -> tuple[str, ...]:
         """The flags for its expanded code, which includes none of the package's own headers."""
-        flags = tuple(flag for flag in self.flags if not flag.startswith("-Isrc"))
-        # Bindings get -O1, which compiles in half the time. They only pass arguments on.
-        # Not after -Ofast or on a CPU with FMA, where it could change floating-point results.
-        tuning = [flag for flag in flags if flag.startswith(("-O", "-m"))]
-        is_usual = bool(tuning) and set(tuning) <= {"-O2", "-O3"} and not self.is_cuda
-        is_usual &= platform.machine() == "x86_64"
-        is_binding = "PYBIND11_MODULE" in self.includes.own[self.path]
-        return (*flags, "-O1") if is_binding and is_usual else flags
+        return tuple(flag for flag in self.flags if not flag.startswith("-Isrc"))
 
     @cached_property
     def flag_set(self) -> tuple[frozenset[str], tuple[str, ...]]:
@@ -124,7 +113,7 @@ class Unit:
     @cached_property
     def folder(self) -> str:
         names = (file.namespace for file in self.files)
-        return f"units/{self.mode.stored_name.lower()}-{short_hash(*names)}"
+        return f"units/{_FOLDER_NAMES[self.mode]}-{short_hash(*names)}"
 
     @cached_property
     def header_folder(self) -> str:

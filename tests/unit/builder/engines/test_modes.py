@@ -5,7 +5,7 @@ import pytest
 from apex_build.builder.engines.fast.analysis.expansion import Expansion
 from apex_build.builder.engines.fast.analysis.header_index import read_header_index
 from apex_build.builder.engines.fast.analysis.modes import plan_modes
-from apex_build.builder.engines.fast.units import CompileMode, ModeChoice, SourceFile, Unit
+from apex_build.builder.engines.fast.units import CompileMode, SourceFile, Unit
 from apex_build.builder.includes import Includes
 from apex_build.builder.recipe import Module
 
@@ -17,12 +17,12 @@ def source(text="", includes="ATen/ATen.h"):
     return SourceFile(MODULE, "src/a.cpp", Includes({"src/a.cpp": text}, {includes: None}))
 
 
-def plan_for(root, code, header="", remembered=None):
+def plan_for(root, code, header=""):
     """Plan a file that has this code after it includes lib.h."""
     (root / "lib.h").write_text(header)
     index = read_header_index(f'# 1 "lib.h" 1\n{header}\n', "main.cpp", root, str)
     file, passes = source(code), [Expansion(0, index, code, code)]
-    return file, plan_modes([file], {file: passes}, {file: remembered}, 1, root)
+    return file, plan_modes([file], {file: passes}, 1, root)
 
 
 @pytest.mark.parametrize(
@@ -75,17 +75,6 @@ def test_the_reason_names_the_earlier_code_that_may_call_a_function(tmp_path, he
     file, plan = plan_for(tmp_path, code, header)
     reason = f"{user} is_aligned, so joining could change which one is called"
     assert plan.choices[file] == (ALONE, reason)
-
-
-def test_a_remembered_mode_holds_but_leaves_the_groups_as_they_were(tmp_path):
-    earlier = ModeChoice(ALONE, "it failed")
-    file, plan = plan_for(tmp_path, "int f();", remembered=earlier)
-    assert (plan.choices, plan.joinable) == ({file: earlier}, [file])
-
-
-def test_a_remembered_mode_does_not_overrule_a_check_that_asks_for_the_plain_way(tmp_path):
-    file, plan = plan_for(tmp_path, "int n = __COUNTER__;", remembered=ModeChoice(ALONE, "failed"))
-    assert plan.choices[file].mode is PLAIN
 
 
 def test_folders_are_named_as_in_the_keys_of_objects_v1():

@@ -1,6 +1,6 @@
 """Plans which file gets which mode, and why. It runs no program and changes nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,19 +26,11 @@ class ModePlan:
     pch_groups: dict[SourceFile, tuple[SourceFile, ...]]
 
 
-def plan_modes(
-    files: Sequence[SourceFile],
-    expanded: Expanded,
-    remembered: Mapping[SourceFile, ModeChoice | None],
-    width: int,
-    root: Path,
-) -> ModePlan:
-    """Give each file the quickest mode that is safe, or the one that it fell back to before."""
+def plan_modes(files: Sequence[SourceFile], expanded: Expanded, width: int, root: Path) -> ModePlan:
+    """Give each file the quickest mode that is safe."""
     choices = {file: _quickest_safe_mode(file, expanded.get(file, ()), root) for file in files}
     joinable = [file for file in files if choices[file].mode is CompileMode.JOINED]
     alone = [file for file in files if choices[file].mode is CompileMode.ALONE]
-    for file in (*joinable, *alone):
-        choices[file] = remembered.get(file) or choices[file]
     pch_groups = find_pch_groups(alone, width, lambda file: torch_includes(expanded[file][0]))
     return ModePlan(choices, joinable, pch_groups)
 

@@ -48,11 +48,10 @@ class Attempts:
     ) -> None:
         self._modules, self._optional = recipe.modules, optional
         self._plan, self._expanded = plan, expanded
-        self._workspace, self._compilers, self._store = workspace, compilers, store
+        self._workspace, self._compilers = workspace, compilers
         self._width, self._parallel = jobs.width, jobs.count
         self._graph = Graph(workspace, compilers, store)
         self._modes = {file: choice.mode for file, choice in plan.choices.items()}
-        self._fallbacks: dict[SourceFile, ModeChoice] = {}
         self._ready: set[Unit] = set()
         self._failed: dict[str, str] = {}  # optional extensions, each with its first error
         self._runs = 0
@@ -68,10 +67,6 @@ class Attempts:
             except UnknownNvccStepsError as error:
                 messages.calling_nvcc_whole(error)
                 self._compilers.call_nvcc_whole()
-        for file, choice in self._fallbacks.items():
-            # Remember the mode only now: that it worked shows that the shortcut was at fault.
-            if file.module.extension not in self._failed:
-                self._store.save_mode(file, self._expanded[file], choice)
         return Compiled(self._runs, self._failed)
 
     def _host_side(self, file: SourceFile) -> object:
@@ -155,7 +150,7 @@ class Attempts:
         values = cache(lambda file: names_used_as_values(self._expanded[file]))
         with Workers(self._workspace, self._parallel) as workers:
             linker = Linker(units, self._workspace, self._compilers, workers)
-            if split := dict(linker.split_symbols(values)):
+            if split := dict([*linker.split_symbols(values), *linker.shared_state(self._expanded)]):
                 for file, reason in split.items():
                     self._fall_back([file], ALONE, reason)
                 return False
@@ -170,10 +165,8 @@ class Attempts:
         return not any(failures)
 
     def _fall_back(self, files: Sequence[SourceFile], mode: CompileMode, reason: str) -> None:
-        choice = ModeChoice(mode, reason)
-        for file in files:
-            self._modes[file], self._fallbacks[file] = mode, choice
-        messages.falling_back(files, choice)
+        self._modes |= dict.fromkeys(files, mode)
+        messages.falling_back(files, ModeChoice(mode, reason))
 
     def _give_up(self, module: Module, output: str, error: ApexBuildError | None) -> None:
         if module.extension not in self._optional:

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from apex_build.builder.engines.fast.analysis.expansion import Expanded
+from apex_build.builder.engines.fast.analysis.header_index import header_mentioning
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
 from apex_build.builder.engines.fast.run.workers import Workers
 from apex_build.builder.engines.fast.units import (
@@ -23,6 +25,12 @@ _NM_LINE = re.compile(r"^[0-9a-f ]+ (\S) (.+)$", re.MULTILINE)
 _UNDEFINED, _DEFINED, _WEAK_DATA = "Uwv", "TDBRiuVW", "uV"
 # Symbols that a namespace must not rename: typeinfo, vtables, and the guards of inline variables.
 _STAYS_GLOBAL = re.compile(r"_ZT[ISV]|_ZGV[^Z]")
+# Data with internal linkage that no code can tell apart by its value: that of the compilers, of
+# init functions, and the constants and once-only flags of the libraries that every extension uses.
+_STATELESS = re.compile(
+    r"(guard variable for )?(\w+ )?(PyInit_|__(cuda|nv|device_stub|sti)|\.|fatbin"
+    r"|(std|pybind11|thrust|cub|cuda|c10|at|torch|caffe2)::)"
+)
 # A constructor or destructor has several symbols, which demangle alike.
 _VARIANT = re.compile(r"[CD][012](?=[EIB])")
 
@@ -89,6 +97,24 @@ class Linker:
                     yield symbol.file, f"another file defines {name} too"
                 elif here and _function_name(name) in values(symbol.file):
                     yield symbol.file, f"it may compare the address of {name}"
+
+    def shared_state(self, expanded: Expanded) -> Iterator[tuple[SourceFile, str]]:
+        """Find the files that share a library's static variable, of which each should have one."""
+        for unit in (unit for unit in self._symbols if unit.mode is CompileMode.JOINED):
+            for symbol in self._symbols[unit]:
+                if symbol.kind in "bd" and not (symbol.file or _STATELESS.match(symbol.original)):
+                    # That of a function is named `function()::variable`.
+                    name = _function_name(symbol.original.replace("(anonymous namespace)", ""))
+                    headers = {
+                        f: frozenset().union(*(e.headers for e in expanded[f])) for f in unit.files
+                    }
+                    users = [
+                        f
+                        for f in headers
+                        if header_mentioning(self._workspace.root, headers[f], name)
+                    ]
+                    for file in users if len(users) > 1 else ():
+                        yield file, f"it would share a library's static {symbol.original}"
 
     def link(self, module: Module) -> LinkFailure | None:
         # Globals are constructed in link order, which must be that of the sources.

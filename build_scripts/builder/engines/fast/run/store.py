@@ -17,20 +17,13 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_build.builder.engines.fast.analysis.expansion import Expansion
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
-from apex_build.builder.engines.fast.units import (
-    STORED_MODE_NAMES,
-    CompileMode,
-    ModeChoice,
-    SourceFile,
-)
 from apex_build.builder.includes import is_library
 from apex_build.builder.workspace import Workspace
 from apex_build.cache.objects import Conditions, Objects
 from apex_build.core import home
 from apex_build.core.errors import InputError
-from apex_build.core.files import atomic_write, file_sha256
+from apex_build.core.files import file_sha256
 
 DEFAULT_LIMIT_GB = 5.0
 _DEPENDS_ON_UNLISTED = re.compile(
@@ -64,7 +57,6 @@ class ObjectStore:
         self._workspace, self._root = workspace, workspace.root
         self._compilers = compilers
         self._objects = objects
-        self._folder = home.area("objects")
         self._limit = size_limit()
         self._examine = cache(lambda name: _examine(self._root / name))
         self._exists = cache(lambda *parts: os.path.exists(os.path.join(self._root, *parts)))
@@ -151,22 +143,6 @@ class ObjectStore:
             if top in present and self._exists(folder, name)
         ]
         return hashlib.sha256(ascii(found).encode()).hexdigest()
-
-    def load_mode(self, file: SourceFile, passes: Sequence[Expansion]) -> ModeChoice | None:
-        """Return the mode that this file fell back to in an earlier build, and why."""
-        with suppress(OSError, ValueError):
-            mode, _, reason = self._mode_file(file, passes).read_text("utf-8").partition("\n")
-            return ModeChoice(CompileMode(STORED_MODE_NAMES.index(mode)), reason)
-        return None
-
-    def save_mode(self, file: SourceFile, passes: Sequence[Expansion], choice: ModeChoice) -> None:
-        with suppress(OSError), atomic_write(self._mode_file(file, passes)) as partial:
-            partial.write_text(f"{choice.mode.stored_name}\n{choice.reason}", "utf-8", "replace")
-
-    def _mode_file(self, file: SourceFile, passes: Sequence[Expansion]) -> Path:
-        code = [(each.includes, each.text) for each in passes]
-        torch = self._workspace.interpreter.target.torch
-        return self._folder / f"{self._compilers.key(file.is_cuda, torch, file.flags, code)}.form"
 
     def trim(self) -> None:
         """Drop the least recently used objects that do not fit the limit."""
