@@ -18,7 +18,7 @@ from apex_build.core.tables import table
 from apex_build.toolchain.download import install_into
 
 _SYSTEM_INCLUDES = ("/usr/local/include", *glob.glob("/usr/include/*-linux-gnu"), "/usr/include")
-# The headers that come with torch, Python and the compilers: by their place, or by their first lines.
+# The headers that come with torch, Python and the compilers: by their place, or their first lines.
 _TOOLCHAIN = re.compile(
     r"deps/(?!prefix/|cuda-include)|/usr/include/([\w-]+-gnu/)?(c\+\+|linux|asm[\w-]*|bits|python[\d.]*)/"
 )

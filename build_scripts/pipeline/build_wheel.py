@@ -127,6 +127,7 @@ class WheelBuild:
         plan, spec, copy = self.plan, self.resolved.spec, prepared.copy
         cxx, cuda = prepared.workspace.toolchain.cxx, prepared.workspace.toolchain.cuda
         looked_for = prepared.looked_for()
+        now = extras.find(self.resolved.source.check_out(), looked_for)
         built = tuple(
             BuiltModule(m.name, m.extension, m.archs, m.own_flags, m.file) for m in modules
         )
@@ -155,7 +156,8 @@ class WheelBuild:
             env=spec.env,
             conditions=self._conditions(prepared, modules),
             looked_for=looked_for,
-            found=extras.find(self.resolved.source.check_out(), looked_for) | copy.extras,
+            found=copy.extras
+            | {name: state for name, state in now.items() if extras.is_no_file(name, state)},
         )
 
     def _conditions(self, prepared: Prepared, modules: Sequence[Module]) -> dict[str, str]:

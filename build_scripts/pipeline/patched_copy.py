@@ -65,7 +65,7 @@ def patch_copy(
         user_patches.apply(user_patch, tree)
         package.check_patched(user_patch.path, tree, user_patch.files_in(tree))
         notify(Note(f"applied {user_patch.path}"))
-    history.attach(checkout, tree, (file for result in results for file in result.files))
+    history.attach(checkout, tree)
     rules = tuple(AppliedRule(r.rule, r.status, r.files) for r in results)
     return PatchedCopy(revision, found, rules, Tree(tree, is_whole=True).digest())
 

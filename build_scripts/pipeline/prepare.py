@@ -191,13 +191,18 @@ class _Attempts:
             compiled = inputs.paths_read(modules, workspace)
             looked = {path.removeprefix("src/") for path in compiled if path.startswith("src/")}
             looked |= {path for path in own_build.looked_for() if not os.path.isabs(path)}
-            self.patterns |= extras.worth_keeping(checkout, looked - in_digest)
-            found = extras.find(checkout, self.patterns)
-            if not (more := [n for n in found if n not in (*present, *new, extras.HISTORY)]):
+            # Only new patterns count, or a job that keeps writing would keep this from ending.
+            patterns = extras.worth_keeping(checkout, looked - in_digest) - self.patterns
+            self.patterns |= patterns
+            written = (each for each in self.patterns if each.startswith(extras.OVERWRITTEN))
+            found = extras.find(checkout, {*patterns, *written} - {extras.HISTORY, extras.BRANCH})
+            if not (
+                more := [n for n in found if n not in (*present, *new) and found[n] != extras.EMPTY]
+            ):
                 break
             extras.copy(checkout, more, workspace.tree, offline=self.request.offline)
             new += more
-        if new := [name for name in new if found[name] != extras.EMPTY]:
+        if new:
             others = f" and {len(new) - 1} more" * (len(new) > 1)
             raise _StartAgainError(f"what the build looks for: {new[0]}{others}")
         return tuple(sorted(self.patterns))

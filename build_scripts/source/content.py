@@ -6,6 +6,7 @@ import re
 import shutil
 import stat
 import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,7 +24,7 @@ UNTRACKED, IGNORED = "??", "!!"  # in `git status`
 _NEVER = (".git", "__pycache__")
 # What setuptools wrote in an earlier build, and would mix into this one.
 _BUILD_OUTPUT = re.compile(
-    r"((.*/)?[^/]*\.egg-info|\.eggs|build/(lib|(lib|temp|bdist|scripts)[.-][^/]*))(/.*)?"
+    r"((.*/)?[^/]*\.egg-info|\.eggs|build/(lib|temp|bdist|scripts)[.-][^/]*|dist/[^/]*\.whl)(/.*)?"
 )
 # What builds, jobs and editors leave behind, where git does not track it.
 _CLUTTER = re.compile(
@@ -85,7 +86,11 @@ class Tree:
         return b"executable" * is_executable + bytes.fromhex(file_sha256(path))
 
     def copy(self, destination: Path, names: Iterable[str] | None = None) -> None:
-        """Copy these entries, by default the source. Each copy can be written to."""
+        """Copy these entries, by default the source. Each copy can be written to.
+
+        A folder's files keep their times, by which make and Cython tell what is out of date.
+        """
+        now = time.time_ns()
         for name in self.names if names is None else names:
             path, copy = self.folder / name, destination / name
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -96,7 +101,9 @@ class Tree:
                 copy.mkdir(exist_ok=True)
             else:
                 shutil.copyfile(path, copy)
-                copy.chmod(stat.S_IMODE(path.stat().st_mode) | stat.S_IWUSR)
+                status = path.stat()
+                copy.chmod(stat.S_IMODE(status.st_mode) | stat.S_IWUSR)
+                os.utime(copy, ns=(now, now if self.is_whole else status.st_mtime_ns))
 
     @cached_property
     def _sorted(self) -> tuple[list[str], list[str]]:
@@ -114,9 +121,12 @@ class Tree:
         """Yield each entry below the folder `prefix`, and whether it is an extra."""
         if (real := (self.folder / prefix).resolve()) in ancestors:
             return
-        for path in (self.folder / prefix).iterdir():
-            name = prefix + path.name
-            state = (self.status or {}).get(name)
+        for entry in list(os.scandir(self.folder / prefix)):
+            name = prefix + entry.name
+            if (state := (self.status or {}).get(name)) == IGNORED and not entry.is_dir():
+                yield name, True  # at once, since a data set may be many
+                continue
+            path = self.folder / name
             counts = self.is_whole or (is_tracked and state not in (UNTRACKED, IGNORED))
             if path.name in _NEVER or not (counts or self._may_be_read(name)):
                 continue

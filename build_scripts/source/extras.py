@@ -8,21 +8,26 @@ that the same patterns match the same things.
 
 import glob
 import os
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 from urllib.parse import urljoin
 
 from apex_build.core.events import Note, notify
-from apex_build.source import content, snapshot
+from apex_build.source import content, history, snapshot
 from apex_build.source.checkout import Checkout
 from apex_build.source.content import Tree
 from apex_build.source.git import Mirror, RemoteUnavailableError, Repository
 
-HISTORY = ".git"
-ANYTHING = ":anything"  # in place of a pattern: a program ran whose reading cannot be followed
+# These stand among the patterns, as resources/scripts/watch.py writes them.
+HISTORY, BRANCH = ".git", ".git/HEAD"
+ANYTHING = ":anything"  # a program ran whose reading cannot be followed
+UNWATCHED = ":unwatched"  # nor can that of a Python before 3.9, but it needs no submodule fetched
+OVERWRITTEN = "!"  # before a path that the build wrote without reading it
 EMPTY = "empty"  # the fingerprint of a submodule that cannot be had
 _SMALL_FILES = 1000
 _JOB_OUTPUT = (".log", ".out", ".err", ".whl")  # which every run changes
@@ -36,24 +41,36 @@ def find(checkout: Checkout, patterns: Collection[str]) -> dict[str, str]:
         for name in _matching_files(tree, patterns)
     }
     for path in tree.submodules:
-        if any(_reaches(pattern, path) for pattern in patterns):
+        is_there = UNWATCHED in patterns and Repository.of(tree.folder / path)
+        if is_there or ANYTHING in patterns or any(_reaches(each, path) for each in patterns):
             found[path] = _submodule_state(checkout, path)
     if HISTORY in patterns and checkout.repository and checkout.revision.commit:
         found[HISTORY] = checkout.repository.history_digest(checkout.revision.commit)
+    if BRANCH in patterns and checkout.repository and tree.status is not None:
+        found[BRANCH] = checkout.repository.branch
     return dict(sorted(found.items()))
 
 
 def worth_keeping(checkout: Checkout, patterns: Iterable[str]) -> set[str]:
     """Drop the patterns that can match no extra, and shorten those into a submodule to its path."""
     folders = [glob.escape(path) for path in checkout.tree.submodules]
-    kept = (p for p in patterns if p == HISTORY or not content.is_left_by_builds(p))
+    kept = (
+        p
+        for p in patterns
+        if p in (HISTORY, BRANCH) or not content.is_left_by_builds(p.lstrip("!"))
+    )
     return {next((each for each in folders if p.startswith(f"{each}/")), p) for p in kept}
+
+
+def is_no_file(name: str, state: str) -> bool:
+    """Tell the extras that a build has without their being copied."""
+    return name in (HISTORY, BRANCH) or state == EMPTY
 
 
 def are_edits(checkout: Checkout, found: dict[str, str]) -> bool:
     """Tell whether any of these is more than the commit and its submodules' pinned commits."""
     return any(
-        name != HISTORY and state not in ("folder", EMPTY, checkout.pins.get(name))
+        not is_no_file(name, state) and state not in ("folder", checkout.pins.get(name))
         for name, state in found.items()
     )
 
@@ -63,38 +80,47 @@ def copy(checkout: Checkout, names: Iterable[str], destination: Path, *, offline
     for name in names:
         if name in checkout.tree.submodules:
             _copy_submodule(checkout, name, destination / name, offline)
-        elif name != HISTORY:
+        elif name not in (HISTORY, BRANCH):
             checkout.tree.copy(destination, [name])
 
 
 def _matching_files(tree: Tree, patterns: Collection[str]) -> set[str]:
     extras, real = set(tree.extras), tree.folder.resolve()
-    names = {*_small_extras(tree)} if ANYTHING in patterns else set()
+    names = {*_small_extras(tree)} if {ANYTHING, UNWATCHED} & {*patterns} else set()
     for pattern in patterns if extras else ():
         folder, slash, last = pattern.rpartition("/")
         # To glob a * leaves out hidden files, and to a listing or MANIFEST.in it does not.
         for each in (pattern, *[f"{folder}{slash}.{last}"] * last.startswith("*")):
             for name in glob.iglob(each, root_dir=tree.folder, recursive=True):
                 behind_links = Path(os.path.relpath(os.path.realpath(real / name), real))
-                for path in (Path(name), behind_links):
+                # What lies behind a link within the tree is copied to where that leads.
+                is_inside = behind_links.parts[:1] != ("..",) and behind_links != Path(name)
+                links = (p for p in (Path(name), *Path(name).parents) if (real / p).is_symlink())
+                for path in (behind_links, *links) if is_inside else (Path(name),):
                     if not extras.isdisjoint(part.as_posix() for part in (path, *path.parents)):
                         names.add(path.as_posix())
                 content.require_within_limits(len(names), 0, f"What the build reads of {real}")
-    names = {n for n in names if os.path.exists(real / n) and not content.is_left_by_builds(n)}
+    names -= {pattern[1:] for pattern in patterns if pattern.startswith(OVERWRITTEN)}
+    names = {n for n in names if os.path.isfile(real / n) or os.path.isdir(real / n)}
+    names = {name for name in names if not content.is_left_by_builds(name)}
     size = sum((real / name).stat().st_size for name in names)
     content.require_within_limits(0, size, f"What the build reads of {real}")
     return names
 
 
 def _small_extras(tree: Tree) -> Iterator[str]:
-    """Yield the extras' files, except those of data sets."""
-    for name in tree.extras:
+    """Yield the extras' files, except those of data sets: folders that hold many or large ones."""
+    groups: dict[str, list[Path]] = defaultdict(list)
+    for name in (name for name in tree.extras if not name.endswith(_JOB_OUTPUT)):
         path = tree.folder / name
-        entries = islice(path.rglob("*") if path.is_dir() else [path], _SMALL_FILES + 1)
-        sizes = {entry: entry.stat().st_size for entry in entries if entry.exists()}
-        if len(sizes) <= _SMALL_FILES and sum(sizes.values()) <= content.LARGE_BYTES:
-            files = (entry.relative_to(tree.folder).as_posix() for entry in sizes)
-            yield from (file for file in files if not file.endswith(_JOB_OUTPUT))
+        if path.is_dir():
+            groups[f"{name}/"] = [path, *islice(path.rglob("*"), _SMALL_FILES)]
+        elif path.is_file() and path.stat().st_size <= content.LARGE_BYTES:
+            groups[os.path.dirname(name)].append(path)
+    for paths in (paths for paths in groups.values() if len(paths) <= _SMALL_FILES):
+        if sum(path.stat().st_size for path in paths if path.is_file()) <= content.LARGE_BYTES:
+            names = (path.relative_to(tree.folder).as_posix() for path in paths)
+            yield from (name for name in names if not name.endswith(_JOB_OUTPUT))
 
 
 def _reaches(pattern: str, folder: str) -> bool:
@@ -129,12 +155,18 @@ def _can_fetch(checkout: Checkout, path: str) -> bool:
 
 
 def _copy_submodule(checkout: Checkout, path: str, destination: Path, offline: bool) -> None:
-    if Repository.of(folder := checkout.tree.folder / path):
+    if own := Repository.of(folder := checkout.tree.folder / path):
         Tree(folder, is_whole=True).copy(destination)
+        with suppress(RemoteUnavailableError):
+            head = replace(checkout.revision, commit=own.commit_of("HEAD"))
+            history.attach(
+                Checkout(head, Tree(folder, status=own.status(folder)), own), destination
+            )
     elif _can_fetch(checkout, path):
         inner = _pinned_checkout(checkout, path, offline)
         inner.tree.copy(destination)
         copy(inner, inner.tree.submodules, destination, offline=offline)
+        history.attach(inner, destination)
 
 
 def _pinned_checkout(checkout: Checkout, path: str, offline: bool) -> Checkout:

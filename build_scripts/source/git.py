@@ -86,6 +86,12 @@ class Repository:
         prefix = "".join(f"{part}/" for part in folder.relative_to(self.git_dir.parent).parts)
         return {name.removeprefix(prefix): state for state, name in rows} if listed.ok else None
 
+    @property
+    def branch(self) -> str:
+        """The ref that is checked out, or "" if HEAD is detached."""
+        found = self.run("symbolic-ref", "-q", "HEAD")
+        return found.tail(1)[0] if found.ok else ""
+
     def history_digest(self, commit: str) -> str:
         """Hash what `git describe` and its kin can tell of a commit."""
         tags = self.run("tag", "--merged", commit, "--format=%(refname) %(objectname)").output

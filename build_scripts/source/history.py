@@ -2,17 +2,18 @@
 
 import re
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
 
 from apex_build.source.checkout import Checkout
 from apex_build.source.git import Repository
 
+_NAMES_AT_ONCE = 200  # on one command line
 
-def attach(checkout: Checkout, copy: Path, repaired: Iterable[str]) -> None:
+
+def attach(checkout: Checkout, copy: Path) -> None:
     """Make `copy` a checkout of the source's commit, which only reads the source's objects.
 
-    git takes the `repaired` files for unchanged, since the rules' repairs are no edits of a user.
+    git sees only those edits that it sees in the source, and so none of the rules' repairs.
     """
     source, commit = checkout.repository, checkout.revision.commit
     if not (source and commit and source.commit_of(commit)):
@@ -35,9 +36,13 @@ def attach(checkout: Checkout, copy: Path, repaired: Iterable[str]) -> None:
     status = checkout.tree.status or {}
     for name in (name for name in status if status[name][0] == "A"):
         ours.run_in(copy, "update-index", "--add", "--", name)
-    for name in set(repaired) - checkout.tree.edits:
-        ours.run_in(copy, "update-index", "--assume-unchanged", "--", name)
     ours.run_in(copy, "update-index", "-q", "--refresh")
+    differing = ours.run_in(copy, "diff-files", "--name-only", "-z").output.split("\0")[:-1]
+    hidden = sorted({*differing} - status.keys())
+    for start in range(0, len(hidden), _NAMES_AT_ONCE):
+        ours.run_in(
+            copy, "update-index", "--assume-unchanged", "--", *hidden[start:][:_NAMES_AT_ONCE]
+        )
     # Submodules come as extras, so a `git submodule update` has nothing to do.
     listing = copy / ".gitmodules"
     text = listing.read_text("utf-8", "replace") if listing.is_file() else ""
@@ -47,7 +52,7 @@ def attach(checkout: Checkout, copy: Path, repaired: Iterable[str]) -> None:
 
 def _mirror_working_tree(source: Repository, checkout: Checkout, ours: Repository) -> None:
     """Take over the branch that is checked out, and stand in for a subfolder of the repository."""
-    if (branch := source.run("symbolic-ref", "-q", "HEAD")).ok:
-        ours.run("symbolic-ref", "HEAD", *branch.tail(1))
+    if branch := source.branch:
+        ours.run("symbolic-ref", "HEAD", branch)
     if subfolder := "/".join(checkout.folder.relative_to(source.git_dir.parent).parts):
         ours.run("replace", "HEAD^{tree}", f"HEAD:{subfolder}")

@@ -42,6 +42,11 @@ class Mode:
 
 
 @dataclass(frozen=True)
+class Old:
+    text: str
+
+
+@dataclass(frozen=True)
 class Case:
     setup_py: str
     files: dict
@@ -70,6 +75,9 @@ def write_all(folder, files):
         elif isinstance(content, Mode):
             path.write_text(content.text)
             path.chmod(content.bits)
+        elif isinstance(content, Old):
+            path.write_text(content.text)
+            os.utime(path, (10**9, 10**9))
         elif name.endswith("/"):
             path.mkdir()
         else:
@@ -562,4 +570,34 @@ case(
     {"vendor/v.h": "#define VENDOR 4\n", "csrc/a.cpp": answering("VENDOR", "#include <v.h>")},
     engine="reference",
     answers="4",
+)
+case(
+    "an ignored file that is out of date",
+    """
+    made = Path("csrc/made.h")
+    if not made.exists() or made.stat().st_mtime < os.path.getmtime("in"):
+        shutil.copy("in", made)
+    odd()
+    """,
+    {".gitignore": "made.h\n", "in": "2", "csrc/a.cpp": answering('\n#include "made.h"\n')},
+    tag="v1",
+    later={"csrc/made.h": Old("1")},
+    answers="2",
+)
+case(
+    "ignored folders that setup() and a link name",
+    """
+    for library in glob.glob("build/lib/*.so"):
+        shutil.copy(library, "odd")
+    odd(include_dirs=[os.path.abspath("vendor")], package_data={"odd": ["*.so", "weights/*"]})
+    """,
+    {".gitignore": "vendor\nweights\nbuild\n", "csrc/a.cpp": answering("V", "#include <v.h>")},
+    tag="v1",
+    later={
+        "vendor/v.h": "#define V 6\n",
+        "build/lib/libmade.so": "bytes",
+        "weights/w.bin": "bytes",
+        "odd/weights": Link("../weights"),
+    },
+    answers="6",
 )

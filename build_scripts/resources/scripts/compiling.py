@@ -11,6 +11,8 @@ import shlex
 import shutil
 import threading
 import traceback
+from contextlib import ExitStack
+from os import lstat  # not the one that watch.py follows
 from typing import Any, Callable, Dict, List, Optional
 
 import torch
@@ -40,8 +42,9 @@ class Compiler:
         self.variables = compilers_variables()
         self.answer: Optional[Facts] = None
         self.told: Dict[str, Facts] = {}
-        self.state: Any = None  # of the tree and the extensions, when torch had set them up
-        self.lock = threading.Lock()  # apex builds several modules at once
+        self.at_start: Any = None  # the files and flags, when torch had set the extensions up
+        self.files: Any = None  # when apex-build was told
+        self.lock = threading.RLock()  # apex builds several modules at once
         self.jobs = 0  # once a compiler was killed, modules are built in turn with this many
 
     def install(self) -> None:
@@ -50,7 +53,7 @@ class Compiler:
             compiler.include_dirs = [through_links(path, links) for path in compiler.include_dirs]
             command.force = compiler.force = True  # a module that lies there is not known to fit
             if self.answer is None:
-                self.state = files_of(command), flags_of(command)
+                self.at_start = files_of(command), flags_of(command)
             real_build_extensions(command)
 
         def arch_flags(flags: Optional[List[str]] = None) -> List[str]:
@@ -87,7 +90,7 @@ class Compiler:
         for extension in command.extensions or []:
             can_rehearse = not obstacle and self.settings["rehearse"]
             self.told[extension.name] = self.facts(command, extension, can_rehearse)
-        self.state = files_of(command), None
+        self.files = files_of(command)
         is_subclassed = type(command).build_extension is not build_ext.build_extension
         self.answer = self.ask(
             modules=list(self.told.values()),
@@ -98,12 +101,12 @@ class Compiler:
         return self.answer
 
     def obstacle(self, command: Any) -> Optional[str]:
-        if not (self.state and isinstance(command, cpp_extension.BuildExtension)):
+        if not (self.at_start and isinstance(command, cpp_extension.BuildExtension)):
             return "setup.py does not build with torch's BuildExtension"
         for name, value in compilers_variables().items():
             if value != self.variables[name]:
                 return "setup.py sets {}, which the compilers read".format(name)
-        if len(command.extensions) > 1 and self.state != (files_of(command), flags_of(command)):
+        if len(command.extensions) > 1 and self.at_start != (files_of(command), flags_of(command)):
             return "setup.py's {} prepares each module in turn".format(type(command).__name__)
         for extension in command.extensions:
             if extension.extra_objects:
@@ -120,7 +123,10 @@ class Compiler:
             "name": extension.name,
             "file": os.path.relpath(command.get_ext_fullpath(extension.name), command.build_lib),
             "sources": extension.sources,
-            "include_dirs": [*extension.include_dirs],
+            "include_dirs": [
+                *extension.include_dirs,
+                *getattr(command.compiler, "include_dirs", []),
+            ],
             "libraries": extension.libraries,
             "inputs": [*map(str, [*extension.extra_objects, *extension.depends])],
             "own_link": ["-L" + path for path in extension.library_dirs]
@@ -135,19 +141,18 @@ class Compiler:
 
     def take_or_compile(self, command: Any, extension: Any, built: Optional[str]) -> None:
         is_same = built and self.facts(command, extension, True) == self.told.get(extension.name)
-        if built and is_same and files_of(command) == self.state[0]:
+        if built and is_same and files_of(command) == self.files:
             path = command.get_ext_fullpath(extension.name)
             os.makedirs(os.path.dirname(path), exist_ok=True)
             shutil.copy(built, path)
         else:
             self.ask(changed=self.facts(command, extension, False))
-            self.jobs = self.jobs or int(os.environ["MAX_JOBS"])
-            self.compile(command, extension, is_locked=True)
+            self.compile(command, extension)
 
-    def compile(self, command: Any, extension: Any, is_locked: bool = False) -> None:
+    def compile(self, command: Any, extension: Any) -> None:
         """Have torch compile a module. A subclass must not get to pass over a failure."""
         while True:
-            with self.lock if self.jobs and not is_locked else threading.Lock():
+            with self.lock if self.jobs else ExitStack():
                 jobs = self.jobs
                 try:
                     real_build_extension(command, self.adapted(extension))
@@ -221,7 +226,7 @@ def files_of(command: Any) -> Dict[str, Any]:
         kept = (name for name in folders if name not in (".git", "__pycache__"))
         folders[:] = [name for name in kept if os.path.join(top, name) != skipped]
         for path in (os.path.join(top, name) for name in files):
-            status = os.lstat(path)
+            status = lstat(path)
             found[path] = status.st_size, status.st_mtime_ns
     return found
 

@@ -19,7 +19,7 @@ def follow(ask: Callable[..., Dict[str, str]]) -> None:
         frame: Any = sys._getframe(2)
         while frame.f_back and frame.f_globals.get("__name__") in PLUMBING:
             frame = frame.f_back
-        is_own = str(frame.f_globals.get("__file__")).startswith(top)
+        is_own = str(frame.f_globals.get("__file__")).startswith((top, "setup.py"))
         if is_own or frame.f_globals.get("__name__", "").startswith(VERSION_TOOLS):
             # A comprehension has its own constants, and its iterable is made outside it.
             inner = [each for each in frame.f_code.co_consts if hasattr(each, "co_consts")]

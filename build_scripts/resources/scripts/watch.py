@@ -11,7 +11,15 @@ from typing import Any, Callable, Iterator, List, Optional, Set
 import setuptools.glob
 from setuptools.command.egg_info import FileList
 
-HISTORY, ANYTHING = ".git", ":anything"  # as in source/extras.py
+# As in source/extras.py
+HISTORY, BRANCH, ANYTHING, UNWATCHED, OVERWRITTEN = (
+    ".git",
+    ".git/HEAD",
+    ":anything",
+    ":unwatched",
+    "!",
+)
+FROM_GIT = ("setuptools_scm", "vcs_versioning")
 GLOBS = ("glob.glob", "pathlib.Path.glob", "pathlib.Path.rglob")
 PROGRAMS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.spawn")
 # Their listings serve a pattern that is written down itself, an import, or a deletion.
@@ -19,7 +27,7 @@ INDIRECT = re.compile(r"_iglob|r?glob|global_include|_fill_cache|children|_rmtre
 # Commands that read no file of the tree.
 HARMLESS = re.compile(
     r"\S+( (-[vV]|--version|-dump\S+|--?print-\S+))+"
-    r"|(\S*/)?(git|which|uname|lsb_release|ldconfig|nvidia-smi"
+    r"|(\S*/)?(git(?! (apply|am)\b)|which|uname|lsb_release|ldconfig|nvidia-smi"
     r"|pip[\d.]*|python[\d.]* -m pip)\b[^;&|]*"
 )
 
@@ -32,14 +40,16 @@ class Watcher:
 
     def start(self) -> None:
         if sys.version_info < (3, 9):  # it lacks the audit events
-            self.write(ANYTHING)
-            self.write(HISTORY)
-            return
-        sys.addaudithook(self.on_event)
+            for pattern in (UNWATCHED, HISTORY, BRANCH):
+                self.write(pattern)
+        else:
+            sys.addaudithook(self.on_event)
         sys.meta_path.append(self)  # type: ignore[arg-type]
         # These raise no event.
         for name in ("stat", "lstat", "access"):
             wrap(os, name, self.on_stat)
+        for name in ("exists", "isfile", "isdir") if os.name == "nt" else ():
+            wrap(os.path, name, self.on_stat)
         if hasattr(pathlib, "_NormalAccessor"):
             pathlib._NormalAccessor.stat = staticmethod(os.stat)
         wrap(
@@ -48,7 +58,7 @@ class Watcher:
         wrap(FileList, "global_include", lambda _, pattern: self.write("**/" + pattern))
 
     def on_stat(self, path: Any = None, *_: Any, **options: Any) -> None:
-        if options.get("dir_fd") is None and sys._getframe(2).f_code.co_name != "files_of":
+        if options.get("dir_fd") is None:
             self.look(path)
 
     def find_spec(self, name: str, folders: Optional[List[str]], *_: Any) -> None:
@@ -59,7 +69,6 @@ class Watcher:
 
     def on_event(self, event: str, arguments: Any) -> None:
         if event == "open" and not (arguments[1] is None and self.is_indirect()):
-            self.look(arguments[0])
             self.on_open(*arguments)
         elif event in ("os.listdir", "os.scandir") and not self.is_indirect():
             self.on_listing(arguments[0] or ".")
@@ -70,25 +79,33 @@ class Watcher:
         elif event in GLOBS:
             self.look(arguments[0], "**/" * (event == GLOBS[2]) + str(arguments[1]))
         elif event in PROGRAMS:
+            self.look(arguments[2] if event == PROGRAMS[0] else None)  # the folder that it runs in
             self.on_program(arguments[0 if event == "os.system" else 1 + (event == "os.spawn")])
 
     def on_open(self, path: Any, mode: Optional[str], flags: int) -> None:
-        """Write down the whole path of a file elsewhere that the tree's own code reads."""
-        if isinstance(path, (str, os.PathLike)) and not flags & (os.O_WRONLY | os.O_RDWR):
+        name = self.relative(path)
+        if name and flags & os.O_TRUNC and glob.escape(name) not in self.seen:
+            self.seen.add(glob.escape(name))
+            self.look(path, mark=OVERWRITTEN)
+        elif name:
+            self.look(path)
+        elif isinstance(path, (str, os.PathLike)) and not flags & (os.O_WRONLY | os.O_RDWR):
+            # A file elsewhere goes by its whole path, if the tree's own code reads it.
             callers = {
                 frame.f_globals.get("__name__", "").split(".")[0] for frame in self.callers()
             }
             is_own = callers <= {"watch", "pathlib", "codecs", "configparser", "shutil"}
-            if is_own and not self.relative(path):
+            if is_own:
                 self.write(glob.escape(os.path.abspath(path)))
 
     def on_listing(self, folder: Any) -> None:
         """Count all that is listed, unless setuptools is only looking for packages."""
         callers = [frame.f_globals.get("__name__", "") for frame in self.callers()]
         is_top = self.relative(folder) == "."
-        if "compiling" in callers:
+        # setuptools_scm keeps only what git tracks.
+        if any(name.startswith(("compiling", "glob", *FROM_GIT)) for name in callers):
             return
-        if is_top and any(name.startswith(("setuptools", "pkg_resources")) for name in callers):
+        if is_top and self.is_in_setuptools():
             self.look(folder, "*/__init__.py")
         else:
             self.look(folder, "*/*.py" if "setuptools.discovery" in callers else "*")
@@ -97,11 +114,15 @@ class Watcher:
         words = [command] if isinstance(command, (str, bytes, os.PathLike)) else command
         line = re.sub(r"^\S*\bsh -c ", "", " ".join(map(os.fsdecode, words)))
         callers = [frame.f_globals.get("__name__", "") for frame in self.callers()]
-        if re.search(r"\bgit\b", line):
+        is_git = re.search(r"\bgit\b", line)
+        if is_git:
             self.write(HISTORY)
             for word in line.split():  # as in `git submodule update third_party/cutlass`
                 if "/" in word:
                     self.look(word)
+        is_for_version = any(name.startswith(FROM_GIT) for name in callers)
+        if is_git and re.search(r"abbrev-ref|symbolic|branch", line) and not is_for_version:
+            self.write(BRANCH)
         # What the compilers read is known from their commands.
         is_compiler = "torch.utils.cpp_extension" in callers or "compiling" in callers
         if not (is_compiler or HARMLESS.fullmatch(line)):
@@ -115,7 +136,7 @@ class Watcher:
             frame = frame.f_back
 
     def is_own(self, frame: FrameType) -> bool:
-        return str(frame.f_globals.get("__file__")).startswith(self.top + os.sep)
+        return str(frame.f_globals.get("__file__")).startswith((self.top + os.sep, "setup.py"))
 
     def is_indirect(self) -> bool:
         return any(INDIRECT.fullmatch(frame.f_code.co_name) for frame in self.callers())
@@ -128,13 +149,21 @@ class Watcher:
             return None
         return full[len(self.top) + 1 :].replace(os.sep, "/") or "."
 
-    def look(self, path: Any, inner: str = "", is_pattern: bool = False) -> None:
-        name = self.relative(path)
-        if name and name.partition("/")[0] == HISTORY:
+    def look(self, path: Any, inner: str = "", is_pattern: bool = False, mark: str = "") -> None:
+        name = self.relative(path) or ""
+        top = name.partition("/")[0]
+        if top == HISTORY:
             self.write(HISTORY)
-        elif name:
-            parts = [] if name == "." else [name if is_pattern else glob.escape(name)]
-            self.write("/".join(parts + [inner] * bool(inner)))
+            self.write(BRANCH * (name == BRANCH))
+        elif name and not (top == "build" and self.is_in_setuptools()):  # which makes its own
+            parts = [] if name == "." else [name if is_pattern or mark else glob.escape(name)]
+            self.write(mark + "/".join(parts + [inner] * bool(inner)))
+
+    def is_in_setuptools(self) -> bool:
+        names = (frame.f_globals.get("__name__", "") for frame in self.callers())
+        return any(
+            name.startswith(("setuptools", "distutils", "wheel", "pkg_resources")) for name in names
+        )
 
     def write(self, pattern: str) -> None:
         if pattern and pattern not in self.seen:

@@ -19,7 +19,7 @@ from apex_build.toolchain.download import install_into
 
 # From 71 on, setuptools prefers an installed packaging to its own, and fails with an old one.
 BUILD_NEEDS = (
-    "setuptools",
+    "setuptools>=40.8",
     "packaging>=24.2; python_version >= '3.8'",
     "packaging; python_version < '3.8'",
 )

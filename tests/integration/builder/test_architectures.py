@@ -29,7 +29,7 @@ def test_a_setup_py_that_builds_for_the_one_gpu_that_it_sees(user, tmp_path):
 @pytest.mark.exhaustive
 def test_what_no_flag_shows_is_found_in_the_binary(user, tmp_path):
     setup_py = """
-    subprocess.check_call(["nvcc", *open("flags").read().split(), "-Xcompiler=-fPIC", "-c", "docs/k.cu"])
+    os.system("nvcc $(cat flags) -Xcompiler=-fPIC -c docs/k.cu")
     odd(ext_modules=[CUDAExtension("odd._C", ["csrc/a.cpp"], extra_objects=["k.o"])])
     """
     files = {"csrc/a.cpp": FILES["csrc/a.cpp"], "docs/k.cu": FILES["csrc/k.cu"]}

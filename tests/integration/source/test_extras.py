@@ -61,7 +61,7 @@ def test_a_clean_clone_and_its_ref_are_the_same_source(first, clone):
 
 def test_logs_and_data_sets_cost_nothing(first, clone):
     clutter = ("train.log", "slurm-1.out", "notes.md", "other.json", "odd/a.json", ".idea/a")
-    write_all(clone, dict.fromkeys((*clutter, "build/lib/odd/old.py", "data/a.py"), "text"))
+    write_all(clone, dict.fromkeys((*clutter, "build/lib.linux/odd/old.py", "data/a.py"), "text"))
     with (clone / "data/set.bin").open("wb") as sparse:
         sparse.truncate(10**11)
     assert cache(first[0], clone) == "hit"
@@ -102,3 +102,35 @@ def test_a_version_from_git_follows_the_tags(user, tmp_path, folder):
     git(tree, "tag", "-a", "-m", "Another", "2.0")
     source = (tmp_path / "top").as_uri() if folder == "." else tree
     assert user.build(source, *OPTIONS).succeeded().wheel.name.startswith("odd-2.0+")
+
+
+def test_programs_and_git_work_in_a_submodule(first, clone, user):
+    git(clone / "third_party/lib", "tag", "9.9")
+    setup_py = """
+    inside = dict(cwd="third_party/lib", text=True)
+    assert subprocess.check_output(["git", "describe", "--tags"], **inside) == "9.9\\n"
+    assert "LIB" in subprocess.check_output("cat third_party/*/*.h", shell=True, text=True)
+    odd()
+    """
+    Case(setup_py, {}, None, {}, "fast", "1").write(clone)
+    user.run("download", "--source", clone, *OPTIONS).succeeded()
+
+
+def test_what_it_only_overwrites_or_runs_beside_is_no_edit_and_the_branch_counts(user, tmp_path):
+    setup_py = """
+    Path("odd/version.py").write_text(repr(subprocess.getoutput("git branch --show-current")))
+    os.system("true")
+    odd()
+    """
+    files = {".gitignore": "version.py\n*.pt\n"}
+    tree = Case(setup_py, files, "v1", {"odd/version.py": "old"}, "fast", "1").write(
+        tmp_path / "odd"
+    )
+    for number in range(30):
+        with (tree / f"csrc/{number}.pt").open("wb") as sparse:
+            sparse.truncate(9 * 10**7)
+    run = user.build(tree, *OPTIONS).succeeded()
+    assert (".dirty." in run.wheel.name, "Starting again" in run.stderr) == (False, False)
+    assert cache(user, tree) == "hit"
+    git(tree, "checkout", "-q", "-b", "other")
+    assert cache(user, tree) == "miss"
