@@ -3,6 +3,7 @@
 import faulthandler
 import importlib
 import importlib.machinery
+import inspect
 import json
 import os
 import sys
@@ -10,10 +11,11 @@ from typing import Any, Callable, Dict, List, Optional, Tuple
 
 import torch
 
-Results = List[Any]
+Results = Dict[str, Any]  # tensors, by what they are
 Use = Callable[[Any, str], Results]
 WIDTH = 96
 TOLERANCE = {"rtol": 1e-3, "atol": 1e-4}  # apex compiles with --use_fast_math
+EPS = 0.1  # the usual values are lost in that tolerance
 
 
 def report(**facts: Any) -> None:
@@ -28,39 +30,56 @@ def random(device: str, seed: int) -> Any:
 
 def optimise(optimiser: Any, device: str, **options: Any) -> Results:
     weights = [random(device, seed).requires_grad_() for seed in (0, 1)]
-    instance = optimiser(weights, lr=0.1, weight_decay=0.01, **options)
+    instance = optimiser(weights, lr=0.1, weight_decay=0.1, **options)
     for step in range(3):
         for number, weight in enumerate(weights):
             weight.grad = random(device, 10 + 2 * step + number)
         instance.step()
-    return weights
+    return {"the first weight": weights[0], "the second weight": weights[1]}
+
+
+def optimise_with_eps(optimiser: Any, device: str) -> Results:
+    # The first AdamW, of torch 1.2, may scale eps by the bias correction.
+    eps = 1e-8 if torch.__version__.startswith("1.2.") else EPS
+    return optimise(optimiser, device, betas=(0.6, 0.8), eps=eps)  # low, to matter in three steps
 
 
 def optimise_with_momentum(optimiser: Any, device: str) -> Results:
     return optimise(optimiser, device, momentum=0.9)
 
 
-def normalise(layer: Any, device: str) -> Results:
+def normalise(layer: Any, device: str, parameters: Tuple[str, ...] = ("weight",)) -> Results:
+    instance = layer(WIDTH, eps=EPS)
+    for name, row in zip(parameters, random("cpu", 4)):
+        # Away from 0: apex's backward pass raises any weight below eps to eps.
+        getattr(instance, name).data.copy_(row + row.sign() * 2 * EPS)
     values = random(device, 2).requires_grad_()
-    output = layer(WIDTH).to(device)(values)
+    output = instance.to(device)(values)
     output.backward(random(device, 3))
-    return [output, values.grad]
+    results = {"the output": output, "the gradient of the input": values.grad}
+    for name in parameters:
+        results["the gradient of the " + name] = getattr(instance, name).grad
+    return results
+
+
+def normalise_with_bias(layer: Any, device: str) -> Results:
+    return normalise(layer, device, ("weight", "bias"))
 
 
 class RMSNorm(torch.nn.LayerNorm):  # type: ignore[misc]
-    """torch has had its own only since 2.4. The default `eps` is that of apex's."""
+    """torch has had its own only since 2.4."""
 
     def forward(self, values: Any) -> Any:
-        return values * torch.rsqrt(values.pow(2).mean(-1, keepdim=True) + self.eps)
+        return values * torch.rsqrt(values.pow(2).mean(-1, keepdim=True) + self.eps) * self.weight
 
 
 OPTIMISERS = ("apex.optimizers", "amp_C")
 NORMS = ("apex.normalization", "fused_layer_norm_cuda")
 # apex's class, its package and extension module, torch's equivalent, and what is done with both.
 CASES: List[Tuple[str, Tuple[str, str], Any, Use]] = [
-    ("FusedAdam", OPTIMISERS, torch.optim.AdamW, optimise),
+    ("FusedAdam", OPTIMISERS, torch.optim.AdamW, optimise_with_eps),
     ("FusedSGD", OPTIMISERS, torch.optim.SGD, optimise_with_momentum),
-    ("FusedLayerNorm", NORMS, torch.nn.LayerNorm, normalise),
+    ("FusedLayerNorm", NORMS, torch.nn.LayerNorm, normalise_with_bias),
     ("FusedRMSNorm", NORMS, RMSNorm, normalise),
 ]
 
@@ -70,9 +89,11 @@ def fused_class(name: str, package: str, module: str) -> Any:
     if not importlib.machinery.PathFinder.find_spec(module, [os.getcwd()]):
         return None
     try:
-        return getattr(importlib.import_module(package), name, None)
+        fused = getattr(importlib.import_module(package), name, None)
     except ModuleNotFoundError:  # which the check `imports` has judged
         return None
+    # Until August 2019, FusedAdam had this option, and its formula was not AdamW's.
+    return None if fused and "eps_inside_sqrt" in inspect.signature(fused).parameters else fused
 
 
 def answer(status: str, detail: str) -> Dict[str, str]:
@@ -84,10 +105,11 @@ def described(error: Exception) -> str:
 
 
 def difference(results: Results, expected: Results) -> Optional[str]:
-    for ours, theirs in zip(results, expected):
-        ours = ours.to(theirs.device)
+    """Say how far apart the first unequal tensors are. NaN is equal to nothing."""
+    for what, theirs in expected.items():
+        ours = results[what].to(theirs.device)
         if not torch.allclose(ours, theirs, **TOLERANCE):
-            return "{:.2g}".format((ours - theirs).abs().max().item())
+            return "{:.2g} in {}".format((ours - theirs).abs().max().item(), what)
     return None
 
 

@@ -22,6 +22,7 @@ def allclose(*tensors, **tolerance):
     return True
 
 
+__version__ = "2.14.1"
 cuda, nn, optim, randn, manual_seed, rsqrt = (MagicMock() for _ in range(6))
 cuda.device_count.return_value = 2
 cuda.get_device_name = ["H100", "A100"].__getitem__
