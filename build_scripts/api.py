@@ -7,7 +7,6 @@ from pathlib import Path
 
 from apex_build.builder.engines import EngineName
 from apex_build.core import home
-from apex_build.core.arch import Arch
 from apex_build.core.errors import InputError, from_os_error
 from apex_build.core.events import Event, Listener, ignore, listening, notify
 from apex_build.core.record import Verdict
@@ -83,21 +82,23 @@ def verify(
     package = Path(wheel).name.partition("-")[0]
     request = Request.parse({"package": package, "python": python, "arch": arch, "ext": ext})
     with listening(on_event):
+        interpreter, wanted = find_interpreter(request.python), _archs_to_verify(request)
         return request.package.verifier().verify(
             Path(wheel),
-            find_interpreter(request.python),
-            archs=_archs_to_verify(request),
+            interpreter,
+            archs=wanted.archs or (),
+            driver_cuda=wanted.driver_cuda,
             extensions=request.ext,
             offline=offline,
             log=home.new_log(),
         )
 
 
-def _archs_to_verify(request: Request) -> tuple[Arch, ...]:
+def _archs_to_verify(request: Request) -> gpus.ArchRequest:
     """Return the architectures to verify against; stay quiet if no GPU is found."""
     events: list[Event] = []
     with listening(events.append):
-        archs = gpus.resolve_archs(request.arch, partition=None).archs or ()
-    for event in events if archs else ():
+        wanted = gpus.resolve_archs(request.arch, partition=None)
+    for event in events if wanted.archs else ():
         notify(event)
-    return archs
+    return wanted

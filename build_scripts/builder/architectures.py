@@ -42,7 +42,7 @@ def require_archs(modules: Iterable[Module], asked: Sequence[Arch], asked_gpu: b
 
 
 def _missing(held: Sequence[Arch], asked: Iterable[Arch]) -> list[Arch]:
-    return [gpu for gpu in asked if not any(arch.machine_code_runs_on(gpu) for arch in held)]
+    return [gpu for gpu in asked if gpu.capability not in {arch.capability for arch in held}]
 
 
 def _common(each: Sequence[Sequence[Arch]]) -> tuple[Arch, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from textwrap import wrap
 
-from apex_build.core.arch import Arch
+from apex_build.core.arch import Arch, driver_runs_machine_code
 from apex_build.core.record import Record
 from apex_build.core.spec import Revision, Spec
 from apex_build.core.target import Target
@@ -34,7 +34,7 @@ def is_same_release(record: Record, spec: Spec) -> bool:
 
 def distance(record: Record, spec: Spec) -> tuple[int, ...]:
     """Return a sort key for records that serve `spec`: fastest on the GPU, then smallest."""
-    gaps = [_gap(record.archs, wanted) for wanted in spec.archs or ()]
+    gaps = [_gap(record, wanted) for wanted in spec.archs or ()]
     surplus_extensions = 0 if spec.extensions == ("all",) else len(record.extensions)
     surplus_code = 0 if spec.archs is None else sum(1 + arch.ptx for arch in record.archs)
     return gaps.count(None), sum(gap or 0 for gap in gaps), surplus_extensions, surplus_code
@@ -131,11 +131,28 @@ def _missing_archs(record: Record, spec: Spec) -> Iterator[str]:
         if not record.all_archs:
             yield f"has {built}, and every architecture is wanted"
         return
-    serves = Arch.runs_on if spec.archs_detected else Arch.covers
-    missing = [gpu for gpu in spec.archs if not any(serves(arch, gpu) for arch in record.archs)]
-    # Building for these again would give the same.
-    if missing := [gpu for gpu in missing if str(gpu) not in record.asked_archs]:
-        yield f"has {built}, and {_listed(missing)} is wanted"
+    if missing := _unserved(record, spec.archs, spec, spec.driver_cuda):
+        if _unserved(record, missing, spec, record.cuda):  # even with a driver as new as its nvcc
+            yield f"has {built}, and {_listed(missing)} is wanted"
+        else:
+            yield f"has only PTX for {_listed(missing)}, from {_too_new(record, spec)}"
+    elif not driver_runs_machine_code(spec.driver_cuda, record.cuda):
+        yield f"is built with {_too_new(record, spec)}"
+
+
+def _unserved(record: Record, wanted: Sequence[Arch], spec: Spec, driver: str | None) -> list[Arch]:
+    def serves(arch: Arch, gpu: Arch) -> bool:
+        if spec.archs_detected:
+            return arch.runs_on(gpu, record.cuda, driver)
+        return arch.covers(gpu, record.cuda)
+
+    others = (gpu for gpu in wanted if str(gpu) not in record.asked_archs)  # a build gives the same
+    return [gpu for gpu in others if not any(serves(arch, gpu) for arch in record.archs)]
+
+
+def _too_new(record: Record, spec: Spec) -> str:
+    limit = f"supports only CUDA {spec.driver_cuda}" if spec.driver_cuda else "may be older"
+    return f"nvcc {record.cuda}, and the driver {limit}"
 
 
 def _listed(archs: Sequence[Arch]) -> str:
@@ -172,6 +189,7 @@ def _unwanted_tools(record: Record, spec: Spec) -> Iterator[str]:
         yield "is built with --allow-cuda-minor-mismatch, which was not given"
 
 
-def _gap(built: Sequence[Arch], gpu: Arch) -> int | None:
+def _gap(record: Record, gpu: Arch) -> int | None:
     """Count minor versions from a GPU to its best machine code; None if there is only PTX."""
-    return min((gpu.minor - a.minor for a in built if a.machine_code_runs_on(gpu)), default=None)
+    running = (arch for arch in record.archs if arch.machine_code_runs_on(gpu, record.cuda))
+    return min((abs(gpu.minor - arch.minor) for arch in running), default=None)

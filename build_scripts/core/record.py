@@ -87,6 +87,11 @@ class Record:
     found: dict[str, str] = field(default_factory=dict)
     conditions: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def cuda(self) -> str:
+        """The CUDA release that compiled the device code."""
+        return self.nvcc or self.target.cuda or ""
+
     def to_json(self) -> dict[str, Any]:
         return {
             "schema": SCHEMA,

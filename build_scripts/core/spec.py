@@ -53,6 +53,7 @@ class Spec:
     archs: tuple[Arch, ...] | None
     # True when `archs` are GPUs that were found, so that any code that runs on them will do.
     archs_detected: bool = False
+    driver_cuda: str | None = None  # the newest CUDA that their driver supports, if it was asked
     allow_cuda_minor_mismatch: bool = False
     # Set only when the request names one.
     engine: str | None = None

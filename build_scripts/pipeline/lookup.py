@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from apex_build.cache import Caches, Entry
 from apex_build.cache.match import is_same_release
+from apex_build.core.arch import arch_list
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, Step, notify
 from apex_build.core.record import Record
@@ -31,6 +32,15 @@ def fetch(request: Request, resolved: Resolved, caches: Caches) -> Entry | None:
             notify(Step("cache", f"Found in the cache {entry.location}"))
             for name, reason in entry.record.left_out.items():
                 notify(Caution(f"Left out {name} (--rebuild tries again): {reason}"))
+            for module in entry.record.modules:
+                if module.archs and any(
+                    gpu.capability < module.archs[0].capability for gpu in spec.archs or ()
+                ):
+                    notify(
+                        Caution(
+                            f"{module.name} is built for {arch_list(module.archs)}: its own limit."
+                        )
+                    )
             return _with_warning(entry, spec)
     return None
 

@@ -71,6 +71,7 @@ def resolve(request: Request, environment: Environment | None, caches: Caches) -
         extensions=names,
         archs=archs.archs if archs else (),
         archs_detected=bool(archs and archs.detected),
+        driver_cuda=archs.driver_cuda if archs else None,
         allow_cuda_minor_mismatch=request.allow_cuda_minor_mismatch,
         engine=request.engine,
         nvcc=nvcc if archs else None,

@@ -28,6 +28,7 @@ RTX4090 = FakeGpu("NVIDIA GeForce RTX 4090", "8.9")
 H100 = FakeGpu("NVIDIA H100 80GB HBM3", "9.0")
 
 DRIVER = "580.65.06"
+CUDA_OF_DRIVER = {"470": 11040, "535": 12020, "575": 12090, "580": 13000}
 # Variables by which the machine that runs the tests would have a say.
 AMBIENT = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "TORCH_CUDA_ARCH_LIST", "SLURM_CONF_SERVER")
 
@@ -43,6 +44,7 @@ int nvmlInit_v2(void) { return nvmlInitWithFlags(0); }
 int nvmlShutdown(void) { return SUCCESS; }
 const char *nvmlErrorString(int status) { return "refused"; }
 int nvmlSystemGetDriverVersion(char *to, unsigned size) { return copy(to, size, DRIVER); }
+int nvmlSystemGetCudaDriverVersion_v2(int *version) { *version = CUDA; return SUCCESS; }
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = sizeof gpus / sizeof *gpus - 1; return SUCCESS; }
 int nvmlDeviceGetName(Gpu *gpu, char *to, unsigned size) { return copy(to, size, gpu->name); }
 int nvmlDeviceGetUUID(Gpu *gpu, char *to, unsigned size) { return copy(to, size, gpu->uuid); }
@@ -82,7 +84,7 @@ def fake_nvml(folder, gpus, driver=DRIVER):
         for index, gpu in enumerate(gpus)
     )
     library = _made(folder / "fake-nvml") / "libnvidia-ml.so.1"
-    macros = [f"-DGPUS={rows}", f'-DDRIVER="{driver}"']
+    macros = [f"-DGPUS={rows}", f'-DDRIVER="{driver}"', f"-DCUDA={CUDA_OF_DRIVER[driver[:3]]}"]
     command = ["gcc", "-shared", "-fPIC", *macros, "-xc", "-", "-o", library]
     subprocess.run(command, input=NVML, text=True, check=True)
     return _first_in("LD_LIBRARY_PATH", library.parent)

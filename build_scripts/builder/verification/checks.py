@@ -38,6 +38,7 @@ class Verifier:
         interpreter: Interpreter,
         *,
         archs: Sequence[Arch] = (),
+        driver_cuda: str | None = None,
         extensions: Sequence[str] | None = None,
         offline: bool,
         log: Path,
@@ -51,20 +52,22 @@ class Verifier:
                 return Verdict((Check("complete", "failed", f"it is damaged: {error}"), *rest))
             if wheel.modules and (warning := driver_warning(interpreter.target)):
                 notify(Caution(warning))
+            cuda = wheel.record.cuda if wheel.record else interpreter.target.cuda or ""
             imports = Check("imports", "skipped", "the wheel is for another Python or machine")
             numerics = Check("numerics", "skipped", "the check `imports` did not pass")
             failed_import = None
             if suits_python(wheel, interpreter.target):
                 needs = self.requirements(wheel.requires)
                 overlays = build_requires.provide(interpreter, needs, offline=offline, log=log)
-                runner = Runner(wheel, interpreter.executable, overlays, log)
+                runner = Runner(wheel, interpreter.executable, overlays, log, cuda)
                 imports, failed_import = self.check_imports(runner)
                 if imports.status == "passed":
                     numerics = self.check_numerics(runner)
                 if imports.status == "skipped":
                     notify(Caution(_UNPROVEN.format(imports.detail)))
             complete = check_complete(wheel, extensions, self.lacking(wheel, extensions))
-            code, platform = check_device_code(wheel, archs), check_platform(wheel, interpreter)
+            code = check_device_code(wheel, archs, cuda, driver_cuda)
+            platform = check_platform(wheel, interpreter)
             return Verdict((complete, imports, code, platform, numerics), failed_import)
 
     def requirements(self, declared: Sequence[str]) -> Sequence[str]:

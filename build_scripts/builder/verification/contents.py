@@ -28,7 +28,9 @@ def check_complete(wheel: Unpacked, extensions: Sequence[str] | None, absent: li
     return Check("complete", "passed", f"{held}; all hashes hold")
 
 
-def check_device_code(wheel: Unpacked, gpus: Sequence[Arch]) -> Check:
+def check_device_code(
+    wheel: Unpacked, gpus: Sequence[Arch], cuda: str, driver: str | None
+) -> Check:
     """Check that each module holds what the record says and, unless limited, runs on `gpus`."""
     recorded = (
         {module.name: module.archs for module in wheel.record.modules} if wheel.record else {}
@@ -43,10 +45,16 @@ def check_device_code(wheel: Unpacked, gpus: Sequence[Arch]) -> Check:
     limited = {name: recorded[name] for name in held if recorded.get(name, usual) != usual}
     for name, code in held.items():
         wanted = (*recorded.get(name, ()), *(() if name in limited else gpus))
-        if lacking := [arch for arch in wanted if not _serves(code, arch)]:
+        if lacking := [arch for arch in wanted if not _serves(code, arch, cuda)]:
             has = " or ".join(map(str, code)) or "no device code"
             detail = f"{name} has {has}, which does not serve {arch_list(dict.fromkeys(lacking))}"
             return Check("device code", "failed", detail)
+    for name in sorted(held.keys() - limited):
+        if doubtful := [g for g in gpus if not all(c.runs_on(g, cuda, driver) for c in held[name])]:
+            needs = f"{name} has only PTX for {arch_list(doubtful)}, from CUDA {cuda}"
+            if driver:
+                return Check("device code", "failed", f"{needs}; the driver supports only {driver}")
+            return Check("device code", "skipped", f"{needs}; the driver there may be older")
     kinds = sorted({str(one) for name in held.keys() - limited for one in held[name]})
     count = len(held) - len(limited)
     subject = "1 module holds" if count == 1 else f"{count} modules hold"
@@ -55,12 +63,13 @@ def check_device_code(wheel: Unpacked, gpus: Sequence[Arch]) -> Check:
     return Check("device code", "passed", "; ".join(notes))
 
 
-def _serves(containers: Sequence[DeviceCode], arch: Arch) -> bool:
+def _serves(containers: Sequence[DeviceCode], arch: Arch, cuda: str) -> bool:
+    """Judge the code alone, as if the driver were new enough."""
     plain = replace(arch, ptx=False)
 
     def serves(code: DeviceCode) -> bool:
         has_suffix = not arch.suffix or plain in code.machine | code.ptx
-        has_ptx = not arch.ptx or any(ptx.ptx_runs_on(plain) for ptx in code.ptx)
-        return code.runs_on(plain) and has_suffix and has_ptx
+        has_ptx = not arch.ptx or any(ptx.ptx_runs_on(plain, cuda, cuda) for ptx in code.ptx)
+        return code.runs_on(plain, cuda, cuda) and has_suffix and has_ptx
 
     return bool(containers) and all(map(serves, containers))

@@ -26,23 +26,24 @@ def check_numerics(runner: Runner) -> Check:
         return Check("numerics", "skipped", "no module has kernels")
     if not (visible := gpus.visible_gpus()):
         return Check("numerics", "skipped", "no GPU here")
-    served = {str(gpu.arch): _modules_for(gpu.arch, held) for gpu in visible}
+    driver = gpus.driver_cuda() or runner.cuda  # one that does not tell is given a try
+    served = {str(gpu.arch): _modules_for(gpu.arch, held, runner.cuda, driver) for gpu in visible}
     if not any(served.values()):
-        return Check(
-            "numerics", "skipped", f"it was not built for this machine's {visible[0].name}"
-        )
+        return Check("numerics", "skipped", f"it does not run on this machine's {visible[0].name}")
     outcome = runner.run("check_numerics", {"served": served})
     return _judge(
         "numerics", outcome, lambda: runner.run("check_numerics", {"gpu": outcome.report["gpu"]})
     )
 
 
-def _modules_for(gpu: Arch, held: dict[str, tuple[DeviceCode, ...]]) -> dict[str, str]:
+def _modules_for(
+    gpu: Arch, held: dict[str, tuple[DeviceCode, ...]], cuda: str, driver: str
+) -> dict[str, str]:
     """Map each module whose kernels all run on `gpu` to the form in which they do."""
     return {
-        name: "machine" if all(one.has_machine_code_for(gpu) for one in code) else "ptx"
+        name: "machine" if all(one.has_machine_code_for(gpu, cuda) for one in code) else "ptx"
         for name, code in held.items()
-        if all(one.runs_on(gpu) for one in code)
+        if all(one.runs_on(gpu, cuda, driver) for one in code)
     }
 
 

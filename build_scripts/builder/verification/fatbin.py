@@ -22,11 +22,12 @@ class DeviceCode:
     machine: frozenset[Arch]
     ptx: frozenset[Arch]
 
-    def has_machine_code_for(self, gpu: Arch) -> bool:
-        return any(code.machine_code_runs_on(gpu) for code in self.machine)
+    def has_machine_code_for(self, gpu: Arch, cuda: str) -> bool:
+        return any(code.machine_code_runs_on(gpu, cuda) for code in self.machine)
 
-    def runs_on(self, gpu: Arch) -> bool:
-        return self.has_machine_code_for(gpu) or any(code.ptx_runs_on(gpu) for code in self.ptx)
+    def runs_on(self, gpu: Arch, cuda: str, driver: str | None) -> bool:
+        by_ptx = any(code.ptx_runs_on(gpu, cuda, driver) for code in self.ptx)
+        return by_ptx or self.has_machine_code_for(gpu, cuda)
 
     def __str__(self) -> str:
         names = [f"sm_{arch.code}" for arch in normalise(self.machine)]

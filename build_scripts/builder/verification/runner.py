@@ -64,6 +64,7 @@ class Runner:
     python: Path
     overlays: Sequence[Path]  # folders with the requirements that the target lacks
     log: Path
+    cuda: str  # the release that compiled the wheel's device code
 
     def run(self, script: str, argument: Any) -> Outcome:
         for_gpu = {key: value for key, value in os.environ.items() if _GPU_VARIABLES.fullmatch(key)}

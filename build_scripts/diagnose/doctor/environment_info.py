@@ -32,6 +32,7 @@ class EnvironmentInfo:
     attempts: dict[str, ImportAttempt]
     device_code: dict[str, tuple[DeviceCode, ...]]  # by extension
     driver: str | None
+    driver_cuda: str | None  # the newest CUDA that it supports
     gpus: tuple[gpus.Gpu, ...]
     toolkits: tuple[Toolkit | Unusable, ...]
     compilers: tuple[HostCompiler | Unusable, ...]
@@ -75,6 +76,7 @@ def inspect_environment(python: str | None, seconds: float) -> EnvironmentInfo:
         attempts=attempts,
         device_code=_device_code(files),
         driver=gpus.driver_version(),
+        driver_cuda=gpus.driver_cuda(),
         gpus=gpus.visible_gpus(),
         toolkits=tuple(find_toolkits(interpreter)),
         compilers=tuple(find_compilers(interpreter)),

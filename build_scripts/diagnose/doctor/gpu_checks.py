@@ -39,25 +39,30 @@ def old_driver(info: EnvironmentInfo) -> Iterator[Finding]:
 
 def unsupported_gpus(info: EnvironmentInfo) -> Iterator[Finding]:
     archs = torch_archs(info.interpreter.torch_dir) if info.interpreter else ()
+    cuda = (info.interpreter and info.interpreter.target.cuda) or ""
+    driver = info.driver_cuda or cuda  # one that does not tell is not blamed
     for gpu in dict.fromkeys(info.gpus):
-        if archs and not any(arch.runs_on(gpu.arch) for arch in archs):
+        if archs and not any(arch.runs_on(gpu.arch, cuda, driver) for arch in archs):
             yield Finding(
                 "no-kernel-image",
                 f"torch itself has no code for the {gpu.name} ({gpu.arch}).",
                 f"Install a torch that has ({_GET_TORCH}), then:\n  {info.rebuild()}",
                 (f"torch has code for {', '.join(map(str, archs))}",),
             )
-        elif unsupported := tuple(_unsupported_extensions(info, gpu)):
+        elif unsupported := tuple(_unsupported_extensions(info, gpu, cuda)):
             cause = f"apex was compiled for other GPUs than the {gpu.name} ({gpu.arch})."
             fix = f"Build it for the GPUs of this machine:\n  {info.rebuild()} --arch auto"
             yield Finding("no-kernel-image", cause, fix, unsupported)
 
 
-def _unsupported_extensions(info: EnvironmentInfo, gpu: Gpu) -> Iterator[str]:
+def _unsupported_extensions(info: EnvironmentInfo, gpu: Gpu, torch_cuda: str) -> Iterator[str]:
+    cuda = info.files.record.cuda if info.files.record else torch_cuda
+    driver = info.driver_cuda or cuda
+    too_new = f", and a driver for CUDA {driver} cannot compile PTX from {cuda}"
     for name, containers in info.device_code.items():
-        unsupported = [code for code in containers if not code.runs_on(gpu.arch)]
-        if unsupported and name not in _SPECIALISED:
-            yield f"{name} holds {unsupported[0]}"
+        code = next((one for one in containers if not one.runs_on(gpu.arch, cuda, driver)), None)
+        if code and name not in _SPECIALISED:
+            yield f"{name} holds {code}{too_new if code.runs_on(gpu.arch, cuda, cuda) else ''}"
 
 
 def build_blockers(info: EnvironmentInfo) -> Iterator[Finding]:

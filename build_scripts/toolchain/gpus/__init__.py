@@ -11,12 +11,19 @@ from apex_build.toolchain.gpus.detect import (
     parse_arch_option,
     resolve_archs,
 )
-from apex_build.toolchain.gpus.devices import Gpu, driver_version, newer_driver_needed, visible_gpus
+from apex_build.toolchain.gpus.devices import (
+    Gpu,
+    driver_cuda,
+    driver_version,
+    newer_driver_needed,
+    visible_gpus,
+)
 
 __all__ = [
     "ArchOption",
     "ArchRequest",
     "Gpu",
+    "driver_cuda",
     "driver_version",
     "newer_driver_needed",
     "parse_arch_option",

@@ -73,10 +73,9 @@ def _number(word: str) -> Arch | None:
 
 
 def _exists(arch: Arch) -> bool:
-    plain = Arch(*arch.capability)
-    if arch.suffix and plain < Arch.parse(table("gpus")["suffixes"][arch.suffix]["arch"]):
+    if arch.suffix and arch.plain < Arch.parse(table("gpus")["suffixes"][arch.suffix]["arch"]):
         return False
-    return plain in known_archs()
+    return arch.plain in known_archs()
 
 
 def _unknown(words: list[str], origin: str) -> InputError:

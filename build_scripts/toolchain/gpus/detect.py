@@ -9,7 +9,7 @@ from apex_build.core.arch import Arch, arch_list, normalise
 from apex_build.core.events import Caution, Note, notify
 from apex_build.toolchain.gpus import partitions
 from apex_build.toolchain.gpus.arch_parser import empty_list_error, parse_list
-from apex_build.toolchain.gpus.devices import visible_devices
+from apex_build.toolchain.gpus.devices import driver_cuda, visible_devices
 
 ArchOption = Literal["auto", "all"] | tuple[Arch, ...]
 ArchSource = Literal["option", "gpus", "slurm", "environment", "all"]
@@ -21,6 +21,7 @@ VARIABLE = "TORCH_CUDA_ARCH_LIST"
 class ArchRequest:
     archs: tuple[Arch, ...] | None  # None: all that both torch and nvcc support
     source: ArchSource
+    driver_cuda: str | None = None  # known only for this machine's GPUs
 
     @property
     def detected(self) -> bool:
@@ -77,7 +78,7 @@ def _from_gpus() -> ArchRequest | None:
     archs = normalise(device.arch for device in devices if device.arch)
     names = ", ".join(f"{count} x {name}" for name, count in counts.items())
     notify(Note(f"Architectures {arch_list(archs)}, from this machine's GPUs: {names}."))
-    return ArchRequest(archs, "gpus")
+    return ArchRequest(archs, "gpus", driver_cuda())
 
 
 def _from_slurm() -> ArchRequest | None:

@@ -58,18 +58,16 @@ def visible_devices() -> list[Device]:
 
 
 def driver_version() -> str | None:
-    import pynvml
-
-    with suppress(pynvml.NVMLError):
-        pynvml.nvmlInit()
-        try:
-            if re.fullmatch(
-                _VERSION, version := _ask_nvml(pynvml.nvmlSystemGetDriverVersion) or ""
-            ):
-                return str(version)
-        finally:
-            pynvml.nvmlShutdown()
+    version = _ask_nvml_system("nvmlSystemGetDriverVersion")
+    if version and re.fullmatch(_VERSION, version):
+        return str(version)
     return next((row[0] for row in _ask_smi("driver_version", _VERSION)), None)
+
+
+def driver_cuda() -> str | None:
+    """Return the newest CUDA that the driver supports. libcuda tells, so cuda-compat counts."""
+    number = _ask_nvml_system("nvmlSystemGetCudaDriverVersion_v2")
+    return f"{number // 1000}.{number % 1000 // 10}" if number else None
 
 
 def newer_driver_needed(driver: str | None, cuda: str | None) -> int | None:
@@ -135,6 +133,18 @@ def _nvml_device(index: int) -> Device:
     mig, _ = _ask_nvml(pynvml.nvmlDeviceGetMigMode, handle) or (None, None)
     uuid = _ask_nvml(pynvml.nvmlDeviceGetUUID, handle) or str(index)
     return Device(uuid, name, arch, mig == pynvml.NVML_DEVICE_MIG_ENABLE)
+
+
+def _ask_nvml_system(function: str) -> Any:
+    import pynvml
+
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        try:
+            return _ask_nvml(getattr(pynvml, function))
+        finally:
+            pynvml.nvmlShutdown()
+    return None
 
 
 def _ask_nvml(function: Callable[..., Any], *arguments: object) -> Any:

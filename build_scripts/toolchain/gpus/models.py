@@ -52,10 +52,6 @@ def known_names() -> list[str]:
     return [*table("gpus")["families"], *(name for names in models for name in names)]
 
 
-def is_embedded(arch: Arch) -> bool:
-    return str(Arch(*arch.capability)) in table("gpus")["embedded"]
-
-
 def _look_up(words: Words) -> Arch | None:
     # "Quadro" tells Turing's RTX 6000 from Ada's, and is noise before any other model.
     return _models().get(_key(words)) or _models().get(_key(words).removeprefix("quadro"))

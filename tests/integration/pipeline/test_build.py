@@ -112,6 +112,13 @@ def test_a_dry_run_plans_for_all_gpus_and_keeps_only_the_toolkits_trial(user, tr
     assert not [path for path in files_in(user.folder) if "/trial-" not in path.as_posix()]
 
 
+def test_a_build_that_the_driver_could_not_run_is_refused(user, tree, tmp_path):
+    env = fake_gpus(tmp_path, [H100], "535.104.05")
+    run = user.build(tree, "--arch", "auto", env=env).refused("driver-too-old", 3)
+    assert "supports only CUDA 12.2" in run.stderr
+    user.build(tree, "--arch", "9.0", "--dry-run", env=env).succeeded()
+
+
 def test_without_a_gpu_it_says_what_it_chose(user, tree, tmp_path):
     run = user.build(tree, "--arch", "auto", "--dry-run", env=fake_gpus(tmp_path, [])).succeeded()
     assert run.json["arch_source"] == "all"

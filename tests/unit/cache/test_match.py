@@ -85,6 +85,10 @@ def test_equal_content_serves_wherever_it_came_from():
     assert bucket_of(make_record()) == bucket_of(make_spec(revision=unpacked))
 
 
+def found(gpus, driver="13.0"):
+    return make_spec(gpus, archs_detected=True, driver_cuda=driver)
+
+
 @pytest.mark.parametrize(
     ("built", "wanted", "serves_typed", "serves_detected"),
     [
@@ -106,7 +110,43 @@ def test_equal_content_serves_wherever_it_came_from():
 def test_architectures_must_cover_the_request(built, wanted, serves_typed, serves_detected):
     record = make_record(built)
     assert (not differences(record, make_spec(wanted))) == serves_typed
-    assert (not differences(record, make_spec(wanted, archs_detected=True))) == serves_detected
+    assert (not differences(record, found(wanted))) == serves_detected
+
+
+@pytest.mark.parametrize(
+    ("built", "nvcc", "gpu", "driver", "why"),
+    [
+        ("8.0+PTX", "13.0.88", "9.0", "12.2", "has only PTX for 9.0, from nvcc 13.0.88, and the"),
+        ("8.0+PTX", "12.8.93", "9.0", "12.2", "the driver supports only CUDA 12.2"),
+        ("8.0+PTX", "12.8.93", "9.0", "12.8", None),
+        ("8.0+PTX", "12.8.93", "8.6", "12.2", None),
+        ("9.0", "13.0.88", "9.0", "12.2", "is built with nvcc 13.0.88, and the driver supports"),
+        ("7.5", "10.2.89", "7.5", "10.1", "the driver supports only CUDA 10.1"),
+        # With no driver to ask, as under Slurm: none older than CUDA 11.8 runs an H100.
+        ("8.0+PTX", "12.1.105", "9.0", None, "the driver may be older"),
+        ("8.0+PTX", "11.8.89", "9.0", None, None),
+        ("12.0+PTX", "13.0.88", "14.2", None, None),
+        ("9.0", "13.0.88", "9.0", None, None),
+    ],
+)
+def test_the_driver_must_be_able_to_run_the_code(built, nvcc, gpu, driver, why):
+    listed = differences(make_record(built, nvcc=nvcc), found(gpu, driver))
+    assert [why in phrase for phrase in listed] == ([True] if why else [])
+
+
+@pytest.mark.parametrize(
+    ("built", "nvcc", "gpu", "serves"),
+    [
+        ("8.0", "13.0.88", "8.7", False),
+        ("8.0", "13.2.51", "8.7", True),
+        ("8.7", "13.2.51", "8.9", False),
+        ("10.0f", "12.9.86", "10.1", False),
+        ("10.1", "12.9.86", "11.0", True),
+    ],
+)
+def test_jetsons_typed_or_found(built, nvcc, gpu, serves):
+    for spec in (make_spec(gpu), found(gpu, "13.2")):
+        assert (not differences(make_record(built, nvcc=nvcc), spec)) == serves
 
 
 @pytest.mark.parametrize("wanted", ["9.0a", "9.0+PTX"])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from apex_build.builder.verification.contents import check_device_code
 from apex_build.builder.verification.execution import check_numerics
 from apex_build.builder.verification.runner import Runner
 from apex_build.builder.verification.unpacked import Unpacked
@@ -27,8 +28,9 @@ def FusedAdam(*arguments, **options):
 """
 
 
-def fatbin(*numbers):
-    entries = b"".join(struct.pack("<H2xIQ12xI8xQ", 2, 48, 0, number, 0) for number in numbers)
+def fatbin(*numbers, kind=2):
+    """Kind 1 is PTX, and 2 machine code."""
+    entries = b"".join(struct.pack("<H2xIQ12xI8xQ", kind, 48, 0, number, 0) for number in numbers)
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
 
 
@@ -37,6 +39,7 @@ def runner(tmp_path, monkeypatch):
     """Make a Runner. `places` holds code for hollow_torch.py, `code` each module's kernels."""
     gpus = (Gpu("H100", Arch(9, 0)), Gpu("A100", Arch(8, 0)))
     monkeypatch.setattr("apex_build.toolchain.gpus.visible_gpus", lambda: gpus)
+    monkeypatch.setattr("apex_build.toolchain.gpus.driver_cuda", lambda: None)
 
     def make(places, code=None):
         site, folder, modules = tmp_path / "site", tmp_path / "wheel", {}
@@ -50,7 +53,7 @@ def runner(tmp_path, monkeypatch):
             modules[name] = tmp_path / f"{name}.fatbin"
             modules[name].write_bytes(binary)
         wheel = Unpacked("apex.whl", folder, None, (), modules)
-        return Runner(wheel, Path(TARGET), [site], tmp_path / "log")
+        return Runner(wheel, Path(TARGET), [site], tmp_path / "log", "13.0")
 
     return make
 
@@ -90,6 +93,23 @@ def test_a_module_without_code_for_the_gpu_is_not_run(runner, code):
     check = check_numerics(runner({"fused": RAISE}, code))
     assert check.status == "skipped"
     assert "no comparison is written for a module that has code for" in check.detail
+
+
+@pytest.mark.parametrize(
+    ("driver", "device_code", "numerics"),
+    [("13.0", "passed", "passed"), ("12.2", "failed", "skipped"), (None, "skipped", "passed")],
+)
+def test_ptx_is_held_against_the_driver(runner, monkeypatch, driver, device_code, numerics):
+    monkeypatch.setattr("apex_build.toolchain.gpus.driver_cuda", lambda: driver)
+    made = runner({}, {"amp_C": fatbin(80, kind=1)})
+    assert check_device_code(made.wheel, [Arch(9, 0)], made.cuda, driver).status == device_code
+    assert check_numerics(made).status == numerics
+
+
+@pytest.mark.parametrize(("cuda", "status"), [("13.0", "failed"), ("13.2", "passed")])
+def test_a_cards_code_on_a_jetson(runner, cuda, status):
+    wheel = runner({}, {"amp_C": fatbin(80)}).wheel
+    assert check_device_code(wheel, [Arch(8, 7)], cuda, cuda).status == status
 
 
 def test_a_gpu_that_is_busy_is_passed_over_and_is_not_asked_again(runner):

@@ -31,7 +31,7 @@ def test_plain_suffixed_and_ptx_code(binary):
 def test_which_gpus_it_runs_on(binary):
     (code,) = device_code(binary)
     gpus = ["7.5", "8.0", "8.9", "9.0", "10.3", "11.0", "12.1"]
-    assert [gpu for gpu in gpus if not code.runs_on(Arch.parse(gpu))] == ["7.5", "11.0"]
+    assert [g for g in gpus if not code.runs_on(Arch.parse(g), "13.0", "13.0")] == ["7.5", "11.0"]
 
 
 def test_a_binary_that_is_cut_anywhere_gives_no_more_than_it_held(binary, tmp_path):

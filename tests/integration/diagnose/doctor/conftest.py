@@ -67,6 +67,7 @@ def env(real, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("APEX_BUILD_HOME", str(tmp_path / "home"))
     monkeypatch.setattr("apex_build.toolchain.gpus.visible_gpus", tuple)
     monkeypatch.setattr("apex_build.toolchain.gpus.driver_version", lambda: None)
+    monkeypatch.setattr("apex_build.toolchain.gpus.driver_cuda", lambda: None)
     for name in ("PYTHONPATH", "CUDA_HOME", "CUDA_PATH"):
         monkeypatch.delenv(name, raising=False)
     return Environment(tmp_path / "env/bin/python", site, capsys)

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from apex_build.builder.verification.fatbin import DeviceCode
 from apex_build.core.arch import Arch
+from apex_build.diagnose.doctor import environment_info
 from apex_build.toolchain.gpus import Gpu
 from support import records
 
@@ -213,6 +215,27 @@ def test_device_code_is_held_against_the_gpus(env, monkeypatch):
         "apex_build.toolchain.gpus.visible_gpus", lambda: (Gpu("H100", Arch(9, 0)),)
     )
     assert env.findings()["no-kernel-image"]["evidence"] == ["amp_C holds sm_80"]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "driver", "ptx", "evidence"),
+    [
+        ("9.0", "12.2", True, "a driver for CUDA 12.2 cannot compile PTX from 13.0"),
+        ("9.0", "13.0", True, None),
+        ("9.0", None, True, None),
+        ("8.7", "13.0", False, "amp_C holds sm_80"),
+    ],
+)
+def test_ptx_and_jetsons(env, monkeypatch, gpu, driver, ptx, evidence):
+    env.install_torch()
+    env.install_apex()
+    code = DeviceCode(frozenset([Arch(8, 0)]), frozenset([Arch(8, 0)] * ptx))
+    gpus = (Gpu("GPU", Arch.parse(gpu)),)
+    monkeypatch.setattr(environment_info, "_device_code", lambda files: {"amp_C": (code,)})
+    monkeypatch.setattr("apex_build.toolchain.gpus.visible_gpus", lambda: gpus)
+    monkeypatch.setattr("apex_build.toolchain.gpus.driver_cuda", lambda: driver)
+    found = env.findings().get("no-kernel-image", {}).get("evidence", [])
+    assert [line.endswith(evidence) for line in found] == ([True] if evidence else [])
 
 
 def test_an_old_driver_and_a_wrong_cuda_home(env, monkeypatch, tmp_path):

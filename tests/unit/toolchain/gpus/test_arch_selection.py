@@ -20,8 +20,8 @@ def archs(text):
 
 @pytest.fixture
 def fit(events):
-    def fit(text, source, nvcc, torch=""):
-        wanted = ArchRequest(text and archs(text), source)
+    def fit(text, source, nvcc, torch="", driver=None):
+        wanted = ArchRequest(text and archs(text), source, driver)
         toolkit = {"nvcc_archs": archs(NVCC[nvcc]), "nvcc_version": nvcc}
         listen(events.append)
         return arch_list(select_archs(wanted, **toolkit, torch_archs=archs(torch)))
@@ -80,8 +80,26 @@ def test_the_variable_is_blamed_for_its_own_list(fit):
 )
 def test_a_gpu_newer_than_nvcc_gets_ptx(fit, events, gpu, nvcc, built):
     assert fit(gpu, "gpus", nvcc) == built
-    assert Arch.parse(built).runs_on(Arch.parse(gpu))
+    assert Arch.parse(built).runs_on(Arch.parse(gpu), nvcc, None)
     assert [type(event) for event in events] == [Caution]
+
+
+def test_a_driver_of_an_older_major_version_is_refused(fit):
+    with pytest.raises(UnsupportedError, match=r"supports only CUDA 12\.9") as refusal:
+        fit("9.0", "gpus", "13.0.88", driver="12.9")
+    assert refusal.value.finding.id == "driver-too-old"
+    assert "--arch 9.0" in refusal.value.finding.fix
+
+
+def test_machine_code_needs_no_driver_of_nvccs_minor_version(fit):
+    assert fit("9.0", "gpus", "12.8.93", driver="12.2") == "9.0"
+
+
+@pytest.mark.parametrize(
+    ("gpu", "nvcc", "built"), [("11.0", "12.8.93", "10.1"), ("10.1", "13.0.88", "11.0")]
+)
+def test_a_renumbered_gpu_gets_its_own_code(fit, events, gpu, nvcc, built):
+    assert (fit(gpu, "gpus", nvcc), events) == (built, [])
 
 
 def test_a_gpu_too_old_is_dropped(fit, events):
@@ -115,7 +133,7 @@ def test_a_long_list_that_the_user_did_not_type_gets_a_hint(fit, events):
     assert [type(event) for event in events] == [Note]
 
 
-@pytest.mark.parametrize(("gpu", "warned"), [("8.9", False), ("12.0", True)])
+@pytest.mark.parametrize(("gpu", "warned"), [("8.9", False), ("8.7", True), ("12.0", True)])
 def test_a_gpu_that_torch_itself_cannot_use(fit, events, gpu, warned):
     assert fit(gpu, "gpus", "13.0.88", torch="8.6 9.0") == gpu
     assert any("torch itself" in event.text for event in events) == warned

@@ -3,7 +3,7 @@
 import pynvml
 import pytest
 
-from apex_build.toolchain.gpus import devices, driver_version, visible_gpus
+from apex_build.toolchain.gpus import devices, driver_cuda, driver_version, visible_gpus
 from support.gpus import RTX4090, fake_smi, uuid_of
 from support.toolchains import script, write
 
@@ -25,6 +25,7 @@ def nvml(monkeypatch):
         usual = {
             **dict.fromkeys(("Init", "Shutdown", "DeviceGetHandleByIndex")),
             "SystemGetDriverVersion": "555.85",
+            "SystemGetCudaDriverVersion_v2": 12050,
             "DeviceGetCount": 1,
             "DeviceGetName": RTX4090.name,
             "DeviceGetUUID": uuid_of(0),
@@ -58,6 +59,12 @@ def test_garbled_text_is_asked_of_nvidia_smi(nvml, setenv, tmp_path):
 def test_a_driver_version_that_is_no_number(nvml):
     nvml(SystemGetDriverVersion="N/A")
     assert driver_version() is None
+
+
+@pytest.mark.parametrize(("answer", "cuda"), [(12050, "12.5"), (13000, "13.0"), (MISSING, None)])
+def test_the_newest_cuda_that_the_driver_supports(nvml, answer, cuda):
+    nvml(SystemGetCudaDriverVersion_v2=answer)
+    assert driver_cuda() == cuda
 
 
 @pytest.mark.parametrize("uuid", ["[N/A]", uuid_of(0).removeprefix("GPU-")])
