@@ -42,7 +42,8 @@ def require_archs(modules: Iterable[Module], asked: Sequence[Arch], asked_gpu: b
 
 
 def _missing(held: Sequence[Arch], asked: Iterable[Arch]) -> list[Arch]:
-    return [gpu for gpu in asked if gpu.capability not in {arch.capability for arch in held}]
+    any_cuda = "0.0"
+    return [gpu for gpu in asked if not any(a.machine_code_runs_on(gpu, any_cuda) for a in held)]
 
 
 def _common(each: Sequence[Sequence[Arch]]) -> tuple[Arch, ...]:
