@@ -21,6 +21,7 @@ MAX_FILES = 50_000
 MAX_BYTES = 2 * 10**9
 LARGE_BYTES = 10**8
 UNTRACKED, IGNORED = "??", "!!"  # in `git status`
+_ALWAYS = ("setup.py", "pyproject.toml", ".gitmodules")  # read before any build looks for them
 _NEVER = (".git", "__pycache__")
 # What setuptools wrote in an earlier build, and would mix into this one.
 _BUILD_OUTPUT = re.compile(
@@ -123,7 +124,8 @@ class Tree:
             return
         for entry in list(os.scandir(self.folder / prefix)):
             name = prefix + entry.name
-            if (state := (self.status or {}).get(name)) == IGNORED and not entry.is_dir():
+            state = None if name in _ALWAYS else (self.status or {}).get(name)
+            if state == IGNORED and not entry.is_dir():
                 yield name, True  # at once, since a data set may be many
                 continue
             path = self.folder / name

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from apex_build.source import content
-from support.builds import UPSTREAM, redirect
+from support.builds import UPSTREAM, git, redirect
 from support.runs import User
 from support.toolchains import write
 
@@ -22,6 +22,11 @@ def test_the_current_folder_is_the_default_and_may_hold_the_cache(python_only, t
     write(tree / "kept/sources/one/tree/setup.py")
     user = User(tree, {"APEX_BUILD_HOME": tree / "kept", **redirect(UPSTREAM, tree / "absent")})
     user.run("--ext", "none", "--cache", "ci/cache", "--cache-only").succeeded()
+
+
+def test_a_repository_with_no_commit_yet(user, tree):
+    git(tree, "init", "-q")
+    user.run("download", "--source", tree, "--ext", "none").succeeded()
 
 
 def test_a_folder_past_the_limit(user, tree):
