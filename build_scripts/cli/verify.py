@@ -9,7 +9,7 @@ from apex_build.cli.build import check_lines
 from apex_build.cli.flags import option_values
 from apex_build.cli.outcome import Outcome
 from apex_build.cli.repeats import AddUp
-from apex_build.core.events import notify
+from apex_build.core.events import LISTENER
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    verdict = verify(args.wheel, **option_values(args), on_event=notify)
+    verdict = verify(args.wheel, **option_values(args), on_event=LISTENER.get())
     data = {"wheel": str(args.wheel), "checks": [asdict(check) for check in verdict.checks]}
     return Outcome(data, "\n".join(check_lines(verdict.checks)), status=int(not verdict.ok))

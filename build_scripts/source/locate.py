@@ -38,14 +38,14 @@ class Source:
 
     def has_same_extras(self, record: Record) -> bool:
         """Tell whether the build that made `record` would find here what it found then."""
-        is_remote = self.revision.origin not in ("folder", "archive")
+        is_named = bool(self.revision.ref)  # a commit or an sdist, which need not be here
         is_commit = record.revision.commit == self.revision.commit and not record.revision.edited
         asked_git = extras.HISTORY in record.looked_for
         # A commit fixes its submodules, and has no ignored files. That spares a hit the network.
         is_fixed = not record.found or (is_commit and extras.EMPTY not in record.found.values())
-        if is_remote and not self.revision.commit:  # an sdist
+        if is_named and not self.revision.commit:  # an sdist
             return not record.found
-        if is_remote and is_fixed and not asked_git:
+        if is_named and is_fixed and not asked_git:
             return True
         with suppress(RemoteUnavailableError):
             return extras.find(self.check_out(), record.looked_for) == record.found

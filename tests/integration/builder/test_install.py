@@ -163,7 +163,7 @@ def test_a_module_of_another_distribution_is_refused_before_a_build(user, tree, 
     distribution(environment.site, "neox-1.dist-info", {"amp_C.so": ""})
     run = user.build(tree, "--arch", "9.0", "--install", "--python", environment.folder)
     assert "pip uninstall neox" in run.refused("install-conflict", 3).stderr
-    assert not (user.home / "objects").exists()
+    assert "Compiling" not in run.stderr
 
 
 def test_an_apex_from_a_container_image_is_replaced(install_python_only, environment, tmp_path):
