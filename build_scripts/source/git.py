@@ -12,6 +12,7 @@ from pathlib import Path
 from apex_build.core import home, process
 from apex_build.core.errors import InputError, UnsupportedError
 from apex_build.core.urls import hide_login, redact
+from apex_build.source.git_login import login_attempts, without_login
 
 _CONNECT_SECONDS = 20
 _DEFAULT_BRANCH = "refs/default-branch"
@@ -177,7 +178,9 @@ class Mirror:
 
     def update(self, ref: str) -> bool:
         """Fetch all branches and tags, and `ref`. Return whether their history is complete."""
-        heads = self._run("ls-remote", "--", self.url, "HEAD", timeout=_CONNECT_SECONDS)
+        heads = self._run(
+            "ls-remote", "--", without_login(self.url), "HEAD", timeout=_CONNECT_SECONDS
+        )
         everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
         depth = _UNSHALLOW if self._shallow_commits() else "--update-shallow"
         try:
@@ -209,17 +212,24 @@ class Mirror:
         """Fetch into the mirror. Prune only with wildcards: git deletes a ref fetched as HEAD."""
         folder = home.fill_once(self.repository.git_dir, self._create)
         with home.locked(folder):
-            self._run(f"--git-dir={folder}", "fetch", "-q", *options, "--", self.url, *refspecs)
+            url = without_login(self.url)
+            self._run(f"--git-dir={folder}", "fetch", "-q", *options, "--", url, *refspecs)
             (folder / "FETCH_HEAD").unlink(missing_ok=True)  # it repeats the URL
 
     def _create(self, folder: Path) -> None:
         self._run("init", "-q", "--bare", folder)
 
     def _run(self, *arguments: str | Path, timeout: float | None = None) -> str:
-        completed = _git(*arguments, timeout=timeout)
-        if completed.ok:
-            return completed.output
-        url, evidence = self.label, tuple(hide_login(line, self.url) for line in completed.tail(3))
+        for env in login_attempts(self.url):
+            completed = _git(*arguments, timeout=timeout, env=env)
+            if completed.ok:
+                return completed.output
+            if not _REFUSED.search(completed.output):
+                break
+        url, evidence = (
+            self.label,
+            tuple(hide_login(redact(line), self.url) for line in completed.tail(3)),
+        )
         if completed.timed_out:
             evidence += (f"git timed out: there was no answer in {timeout} s.",)
         if _REFUSED.search(completed.output):

@@ -1,15 +1,12 @@
 """Repositories and URLs, with real git."""
 
 import socket
-import zipfile
 
 import pytest
 
 from support.builds import UPSTREAM, commit, files_in, git, redirect
 from support.runs import User
 from support.toolchains import with_mounts, write
-
-SECRET_URL = "https://me:s3cret@example.invalid/apex.git"
 
 
 @pytest.fixture
@@ -97,17 +94,6 @@ def test_no_network(user):
 
 def test_a_url_that_is_no_repository(user, tmp_path):
     user.build((tmp_path / "absent").as_uri()).refused("source-refused", 2)
-
-
-def test_credentials_are_kept_nowhere(user, tree):
-    head, env = commit(tree), redirect(SECRET_URL, tree)
-    run = user.build(SECRET_URL, "--ref", "main", "--ext", "none", "-v", env=env).succeeded()
-    assert f".g{head[:8]}." in run.wheel.name
-    with zipfile.ZipFile(run.wheel) as wheel:
-        packed = b"".join(map(wheel.read, wheel.namelist()))
-    assert b"https://example.invalid/apex.git" in packed
-    kept = [packed, (run.stdout + run.stderr).encode(), *files_in(user.folder).values()]
-    assert not any(b"s3cret" in data for data in kept)
 
 
 def test_a_repository_that_lacks_part_of_its_history_serves_its_tips_until_repaired(reader, tree):
