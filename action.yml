@@ -26,7 +26,7 @@ inputs:
   patch:
     description: Your own diffs, with commas between them, or as a JSON array if a name has a comma
   env:
-    description: Variables for setup.py as NAME=VALUE, listed as for patch
+    description: Variables for setup.py as NAME=VALUE, or as NAME for one of the job's own, listed as for patch
   partition:
     description: With arch auto, the Slurm partition whose GPUs to build for
   toolchain:

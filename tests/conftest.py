@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from apex_build.core import events
+from apex_build.core import events, secrets
 from apex_build.toolchain.download.redistributables import MIRROR
 from support import builds
 from support.runs import User
@@ -31,6 +31,11 @@ def outside_the_checkout(tmp_path_factory, monkeypatch):
 def no_listener_outlives_its_test():
     with events.listening(events.ignore):
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_hidden_value_outlives_its_test(monkeypatch):
+    monkeypatch.setattr(secrets, "_hidden", [])
 
 
 @pytest.fixture(autouse=True)

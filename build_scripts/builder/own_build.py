@@ -29,6 +29,7 @@ from apex_build.core import process
 from apex_build.core.errors import Finding, ToolError
 from apex_build.core.events import Caution, Note, Progress, notify
 from apex_build.core.files import atomic_write
+from apex_build.core.secrets import hide
 from apex_build.core.toolchain import COMPILER_VARIABLES, Toolchain
 from apex_build.toolchain.python.interpreter import script_command
 
@@ -160,6 +161,7 @@ class OwnBuild:
         if not (_OF_THE_MACHINE.fullmatch(pattern) or pattern in self.variables_read):
             self.variables_read.add(pattern)
             for name in names:
+                hide(name, os.environ[name])
                 notify(Note(f"setup.py reads {name}, which is exported."))
         return {name: os.environ[name] for name in names}
 

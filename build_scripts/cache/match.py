@@ -8,6 +8,7 @@ from textwrap import wrap
 
 from apex_build.core.arch import Arch, driver_runs_machine_code
 from apex_build.core.record import Record
+from apex_build.core.secrets import names_of, with_digests
 from apex_build.core.spec import Revision, Spec
 from apex_build.core.target import Target
 
@@ -82,8 +83,7 @@ def _unequal(record: Record, spec: Spec) -> Iterator[str]:
     built, wanted = record.target, spec.target
     if record.package != spec.package:
         yield "is of another package"
-    if record.env != spec.env:
-        yield f"has {_variables(record.env)}, not {_variables(spec.env)}"
+    yield from _other_variables(record, spec)
     if record.revision.digest != spec.revision.digest:
         yield f"is built from {_source(record.revision)}, not {_source(spec.revision)}"
     else:
@@ -111,8 +111,15 @@ def _patches(digests: Sequence[str]) -> str:
     return " ".join(f"--patch {digest[:8]}" for digest in digests) or "no --patch"
 
 
-def _variables(env: Sequence[str]) -> str:
-    return " ".join(f"--env {each}" for each in env) or "no --env"
+def _other_variables(record: Record, spec: Spec) -> Iterator[str]:
+    unequal = {*with_digests(record.env)} ^ {*with_digests(spec.env)}
+    for name in sorted({*names_of(unequal)}):
+        if name not in names_of(record.env):
+            yield f"is built without --env {name}"
+        elif name not in names_of(spec.env):
+            yield f"is built with --env {name}, which was not given"
+        else:
+            yield f"is built with another value of --env {name}"
 
 
 def _torch_build(target: Target) -> str:

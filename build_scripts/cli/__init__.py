@@ -22,7 +22,8 @@ from apex_build.cli.outcome import Outcome, printable, render_finding
 from apex_build.cli.repeats import Replace, warn_of_replaced
 from apex_build.core.errors import Finding, InputError, from_any_error
 from apex_build.core.events import listening
-from apex_build.core.urls import hide_login, is_mistyped, is_url, redact
+from apex_build.core.secrets import hide, mask
+from apex_build.core.urls import hide_login, is_mistyped, is_url
 
 # Each is a module here with `add_arguments` and `run`. Only the one that runs is imported.
 COMMANDS = {
@@ -42,6 +43,12 @@ COMMANDS = {
 INTERRUPTED = 130
 _COMMON_FLAGS = ("--json", "-v", "--verbose", "-q", "--quiet")
 _CLEAN_UP_SECONDS = 10
+# NAME=VALUE, or `--env NAME VALUE`, up to the next one or option. NUL separates the arguments.
+_ASSIGNMENT = re.compile(
+    r"(?:(?<![^\0=])(?P<name>\w+)=|--env[\0=](?P<alone>\w+)(?=\0))"
+    r"(?P<value>.*?)(?=\0--|\0[A-Z_]+=[^=\0]|\Z)",
+    re.DOTALL,
+)
 _PIP_WRAPPERS = re.compile(r"((--(global|build|install)-option|--config-settings?)(=|$)|-C=?)+")
 
 
@@ -61,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         outcome = _failure(finding, INTERRUPTED)
     except Exception as error:
         if verbose:
-            print(redact(traceback.format_exc()), file=sys.stderr)
+            print(mask(traceback.format_exc()), file=sys.stderr)
         named = from_any_error(error, "Run again")
         outcome = _failure(named.finding, named.exit_status)
     _print(outcome, as_json)
@@ -79,11 +86,13 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parse_privately(words: list[str]) -> argparse.Namespace:
-    """Parse the command line. An error quotes it, so hide the logins of its URLs."""
+    """Parse the command line. An error quotes it, so hide its logins and variables' values."""
     try:
         return _parse(list(words))
     except InputError as error:
-        cause = redact(error.finding.cause)
+        cause = error.finding.cause
+        for found in _ASSIGNMENT.finditer("\0".join(words)):  # the new error masks these
+            hide(found["name"] or found["alone"], found["value"].replace("\0", " ").strip())
         # An unquoted space splits a password, so also try all that lies between two flags.
         line = " ".join(word for word in words if word not in COMMANDS)
         values = [re.sub(r"^--[\w-]+=", "", word) for word in words]
@@ -164,9 +173,8 @@ def _stop_on_termination() -> None:
 
 
 def _failure(finding: Finding, status: int) -> Outcome:
-    clean = finding.redacted()
-    print("error:", printable(render_finding(clean)), file=sys.stderr)
-    return Outcome({"error": clean.to_json()}, status=status)
+    print("error:", printable(render_finding(finding)), file=sys.stderr)
+    return Outcome({"error": finding.to_json()}, status=status)
 
 
 def _print(outcome: Outcome, as_json: bool) -> None:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 from apex_build.cli.outcome import printable
 from apex_build.core.events import Caution, Detail, Event, Note, Progress, Step
-from apex_build.core.text import redact
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
@@ -88,7 +87,7 @@ class Display:
 
     def _print(self, text: str) -> None:
         # While the bar is live, rich has replaced sys.stderr and prints above the bar.
-        print(printable(redact(text)), file=sys.stderr, flush=True)
+        print(printable(text), file=sys.stderr, flush=True)
         self._last_line_at = self._clock()
 
     def _write_line(self, progress: Progress) -> None:

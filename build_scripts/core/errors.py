@@ -4,7 +4,7 @@ import errno
 from dataclasses import dataclass
 from typing import Any
 
-from apex_build.core.text import redact
+from apex_build.core.secrets import mask
 
 
 @dataclass(frozen=True)
@@ -13,10 +13,6 @@ class Finding:
     cause: str
     fix: str
     evidence: tuple[str, ...] = ()
-
-    def redacted(self) -> "Finding":
-        evidence = tuple(map(redact, self.evidence))
-        return Finding(self.id, redact(self.cause), redact(self.fix), evidence)
 
     def to_json(self) -> dict[str, Any]:
         return {"id": self.id, "cause": self.cause, "evidence": [*self.evidence], "fix": self.fix}
@@ -28,6 +24,7 @@ class ApexBuildError(Exception):
     exit_status = 1
 
     def __init__(self, id: str, cause: str, fix: str, evidence: tuple[str, ...] = ()) -> None:
+        cause, fix, evidence = mask(cause), mask(fix), tuple(map(mask, evidence))
         super().__init__(id, cause, fix, evidence)
         self.finding = Finding(id, cause, fix, evidence)
 
@@ -52,7 +49,7 @@ class ToolError(ApexBuildError):
 
     def __init__(self, finding: Finding, output: str) -> None:
         super().__init__(finding.id, finding.cause, finding.fix, finding.evidence)
-        self.output = output
+        self.output = mask(output)
 
 
 def from_any_error(error: Exception, how_to_repeat: str) -> ApexBuildError:

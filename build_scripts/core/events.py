@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from apex_build.core.secrets import mask
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ LISTENER: ContextVar[Listener] = ContextVar("listener", default=ignore)
 
 
 def notify(event: Event) -> None:
-    LISTENER.get()(event)
+    """Send an event to the listener, without secrets."""
+    LISTENER.get()(event if isinstance(event, Progress) else replace(event, text=mask(event.text)))
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex_build.core.text import redact
+from apex_build.core.secrets import mask
 
 NOT_STARTED = 127
 _KEPT_LINES = 20_000
@@ -68,7 +68,8 @@ def run(
 ) -> Completed:
     """Run `command` to its end. A program that cannot be started gives status NOT_STARTED.
 
-    Its output is appended to `log` and passed to `on_line` as it comes, without URL credentials.
+    Its output is appended to `log` without secrets. `on_line` and the result get it unchanged,
+    since it may be data, such as the commands that nvcc would run.
     """
     argv = [os.fspath(part) for part in command]
     try:
@@ -123,11 +124,11 @@ def _relay(
         else nullcontext() as file,
     ):
         if file:
-            file.write(f"$ {redact(shlex.join(argv))}\n")
-        for line in map(redact, child.stdout):
+            file.write(f"$ {mask(shlex.join(argv))}\n")
+        for line in child.stdout:
             lines.append(line)
             if file:
-                file.write(line)
+                file.write(mask(line))
             if on_line:
                 on_line(line.rstrip("\n"))
     return "".join(lines)

@@ -1,9 +1,11 @@
 """What was built, and how: one schema for the wheel's `apex_build.json` and for the cache."""
 
 from dataclasses import asdict, dataclass, field, fields
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from apex_build.core.arch import Arch
+from apex_build.core.secrets import mask, with_digests
 from apex_build.core.spec import Revision
 from apex_build.core.target import Runtime, Target
 
@@ -22,6 +24,9 @@ class Check:
     name: str
     status: Literal["passed", "failed", "skipped"]
     detail: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "detail", mask(self.detail))  # it may quote a program
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ class Record:
     builder: str | None = None  # digest of the code that compiled and packed it
     patched: str | None = None  # digest of the tree after the rules and --patch
     package: str | None = None  # --package, if it is not the default one
-    env: tuple[str, ...] = ()  # each NAME=VALUE of --env, sorted
+    env: tuple[str, ...] = ()  # each NAME=DIGEST of --env, sorted. Early ones have NAME=VALUE
     asked_archs: tuple[str, ...] = ()  # `archs` are what the modules hold, which may differ
     # Only a cache entry has these, since they may name a machine's paths. They are the patterns of
     # the extras that the build looked for, each that it found, and pipeline/conditions.py's.
@@ -93,11 +98,18 @@ class Record:
         return self.nvcc or self.target.cuda or ""
 
     def to_json(self) -> dict[str, Any]:
+        """Return it without the values of variables, which setup.py may have put into flags."""
+        clean = partial(mask, variables=self.env)
         return {
             "schema": SCHEMA,
             **asdict(self),
             "archs": _spell(self.archs),
-            "modules": [{**asdict(m), "archs": _spell(m.archs)} for m in self.modules],
+            "modules": [
+                {**asdict(m), "archs": _spell(m.archs), "flags": [*map(clean, m.flags)]}
+                for m in self.modules
+            ],
+            "left_out": {name: clean(reason) for name, reason in self.left_out.items()},
+            "env": with_digests(self.env),
         }
 
     @classmethod

@@ -61,6 +61,6 @@ class Spec:
     cxx: str | None = None
     cxx_digest: str | None = None
     package: str | None = None  # as in Record
-    env: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()  # as in Record
     # Says how what a recorded build has read differs here: see pipeline/conditions.py.
     broken_conditions: "Callable[[Record], Iterable[str]]" = lambda record: ()

@@ -62,7 +62,11 @@ def _specs(request: Request, resolved: Resolved) -> Iterator[Spec]:
     spec = resolved.spec
     if not request.rebuild:
         yield spec
-    if request.cache_only and (digest := request.package.earlier_digest(resolved.source)):
+    if not request.cache_only:
+        return
+    if spec.env:
+        yield (spec := replace(spec, env=request.variables))  # values, in place of their digests
+    if digest := request.package.earlier_digest(resolved.source):
         # Today's digest of another tree may be the same, so today's wheels must not answer.
         earlier = replace(spec.revision, digest=digest)
         yield replace(spec, revision=earlier, broken_conditions=_is_todays)

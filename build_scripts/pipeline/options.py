@@ -12,6 +12,7 @@ from packaging.version import Version
 from apex_build.builder.engines import EngineName
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, Note, notify
+from apex_build.core.secrets import hide
 from apex_build.core.toolchain import CompilerOptions, ToolchainMode
 from apex_build.packages.extensions import parse_extensions
 from apex_build.packages.lookup import DEFAULT, package_named
@@ -88,11 +89,19 @@ def _switch(group: str, flag: str, help: str, *, in_matrix: bool = False) -> Opt
 
 
 def _parse_variable(text: str) -> str:
-    if not (match := re.fullmatch(r"([A-Za-z_]\w*)=[^\0]*", text, re.ASCII)):
-        raise InputError("usage", f"--env is {text!r}.", "Give NAME=VALUE.")
-    if option := _OPTION_FOR.get(match[1]):
-        raise InputError("usage", f"--env cannot set {match[1]}.", f"Use {option}.")
-    return text
+    """Return NAME=VALUE, and hide the value. No error quotes what may be a misplaced one."""
+    if not (match := re.fullmatch(r"([A-Za-z_]\w*)(?:=([^\0]*))?", text, re.ASCII)):
+        fix = "Give NAME=VALUE, or NAME to take the value from the environment."
+        raise InputError("usage", "An --env does not start with a variable's name.", fix)
+    name, value = match[1], os.environ.get(match[1]) if match[2] is None else match[2]
+    if option := _OPTION_FOR.get(name):
+        raise InputError("usage", f"--env cannot set {name}.", f"Use {option}.")
+    if value is None:
+        is_surely_name = name.isupper() and not re.search(r"[^_]{16}", name)
+        cause = f"--env names {name if is_surely_name else 'a variable'}, which is not set."
+        raise InputError("usage", cause, "Export it, or give --env NAME=VALUE.")
+    hide(name, value)
+    return f"{name}={value}"
 
 
 # fmt: off
@@ -123,7 +132,7 @@ class Request:
         WHAT, "--patch FILE", "apply your own diff; repeatable",
         Path, kind="repeated", refers_to="path")] = ()
     env: Annotated[tuple[str, ...], Option(
-        WHAT, "--env NAME=VALUE", "a variable for setup.py and the compilers; repeatable",
+        WHAT, "--env NAME[=VALUE]", "a variable for setup.py and the compilers; repeatable",
         _parse_variable, kind="repeated")] = ()
 
     python: Annotated[str | None, Option(

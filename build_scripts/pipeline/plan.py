@@ -8,6 +8,7 @@ from apex_build.builder.jobs import Jobs, size_jobs
 from apex_build.core import home
 from apex_build.core.arch import Arch, arch_list
 from apex_build.core.events import Caution, Detail, Note, Step, notify
+from apex_build.core.secrets import names_of
 from apex_build.core.target import Interpreter
 from apex_build.packages.extensions import Extensions
 from apex_build.pipeline.options import Request
@@ -42,7 +43,7 @@ class Plan:
         if left_out := self.extensions.left_out:
             yield f"left out, as this torch has no CUDA: {', '.join(left_out)}"
         yield from (f"patch: {patch.path}" for patch in resolved.patches)
-        yield from (f"variable: {each}" for each in resolved.spec.env)
+        yield from (f"variable: {name}" for name in names_of(resolved.spec.env))
         if self.archs:
             yield f"TORCH_CUDA_ARCH_LIST: {arch_list(self.archs)}"
         if self.compilers:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from apex_build.cache import Caches
 from apex_build.core.events import Note, notify
+from apex_build.core.secrets import with_digests
 from apex_build.core.spec import Spec
 from apex_build.core.target import Interpreter, Target
 from apex_build.core.toolchain import COMPILER_VARIABLES
@@ -78,7 +79,7 @@ def resolve(request: Request, environment: Environment | None, caches: Caches) -
         cxx=cxx,
         cxx_digest=cxx_digest,
         package=None if request.package == DEFAULT else request.package.name,
-        env=request.variables,
+        env=with_digests(request.variables),
         broken_conditions=conditions.broken_by,
     )
     return Resolved(spec, source, patches, archs, environment, interpreter)

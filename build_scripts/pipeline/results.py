@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from apex_build.cache import Entry
 from apex_build.core.events import LISTENER, Caution, Event, Step, notify
 from apex_build.core.record import AppliedRule, Check, Record
+from apex_build.core.secrets import mask
 from apex_build.pipeline.resolve import Resolved
 
 if TYPE_CHECKING:
@@ -40,7 +41,11 @@ class BuildResult:
 
     def to_json(self) -> dict[str, Any]:
         paths = {"wheel": self.wheel, "log": self.log}
-        return {**asdict(self), **{key: path and str(path) for key, path in paths.items()}}
+        return {
+            **asdict(self),
+            **{key: path and str(path) for key, path in paths.items()},
+            "left_out": {name: mask(reason) for name, reason in self.left_out.items()},
+        }
 
 
 def planned(resolved: Resolved, plan: "Plan") -> BuildResult:

@@ -4,6 +4,7 @@ import re
 
 from apex_build.builder.workspace import Workspace
 from apex_build.core.errors import ApexBuildError, Finding, ToolError, UnsupportedError
+from apex_build.core.secrets import mask
 
 _ERROR = re.compile(
     r"^\S.*?(?::\d+(?::\d+)?|\(\d+(?:,\d+)?\)) ?: (?:fatal |catastrophic )?error\b.*"
@@ -31,7 +32,8 @@ def first_error(output: str, workspace: Workspace) -> tuple[str, ...]:
 
 
 def _as_in_tree(line: str, workspace: Workspace) -> str:
-    return re.sub(r"(?<![\w/.-])(/proc/self/cwd/)?src[/\\]", "", workspace.relative(line))[:400]
+    line = mask(workspace.relative(line))  # before a secret is cut in two
+    return re.sub(r"(?<![\w/.-])(/proc/self/cwd/)?src[/\\]", "", line)[:400]
 
 
 def compile_error(output: str, workspace: Workspace, *, killed: bool = False) -> ApexBuildError:

@@ -15,6 +15,7 @@ from urllib.parse import quote, unquote
 from packaging.utils import canonicalize_name
 
 from apex_build.cache import Entry
+from apex_build.core.secrets import names_of
 
 SIGNATURE = '<meta name="generator" content="apex-build">'
 _MOST_ARCHS_NAMED = 3
@@ -138,7 +139,7 @@ def _columns(entry: Entry) -> list[tuple[str, str]]:
     rules = [rule.rule for rule in record.patches if rule.status == "applied"]
     skipped = [check.name for check in entry.checks if check.status == "skipped"]
     return [
-        (source, " ".join([(revision.commit or revision.digest)[:8], *record.env])),
+        (source, " ".join([(revision.commit or revision.digest)[:8], *names_of(record.env)])),
         (target.torch, f"CUDA {target.cuda}" if target.cuda else "no CUDA"),
         (target.python, target.platform + glibc),
         (", ".join(map(str, record.archs)) or "none", ""),

@@ -6,6 +6,7 @@ from dataclasses import replace
 from operator import attrgetter
 
 from apex_build.core.errors import Finding
+from apex_build.core.secrets import mask
 from apex_build.diagnose import explain_text
 from apex_build.diagnose.doctor.environment_info import EnvironmentInfo
 from apex_build.diagnose.doctor.import_attempts import ImportAttempt
@@ -57,7 +58,7 @@ def _verb(attempt: ImportAttempt) -> str:
 
 def _evidence(attempt: ImportAttempt) -> tuple[str, ...]:
     """Return the four lines closest to the error: faulthandler has them first, a traceback last."""
-    output = _NOISE.sub("", attempt.output)
+    output = _NOISE.sub("", mask(attempt.output))
     lines = [line.strip()[:500] for line in output.splitlines() if line.strip()]
     starts = (at for at, line in enumerate(lines) if line.startswith(("Timeout (", "Fatal Python")))
     start = next(starts, None)

@@ -1,7 +1,8 @@
 """A cell, which is one build of a matrix, and its result."""
 
+import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -11,6 +12,7 @@ from typing import Any, Literal
 from apex_build.core.errors import Finding
 from apex_build.core.events import ignore, listening
 from apex_build.core.lists import join_list
+from apex_build.core.secrets import is_plain
 from apex_build.core.text import redact
 from apex_build.packages.extensions import WITHOUT_CUDA
 from apex_build.pipeline.options import OPTIONS, Request
@@ -43,20 +45,20 @@ class Cell:
             return Request.parse(self.values).with_variables()
 
     def shown(self, key: str) -> str:
-        """Format a setting as in an APEX_BUILD_* variable, without credentials."""
-        values = [*map(redact, _as_strings(self.settings.get(key, ())))]
+        """Format a setting as in an APEX_BUILD_* variable, without secrets."""
+        values = _as_strings(_public(key, self.settings.get(key, ())))
         return join_list(values) if KEYS[key].kind == "repeated" else "".join(values)
 
-    def options(self) -> Iterator[str]:
-        """Yield the settings as command-line flags."""
-        for key, value in self.settings.items():
-            if KEYS[key].kind != "switch":
-                yield from (f"--{key}={text}" for text in _as_strings(value))
-            elif value:
-                yield f"--{key}"
+    def variables(self) -> dict[str, str]:
+        """Return the settings as APEX_BUILD_* variables, with their secrets."""
+        return {
+            KEYS[key].variable: json.dumps(texts) if KEYS[key].kind == "repeated" else texts[0]
+            for key, value in self.settings.items()
+            if (texts := _as_strings(value))
+        }
 
     def to_json(self) -> dict[str, Any]:
-        return {key.replace("-", "_"): _redacted(value) for key, value in self.settings.items()}
+        return {key.replace("-", "_"): _public(key, value) for key, value in self.settings.items()}
 
 
 def distinguishing_keys(cells: Sequence[Cell]) -> list[str]:
@@ -87,9 +89,13 @@ def _as_strings(value: Value) -> tuple[str, ...]:
     return (str(value).lower() if isinstance(value, bool) else str(value),)
 
 
-def _redacted(value: Value) -> Value:
+def _public(key: str, value: Value) -> Value:
+    """Drop the logins of URLs, and the values of variables unless they are plain."""
     if isinstance(value, tuple):
-        return tuple(map(redact, value))
+        return tuple(str(_public(key, each)) for each in value)
+    if key == "env":
+        name, _, text = str(value).partition("=")
+        return value if is_plain(name, text) else name
     return redact(value) if isinstance(value, str) else value
 
 
@@ -119,7 +125,7 @@ class CellResult:
 
     @classmethod
     def of_error(cls, cell: Cell, error: Finding) -> "CellResult":
-        return cls(cell, "skipped" if error.id in _IMPOSSIBLE else "failed", error=error.redacted())
+        return cls(cell, "skipped" if error.id in _IMPOSSIBLE else "failed", error=error)
 
     @property
     def detail(self) -> str:

@@ -25,6 +25,9 @@ def job_list(results: Sequence[CellResult]) -> dict[str, Any]:
         cause = f"{len(cells)} cells are not cached, and GitHub takes at most {MAX_JOBS} jobs."
         raise InputError("matrix-too-large", cause, "Split the file between several workflows.")
     notify(Note(f"{len(cells)} of {len(results)} cells need a job."))
+    for name in sorted({name for cell in cells for name in _withheld(cell)}):
+        cause = f"The job list lacks the value of {name}, which may be a secret."
+        notify(Caution(f"{cause} Set that variable in the workflow's `env`."))
     jobs, goes_first = [*map(_job, cells)], kernel_compilers(cells)
     return {
         "matrix": {"include": jobs},
@@ -41,6 +44,11 @@ def _job(cell: Cell) -> dict[str, str]:
         for key, value in cell.settings.items()
     }
     return {key: replace(cell, settings=settings).shown(key) for key in settings}
+
+
+def _withheld(cell: Cell) -> set[str]:
+    """Name the variables whose values the file has, and the job does not."""
+    return {*cell.to_json().get("env", ())} - {*cell.values.get("env", ())}
 
 
 def _relative(value: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Runs commands as one Slurm job array."""
+"""Runs a command as one Slurm job array, with other variables for each task."""
 
 import os
 import re
@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,41 +94,40 @@ def require_accepted(resources: Resources) -> None:
 
 @contextmanager
 def submitted(
-    commands: Sequence[Sequence[str]], resources: Resources, folder: Path
+    command: Sequence[str], tasks: Sequence[Mapping[str, str]], resources: Resources, folder: Path
 ) -> Iterator[JobArray]:
-    """Submit the commands, and cancel them if the block raises, as on Ctrl-C."""
+    """Submit the tasks, and cancel them if the block raises, as on Ctrl-C."""
     # By name, they can be cancelled even if the interruption comes before sbatch has answered.
     name = f"apex-build-{uuid.uuid4().hex[:8]}"
     try:
-        yield _submit(name, commands, resources, folder)
+        yield _submit(name, _script(command, tasks, folder), len(tasks), resources, folder)
     except BaseException as error:
         if not (isinstance(error, InputError) and error.finding.id == "slurm-refused"):
             _cancel(name)
         raise
 
 
-def _submit(
-    name: str, commands: Sequence[Sequence[str]], resources: Resources, folder: Path
-) -> JobArray:
-    options = [f"--job-name={name}", f"--array=0-{len(commands) - 1}", *resources.options()]
+def _submit(name: str, text: str, size: int, resources: Resources, folder: Path) -> JobArray:
+    options = [f"--job-name={name}", f"--array=0-{size - 1}", *resources.options()]
     log = os.fspath(folder).replace("%", "%%") + "/%a.log"
-    # The file is private, since a command may hold a password. sbatch keeps its own copy.
+    # The file is private, since a variable may hold a password. sbatch keeps its own copy.
     with tempfile.NamedTemporaryFile(suffix=".sh") as script:
-        script.write(os.fsencode(_script(commands, folder)))
+        script.write(os.fsencode(text))
         script.flush()
         fixed = ["--parsable", "--export=ALL", f"--output={log}", f"--error={log}"]
         done = _run(["sbatch", *fixed, *options, script.name])
     if not (done.ok and (job := re.search(r"^(\d+)(;\S+)?$", done.output, re.MULTILINE))):
         raise _submit_error(done)
-    return JobArray(job[1], len(commands), folder)
+    return JobArray(job[1], size, folder)
 
 
-def _script(commands: Sequence[Sequence[str]], folder: Path) -> str:
+def _script(command: Sequence[str], tasks: Sequence[Mapping[str, str]], folder: Path) -> str:
     cases = (
-        f"{task}) exec {shlex.join(command)} > {shlex.quote(str(folder / f'{task}.out'))} ;;"
-        for task, command in enumerate(commands)
+        f"{task}) export {shlex.join(map('='.join, variables.items()))} ;;"
+        for task, variables in enumerate(tasks)
     )
-    return "\n".join(["#!/bin/sh", 'case "$SLURM_ARRAY_TASK_ID" in', *cases, "esac", ""])
+    run = f'exec {shlex.join(command)} > {shlex.quote(str(folder))}/"$SLURM_ARRAY_TASK_ID".out'
+    return "\n".join(["#!/bin/sh", 'case "$SLURM_ARRAY_TASK_ID" in', *cases, "esac", run, ""])
 
 
 def _cancel(name: str) -> None:

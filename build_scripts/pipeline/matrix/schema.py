@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
@@ -9,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from apex_build.core.errors import InputError, UnsupportedError
-from apex_build.core.text import redact
 from apex_build.core.urls import HOW_TO_WRITE, MISTYPED, is_mistyped, is_url
 from apex_build.pipeline.matrix.cell import AXES, KEYS, Settings, Value
 from apex_build.pipeline.options import Option
@@ -19,6 +19,7 @@ from apex_build.source.requirement import split_requirement
 VERSION = 1
 MAX_BYTES = 2**20
 _TABLES = ("version", "matrix", "defaults", "exclude", "include")
+_ASSIGNED = re.compile(r"""((?:["']\w+|\b[A-Z][A-Z\d_]*)=).*""")
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ class Matrix:
 
 
 def invalid(cause: str, fix: str, evidence: tuple[str, ...] = ()) -> InputError:
-    return InputError("matrix-invalid", redact(cause), redact(fix), evidence)
+    """Make an error. What it quotes of the file is cut off at a variable's value."""
+    cause, *lines = (_ASSIGNED.sub(r"\1***", text) for text in (cause, *evidence))
+    return InputError("matrix-invalid", cause, fix, tuple(lines))
 
 
 def read(file: Path) -> Matrix:

@@ -20,6 +20,7 @@ from apex_build.cache.storages.locations import open_storages
 from apex_build.core import home
 from apex_build.core.errors import Finding
 from apex_build.core.events import Note, Step, notify
+from apex_build.core.lists import join_list
 from apex_build.core.record import load
 from apex_build.pipeline import build as pipeline
 from apex_build.pipeline.matrix import sbatch
@@ -27,6 +28,7 @@ from apex_build.pipeline.matrix.cell import Cell, CellResult, kernel_compilers
 from apex_build.pipeline.matrix.local import announce, dry_run_cells, fetch_cached, try_cell
 from apex_build.pipeline.matrix.sbatch import JobArray, Resources
 
+_BUILD = (sys.executable, "-m", "apex_build", "build", "--json", "--offline")
 _FIXES = {"TIMEOUT": "Give a longer --time.", "OUT_OF_MEMORY": "Raise --mem, or lower --jobs."}
 _NFS_SECONDS = 60  # how long NFS may hide a file that another machine has made
 
@@ -67,7 +69,7 @@ def _run_jobs(cells: Sequence[Cell], resources: Resources) -> list[CellResult]:
     home.area("logs").mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp("", time.strftime("%Y%m%d-%H%M%S-slurm-"), home.area("logs")))
     results = {}
-    with sbatch.submitted([*map(_command, cells)], resources, folder) as array:
+    with sbatch.submitted(_BUILD, [*map(_variables, cells)], resources, folder) as array:
         notify(Step("slurm", f"Waiting for Slurm's job array {array.id}. Ctrl-C cancels it."))
         notify(Note(f"logs: {folder}"))
         for task, state in array.wait():
@@ -76,13 +78,13 @@ def _run_jobs(cells: Sequence[Cell], resources: Resources) -> list[CellResult]:
     return [results[task] for task in range(len(cells))]
 
 
-def _command(cell: Cell) -> list[str]:
-    """Return a job's command. It sets switches by variable, as no flag can turn one off."""
+def _variables(cell: Cell) -> dict[str, str]:
+    """Return a job's options. As flags, any user of the node could read their secrets."""
     switches = ("install", "cache_only", "rebuild", "allow_cuda_minor_mismatch")
-    variables = (f"APEX_BUILD_{name.upper()}={getattr(cell.request, name)}" for name in switches)
-    build = [sys.executable, "-m", "apex_build", "build", "--json", "--offline"]
-    build += (f"--cache={folder}" for folder in _local_caches(cell) if _remote_cache(cell))
-    return ["env", *variables, *build, *cell.options()]
+    fixed = {f"APEX_BUILD_{name.upper()}": str(getattr(cell.request, name)) for name in switches}
+    if _remote_cache(cell):
+        fixed["APEX_BUILD_CACHE"] = join_list(_local_caches(cell))
+    return cell.variables() | fixed
 
 
 def _job_result(array: JobArray, task: int, state: str, cell: Cell) -> CellResult:

@@ -11,9 +11,7 @@ from typing import Any, Dict
 
 def report(mark: str, fields: Dict[str, Any]) -> None:
     """Write one result to descriptor 1, since a module may have replaced sys.stdout."""
-    # Escape slashes: the parent redacts URLs in this output, which could break the JSON.
-    line = json.dumps(fields).replace("/", "\\/")
-    os.write(1, "\n{}{}\n".format(mark, line).encode())
+    os.write(1, "\n{}{}\n".format(mark, json.dumps(fields)).encode())
 
 
 def attempt(name: str) -> Dict[str, Any]:

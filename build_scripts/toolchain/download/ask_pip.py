@@ -122,6 +122,4 @@ def _command(name: str) -> Any:
 
 
 if __name__ == "__main__":
-    answer = json.dumps(_settings() if sys.argv[1] == "settings" else _sdist(*sys.argv[2:]))
-    # Escaped, or the credentials in its URLs would be redacted on the way to the caller.
-    print(answer.replace("/", "\\/").replace("@", "\\u0040"))
+    print(json.dumps(_settings() if sys.argv[1] == "settings" else _sdist(*sys.argv[2:])))

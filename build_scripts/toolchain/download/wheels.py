@@ -15,7 +15,6 @@ from packaging.version import Version
 
 from apex_build.core import process
 from apex_build.core.events import Progress, notify
-from apex_build.core.text import redact
 from apex_build.toolchain.download import ask_pip, indexes
 from apex_build.toolchain.download.download_errors import download_error, offline_error
 
@@ -23,6 +22,7 @@ _UNPACKED = "unpacked"
 _PIP_INSTALL = (
     *(sys.executable, "-m", "pip", "install"),
     f"--target={_UNPACKED}",
+    "--requirement=requirements.txt",  # not as arguments, since a URL may hold a password
     "--constraint=constraints.txt",
     "--log=debug.log",
     "--only-binary=:all:",
@@ -60,10 +60,11 @@ def install_into(
         arguments += [f"--abi={abi_tag(python)}"]
     with scratch_in(folder) as scratch:
         env = ask_pip.pip_environment(indexes.read_settings()) | {"TMPDIR": str(scratch)}
+        (scratch / "requirements.txt").write_text("\n".join(requirements), encoding="utf-8")
         excluded: list[str] = []
         while True:
             (scratch / "constraints.txt").write_text("\n".join(excluded), encoding="utf-8")
-            command = [*_PIP_INSTALL, *arguments, "--", *requirements]
+            command = [*_PIP_INSTALL, *arguments]
             on_line = _progress(len(requirements))
             result = process.run(command, cwd=scratch, env=env, log=log, on_line=on_line)
             if not result.ok:
@@ -78,7 +79,7 @@ def install_into(
 def _unreachable_indexes(debug_log: Path) -> str:
     """Return pip's reasons for skipping indexes, which it writes only to its debug log."""
     text = debug_log.read_text("utf-8", "replace") if debug_log.exists() else ""
-    return redact("".join(re.findall(r"Could not fetch URL .*\n", text)))
+    return "".join(re.findall(r"Could not fetch URL .*\n", text))
 
 
 def _incompatible_releases(folder: Path, python: str) -> list[str]:

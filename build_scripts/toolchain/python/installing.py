@@ -65,9 +65,8 @@ def install_around(
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
         wheels = [_stand_in(name, version, folder) for name, version in fixed.items()]
-        (folder / "constraints.txt").write_text("\n".join(constraints))
-        # As a URL, since uv splits a path at its spaces.
-        arguments = [*index, "-c", (folder / "constraints.txt").as_uri(), *requirements]
+        arguments = [*index, "-c", _listed(constraints, folder / "constraints.txt")]
+        arguments += ["-r", _listed(requirements, folder / "requirements.txt")]
         if has_pip(interpreter):
             # pip takes the first metadata on sys.path for what is installed.
             path = [*(wheel.removesuffix(".whl") for wheel in wheels), os.environ.get("PYTHONPATH")]
@@ -77,11 +76,22 @@ def install_around(
             return
         # uv looks only in site-packages, so it resolves with the wheels and installs the rest.
         plan = pip_install(interpreter, [*arguments, *wheels, "--dry-run", "--color=never"], what)
-    chosen = {canonicalize_name(name): name + pin for name, pin in _UV_WOULD_INSTALL.findall(plan)}
-    # The plan shows a URL without its credentials.
-    chosen |= {canonicalize_name(r.name): str(r) for r in map(Requirement, requirements) if r.url}
-    if pins := [chosen[name] for name in chosen if name not in map(canonicalize_name, fixed)]:
-        pip_install(interpreter, [*index, "--no-deps", *pins], what)
+        chosen = {canonicalize_name(n): n + pin for n, pin in _UV_WOULD_INSTALL.findall(plan)}
+        # The plan shows a URL without its credentials.
+        by_url = (each for each in map(Requirement, requirements) if each.url)
+        chosen |= {canonicalize_name(each.name): str(each) for each in by_url}
+        if pins := [chosen[name] for name in chosen if name not in map(canonicalize_name, fixed)]:
+            listed = _listed(pins, folder / "pins.txt")
+            pip_install(interpreter, [*index, "--no-deps", "-r", listed], what)
+
+
+def _listed(requirements: Sequence[str], file: Path) -> str:
+    """Write requirements to a file, since any user can read a password in an argument.
+
+    Return its URL: uv splits a path at its spaces.
+    """
+    file.write_text("\n".join(requirements), encoding="utf-8")
+    return file.as_uri()
 
 
 def _stand_in(name: str, version: str, folder: Path) -> str:

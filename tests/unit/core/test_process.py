@@ -17,6 +17,6 @@ def test_a_missing_program_is_a_status(tmp_path):
 def test_arguments_stay_text_and_credentials_stay_out_of_the_log(tmp_path):
     log = tmp_path / "log"
     completed = process.run(["echo", "$(id); https://me:secret@example.invalid/x"], log=log)
-    assert completed.output == "$(id); https://example.invalid/x\n"
-    assert log.read_text().endswith(completed.output)
+    assert completed.output == "$(id); https://me:secret@example.invalid/x\n"
+    assert log.read_text().endswith("$(id); https://example.invalid/x\n")
     assert "secret" not in log.read_text()

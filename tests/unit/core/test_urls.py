@@ -43,7 +43,7 @@ def shown_by(function, *arguments):
     try:
         return str(function(*arguments))
     except ApexBuildError as error:
-        return str(error.finding.redacted())
+        return str(error.finding)
 
 
 def assert_private(text, url):

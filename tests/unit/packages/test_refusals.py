@@ -32,7 +32,8 @@ def test_a_tree_that_torch_does_not_compile(files, reason, tmp_path):
         ({"package": "a", "ref": "v1"}, "NAME==VERSION"),
         ({"package": "a", "project": "."}, "--for reads"),
         ({"package": "a", "ext": "all"}, "no extensions to choose"),
-        ({"env": "A"}, "NAME=VALUE"),
+        ({"env": "NO_SUCH_ONE"}, "NO_SUCH_ONE, which is not set"),
+        ({"env": "A B"}, "NAME=VALUE"),
         ({"env": "TORCH_CUDA_ARCH_LIST=8.0"}, "Use --arch"),
     ],
 )

@@ -130,7 +130,7 @@ def test_flags_and_file_names_stay_text(user, tree, tmp_path):
     assert answers(run, tmp_path / "out", "apex_C") == [str(len(words))]
 
 
-def test_a_forks_own_build_steps_go_to_the_reference_engine(user, tree):
+def test_a_forks_own_build_steps_run_and_keep_the_fast_engine(user, tree):
     step = """class Fork(BuildExtension):
     def build_extensions(self):
         super().build_extensions()
@@ -140,9 +140,9 @@ setup("""
     edit(tree / "setup.py", "\nsetup(", f"\n{step}")
     edit(tree / "setup.py", '"build_ext": BuildExtension', '"build_ext": Fork')
     run = user.build(tree, "--ext", "cpp_ext").succeeded()
-    assert run.json["engine"] == "reference"
-    assert "because setup.py's Fork has build steps of its own" in run.stderr
+    assert run.json["engine"] == "fast"
     assert "apex/stamp.txt" in zipfile.ZipFile(run.wheel).namelist()
+    edit(tree / "setup.py", '["csrc/flatten.cpp"]', '["csrc/flatten.cpp"], extra_objects=["a.o"]')
     user.build(tree, "--ext", "cpp_ext", "--engine", "fast").refused("engine-unavailable", 3)
 
 

@@ -1,11 +1,14 @@
 """What a Slurm job asks for, and what is made of the files that it leaves."""
 
 import json
+import subprocess
+from argparse import Namespace
 from pathlib import Path
 
+from apex_build.cli.flags import option_values
 from apex_build.pipeline.matrix.cell import Cell
-from apex_build.pipeline.matrix.sbatch import JobArray, Resources
-from apex_build.pipeline.matrix.slurm import _job_result
+from apex_build.pipeline.matrix.sbatch import JobArray, Resources, _script
+from apex_build.pipeline.matrix.slurm import _job_result, _variables
 
 CELL = Cell({"arch": "9.0"}, {})
 
@@ -30,3 +33,15 @@ def test_a_job_that_ran_out_of_time(tmp_path):
     assert error.cause == "Slurm's job 7_0 ended without a result: TIMEOUT."
     assert error.fix == f"Give a longer --time. Its log: {array.log(0)}"
     assert error.evidence == ("Compiling",)
+
+
+def test_a_job_gets_its_options_in_variables_and_no_program_as_arguments(tmp_path, monkeypatch):
+    settings = {"source": "https://me:s3cret@host/a", "env": ("T=s3cret, '$x'",), "jobs": 2}
+    script = _script(["/usr/bin/env", "-0"], [{"A": "1"}, _variables(Cell(settings, {}))], tmp_path)
+    subprocess.run(["sh"], input=script.encode(), env={"SLURM_ARRAY_TASK_ID": "1"}, check=True)
+    for variable in (tmp_path / "1.out").read_text().split("\0"):
+        if variable.startswith("APEX_BUILD_"):
+            monkeypatch.setenv(*variable.split("=", 1))
+    got = option_values(Namespace(), [*settings, "install"])
+    assert got == settings | {"env": [*settings["env"]], "install": False}
+    assert [line.split()[1] for line in script.splitlines() if "s3cret" in line] == ["export"]

@@ -9,6 +9,7 @@ from typing import TypeVar
 from apex_build.builder.workspace import HERE, Workspace
 from apex_build.core import process
 from apex_build.core.events import LISTENER
+from apex_build.core.secrets import mask
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -40,4 +41,4 @@ class Workers:
 
     def log(self, text: str) -> None:
         with self._log_lock, self._workspace.log.open("a", encoding="utf-8", errors="replace") as f:
-            f.write(text)
+            f.write(mask(text))
