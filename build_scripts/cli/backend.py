@@ -18,11 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, type=Path, help="the folder for the result")
     installer = "the one that asks; any other is taken for uv"
     parser.add_argument("--installer", choices=("pip", "uv", "poetry"), help=installer)
+    parser.add_argument("--poetry-command", default="", help="such as install, if it is known")
     parser.add_argument("--public-version", action="store_true", help="drop the version's +part")
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    hooks = Hooks(package.read(args.folder), args.python, args.installer)
+    hooks = Hooks(package.read(args.folder), args.python, args.installer, args.poetry_command)
     if args.hook == "metadata":
         name = hooks.write_metadata(args.out)
     else:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,17 +78,30 @@ def _read(file: ProjectFile, python: str, indexes: list[str]) -> PinFile:
         return PinFile(path, tuple(_locked(file, python)), file.text)
     lines = list(_pyproject_lines(file) if path.suffix == ".toml" else _lines(file, seen))
     versions = SpecifierSet()
-    for line in (line for line in lines if line.lower().lstrip().startswith("torch")):
-        with suppress(InvalidRequirement):
-            found = Requirement(without_options(line))
-            if found.name.lower() == "torch" and _applies(found.marker, python):
-                versions &= found.specifier
+    for found in _torches(lines):
+        if _applies(found.marker, python):
+            versions &= found.specifier
     indexes += [os.path.expandvars(m[1]) for m in map(_INDEX.match, lines) if m]
     pins = [Pin(path, versions, index) for index in indexes]
     # The ordinary index counts only if no other one has a build of its own.
     special = [pin for pin in pins if (release := pin.release) and release.index == pin.index]
     pins = special or [Pin(path, versions)]
     return PinFile(path, tuple(pins) if versions else (), "\n".join(lines), tuple(seen[1:]))
+
+
+def leaves_torch_out(uv: Mapping[str, Any], python: str) -> bool:
+    """Tell whether a [tool.uv] table stops uv from installing torch, as for a container's own."""
+    overrides = [*_torches(uv.get("override-dependencies", ()))]
+    is_overridden = bool(overrides) and not any(_applies(r.marker, python) for r in overrides)
+    return is_overridden or "torch" in uv.get("exclude-dependencies", ())
+
+
+def _torches(lines: Iterable[object]) -> Iterator[Requirement]:
+    """Yield the lines that require torch."""
+    for line in (line for line in map(str, lines) if line.lower().lstrip().startswith("torch")):
+        with suppress(InvalidRequirement):
+            if (found := Requirement(without_options(line))).name.lower() == "torch":
+                yield found
 
 
 def _applies(marker: object, python: str) -> bool:

@@ -13,7 +13,7 @@ from uv import find_uv_bin
 
 from apex_build.core.home import fill_once
 from support.builds import commit, git, real_target
-from support.runs import Run, User
+from support.runs import TARGET, Run, User
 from support.toolchains import COMPILERS, Registry, downloads_home, path_without, write
 from support.trees import light_tree
 
@@ -61,14 +61,14 @@ class Team:
     folder: Path
     registry: Registry
 
-    def project(self, name, files, *options):
+    def project(self, name, files, *options, arch="9.0", python=TARGET):
         """Commit a project with the lines that `init` prints first. Return a fresh clone of it."""
         project = self.folder / name
         light_tree(project / "vendor/apex")
         for file, text in files.items():
             write(project / file, text)
-        run = User(project, self.variables).run(
-            "init", "--json", "--source", "vendor/apex", "--arch", "9.0", *options
+        run = User(project, {**self.variables, "APEX_BUILD_PYTHON": python}).run(
+            "init", "--json", "--source", "vendor/apex", "--arch", arch, *options
         )
         first = run.succeeded().json["installers"][0]
         assert first["name"] == name.partition("-")[0]

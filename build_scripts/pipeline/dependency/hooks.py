@@ -12,13 +12,14 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from apex_build.builder.wheel_writer import with_public_version
-from apex_build.core.errors import UnsupportedError
+from apex_build.core.errors import InputError, UnsupportedError
 from apex_build.core.spec import ALL_EXTENSIONS
 from apex_build.packages.extensions import require_no_kernels, with_kernels
 from apex_build.pipeline.build import build
-from apex_build.pipeline.dependency.package import StubPackage
+from apex_build.pipeline.dependency.package import StubPackage, toml
 from apex_build.pipeline.dependency.torch_choice import choose_torch
-from apex_build.pipeline.options import Request
+from apex_build.pipeline.options import OPTIONS, Request
+from apex_build.project.files import SETTINGS_FILE
 from apex_build.toolchain.python import base_python
 
 
@@ -27,6 +28,7 @@ class Hooks:
     package: StubPackage
     executable: str  # the Python that runs the backend
     installer: str
+    command: str = ""  # poetry's, if it is known
 
     def write_metadata(self, out: Path) -> str:
         """Write a .dist-info that admits only the torch which the wheel will be built for."""
@@ -46,8 +48,10 @@ class Hooks:
     def build_wheel(self, out: Path, overrides: Mapping[str, Any], *, keep_local: bool) -> str:
         """Get the wheel from a cache or by building it, and give it the package's version."""
         python = base_python.named(self.executable).version
-        torch = choose_torch(self.package, self.installer, self.executable, python)
         options = {**self.package.options, **overrides}
+        if self.installer not in ("pip", "poetry"):  # which ask again at every install
+            options |= self._for_shared_cache(overrides)
+        torch = choose_torch(self.package, self.installer, self.executable, python, self.command)
         index = options.pop("torch_index", None)
         if torch.interpreter:
             options["python"] = str(torch.interpreter.executable)
@@ -65,6 +69,27 @@ class Hooks:
             self._require_declared(result.wheel)
             version = self.package.version
             return with_public_version(result.wheel, version, out, keep_local=keep_local).name
+
+    def _for_shared_cache(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the options that make the wheel right for all who share uv's cache.
+
+        uv hands it out again whatever the GPU, and asks anew only when a cache key changes.
+        """
+        stored, convert = self.package.options.get("arch", "auto"), OPTIONS["arch"].convert
+        arch = overrides.get("arch", stored)
+        if "env" in overrides:
+            cause = "uv would hand this wheel out where APEX_BUILD_ENV is not set."
+            raise self._not_committed("env", cause, '["NAME=VALUE"]')
+        if self.package.has_uv_lock and convert(arch) != convert(stored):
+            cause = "The next `uv run` without APEX_BUILD_ARCH would start another build."
+            raise self._not_committed("arch", cause, toml(arch))
+        has_partition = "partition" in {**self.package.options, **overrides}
+        return {"arch": "all"} if convert(arch) == "auto" and not has_partition else {}
+
+    def _not_committed(self, name: str, cause: str, value: str) -> InputError:
+        file = self.package.file.with_name(SETTINGS_FILE)
+        fix = f"Unset {OPTIONS[name].variable}, and write this in {file}:\n{name} = {value}"
+        return InputError("setting-uncommitted", cause, fix)
 
     def _require_declared(self, wheel: Path) -> None:
         declared = {canonicalize_name(each.name) for each in self.package.dependencies}

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,19 +13,28 @@ from apex_build.cache import Caches
 from apex_build.core.errors import ApexBuildError, InputError
 from apex_build.core.events import Caution, Note, notify
 from apex_build.core.files import atomic_write
+from apex_build.core.secrets import is_plain
 from apex_build.core.target import Target
 from apex_build.core.urls import is_url, without_secrets
+from apex_build.packages.extensions import with_kernels
 from apex_build.packages.lookup import DEFAULT
 from apex_build.pipeline.dependency import package as stub
-from apex_build.pipeline.dependency.instructions import Installer, installers, workspace_root
+from apex_build.pipeline.dependency.instructions import (
+    Installer,
+    has_own_torch,
+    installers,
+    workspace_root,
+)
 from apex_build.pipeline.dependency.tool_origin import tool_files
 from apex_build.pipeline.matrix.cell import Settings, Value
 from apex_build.pipeline.options import OPTIONS, Option, Request
 from apex_build.pipeline.resolve import resolve_source
 from apex_build.pipeline.validate import validate
+from apex_build.project.files import SETTINGS_FILE
 from apex_build.project.reinstall_risks import reinstall_risks
 from apex_build.project.torch_pins import read_files
 from apex_build.source import sdist, user_patches
+from apex_build.source.content import Tree
 from apex_build.source.locate import Locator, Source
 from apex_build.toolchain.python.interpreter import find_interpreter
 from apex_build.toolchain.python.torch_release import (
@@ -37,7 +46,7 @@ from apex_build.toolchain.python.torch_release import (
 )
 
 # What these mean is stored under other keys, or differs from machine to machine.
-_NOT_STORED = ("package", "source", "ref", "ext", "project", "python", "torch", "out")
+_NOT_STORED = ("package", "source", "ref", "ext", "project", "python", "torch", "out", "env")
 # Where pins may be, the most binding first. A name counts before its file exists; a pattern's
 # files count if they pin torch.
 _PIN_FILES = (
@@ -50,6 +59,8 @@ _PIN_FILES = (
 )
 # What decides the torch of `uv pip`, beside the files.
 _UV_PIP_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_TORCH_BACKEND")
+# A setup.py may read these, but apex-build sets them, or they differ from shell to shell.
+_NOT_THE_PACKAGES = re.compile(r"(.*_)?(PATH|HOME|JOBS)|CC|CXX|TORCH_CUDA_ARCH_LIST")
 
 
 @dataclass(frozen=True)
@@ -90,6 +101,8 @@ def init(folder: Path, request: Request, given: Mapping[str, Any]) -> Initialise
     for name, value in given.items():
         if name not in _NOT_STORED and OPTIONS[name].in_matrix:
             settings[OPTIONS[name].key] = paths.stored(OPTIONS[name], value)
+    if request.env:
+        settings["env"] = tuple(map(_without_secret, given["env"]))
 
     torch = (
         f"torch=={request.torch}{'.*' * (len(request.torch.release) == 2)}"
@@ -101,22 +114,15 @@ def init(folder: Path, request: Request, given: Mapping[str, Any]) -> Initialise
     watched += [patch.expanduser().resolve() for patch in request.patches]
     patterns = [glob.escape(paths.relative(path)) for path in dict.fromkeys(watched)]
     if not (commit or is_sdist or is_url(origin)):
-        tree = glob.escape(paths.relative(Path(origin).expanduser().resolve()))
-        patterns += (
-            [f"{tree}/[!.]*", f"{tree}/[!.]*/**/*"]
-            if Path(origin).expanduser().is_dir()
-            else [tree]
-        )
-    uses_pip = any(way.name == "pip" and way.is_used for way in ways)
-    contents = stub.render(
-        package.name,
-        version,
-        settings,
-        [torch, *requires],
-        [*map(paths.relative, torch_from)],
-        patterns,
-        [*package.variables(), *(_UV_PIP_VARIABLES if uses_pip else ())],
-    )
+        patterns += _source_patterns(Path(origin).expanduser().resolve(), checkout.tree, paths)
+    variables = [*package.variables(), *_setup_variables(checkout.folder, request)]
+    if any(way.name == "pip" and way.is_used for way in ways):
+        variables += _UV_PIP_VARIABLES
+    keys = [stub.cache_key("file", pattern) for pattern in patterns]
+    keys += _own_torch_keys(request, paths) if has_own_torch(project) else ()
+    keys += [stub.cache_key("env", name) for name in variables]
+    pinning = [*map(paths.relative, torch_from)]
+    contents = stub.render(package.name, version, settings, [torch, *requires], pinning, keys)
     contents |= tool_files()
     _write(paths.folder, contents)
     for other in reinstall_risks(package.name, project):
@@ -124,7 +130,49 @@ def init(folder: Path, request: Request, given: Mapping[str, Any]) -> Initialise
             where = f"{other.file.relative_to(project)}:{other.line}"
             fix = "Replace it with the lines below."
             notify(Caution(f"{where} names another {package.name}. {fix}"))
+    if request.arch in (None, "auto") and not request.partition and with_kernels(extensions):
+        slow = "Under uv the wheel is for every architecture, which takes several times as long."
+        fix = f'Name your team\'s GPUs in {SETTINGS_FILE}, as in arch = "A100,H100".'
+        notify(Note(f"{slow} {fix}"))
     return Initialised(paths.folder, sorted(contents), settings, ways)
+
+
+def _without_secret(variable: str) -> str:
+    """Return an --env as it may be committed: whole, or its name alone."""
+    name, has_value, value = variable.partition("=")
+    if not has_value or is_plain(name, value):
+        return variable
+    fix = f"Export it for each install. If it is no secret, write {name}=VALUE in `env`."
+    notify(Caution(f"The value of {name} may be a secret, and is not stored. {fix}"))
+    return name
+
+
+def _source_patterns(source: Path, tree: Tree, paths: "_Paths") -> list[str]:
+    """Match an archive, or a folder's files but not those of .git, .venv or tools' caches."""
+    top = glob.escape(paths.relative(source))
+    if not source.is_dir():
+        return [top]
+    hidden = (glob.escape(name) for name in tree.names if re.fullmatch(r"\.[^/]*/", name))
+    return [f"{top}/*", *(f"{top}/{folder}**/*" for folder in ("[!.]*/", *hidden))]
+
+
+def _setup_variables(tree: Path, request: Request) -> Iterator[str]:
+    """Yield the variables that setup.py may read. One too many costs nothing while it is unset."""
+    text = (tree / "setup.py").read_text("utf-8", "replace")
+    settled = {request.package.parallel_variable, *(v.partition("=")[0] for v in request.env)}
+    for name in sorted({*re.findall(r"""["']([A-Z][A-Z\d_]{2,})["']""", text)} - settled):
+        if is_plain(name, "1") and not _NOT_THE_PACKAGES.fullmatch(name):  # uv stores the value
+            yield name
+
+
+def _own_torch_keys(request: Request, paths: "_Paths") -> list[str]:
+    """Return the keys by which uv notices another environment, or another torch in this one."""
+    root = workspace_root(Path.cwd())
+    folders = [root / ".venv"]
+    with suppress(ApexBuildError):  # then the first build names the key
+        folders.append(find_interpreter(request.python).torch_dir)
+    keys = [stub.folder_key(folder, paths.folder, root) for folder in folders]
+    return [*keys, stub.cache_key("env", "UV_PROJECT_ENVIRONMENT")]
 
 
 def _pin_files(project: Path) -> list[Path]:
@@ -149,6 +197,7 @@ def _target(request: Request, pin_files: list[Path]) -> Target:
         with suppress(ApexBuildError):
             seen = find_interpreter(None)
         python = seen.target.python if seen else None
+        pin_files = [] if has_own_torch(Path.cwd()) else pin_files
         files = read_files(pin_files, python_version(python) or "")
         pinned = next((pin.release for file in files for pin in file.pins if pin.release), None)
         if seen and seen.target.cuda and not pinned:

@@ -7,10 +7,15 @@ from pathlib import Path
 
 from apex_build.pipeline.dependency.package import toml
 from apex_build.project.files import reading
+from apex_build.project.torch_pins import leaves_torch_out
+from apex_build.toolchain.python.torch_release import own_python
 
 MATCH_RUNTIME = """\
 [tool.uv.extra-build-dependencies]
 {name} = [{{ requirement = "torch", match-runtime = true }}]"""
+NO_ISOLATION = """\
+[tool.uv]
+no-build-isolation-package = ["{name}"]  # beside any others"""
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,14 @@ def _expand(file: Path, pattern: str) -> list[Path]:
     return [(file.parent / name).resolve() for name in found]
 
 
+def has_own_torch(project: Path) -> bool:
+    """Tell whether the project has uv leave torch to its environment, such as a container."""
+    if not (root := workspace_root(project) / "pyproject.toml").is_file():
+        return False
+    with reading(root) as file:
+        return leaves_torch_out(file.tables().get("tool", {}).get("uv", {}), own_python())
+
+
 def installers(project: Path, package: str, name: str) -> list[Installer]:
     """List them, those that the project uses first. `package` is a path from the project."""
     text = ""
@@ -62,11 +75,11 @@ def installers(project: Path, package: str, name: str) -> list[Installer]:
     poetry = f"[tool.poetry.dependencies]\n{source}"
     if "[project]" in text:  # then that table only says where they come from
         poetry = dependency + poetry
-    match_runtime = MATCH_RUNTIME.format(name=name)
-    uv_files = {"pyproject.toml": f"{uv}\n\n{match_runtime}"}
+    shows_torch = (NO_ISOLATION if has_own_torch(project) else MATCH_RUNTIME).format(name=name)
+    uv_files = {"pyproject.toml": f"{uv}\n\n{shows_torch}"}
     if root != project:  # uv ignores that table in a member
         at_root = Path(os.path.relpath(root / "pyproject.toml", project)).as_posix()
-        uv_files = {"pyproject.toml": uv, at_root: match_runtime}
+        uv_files = {"pyproject.toml": uv, at_root: shows_torch}
     every = [
         *(Installer("uv", file, lines, has_uv) for file, lines in uv_files.items()),
         Installer("poetry", "pyproject.toml", poetry, has_poetry),

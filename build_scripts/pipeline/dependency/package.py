@@ -57,8 +57,10 @@ OVERRIDABLE = [
     for name in OPTIONS
     if name not in ("package", "python", "torch", "project", "out", "install", "dry_run")
 ]
-# uv writes the values that it watches into site-packages, and these may hold a login.
-_UNWATCHED = ("source", "cache", "torch_index", "jobs", "offline", "cache_only")
+# uv writes the values that it watches into site-packages, and these may hold a secret.
+_UNWATCHED: tuple[str, ...] = ("source", "cache", "torch_index", "env")
+# Any wheel serves whatever these say, so a `uv run` without them must not ask for another.
+_UNWATCHED += ("jobs", "offline", "cache_only", "toolchain")
 
 
 def toml(value: object) -> str:
@@ -70,27 +72,31 @@ def cache_key(kind: str, name: str) -> str:
     return f"{{ {kind} = {toml(name)} }},"
 
 
+def folder_key(path: Path, package: Path, project: Path) -> str:
+    """Return the key by which uv notices that a folder was replaced, as torch's is by another."""
+    name = os.path.relpath(path, package) if path.is_relative_to(project) else path
+    return cache_key("dir", Path(name).as_posix())
+
+
 def render(
     name: str,
     version: str,
     settings: Settings,
     dependencies: Sequence[str],
     torch_from: Sequence[str],
-    watched_files: Sequence[str],
-    watched_variables: Sequence[str],
+    cache_keys: Sequence[str],
 ) -> dict[str, bytes]:
     """Return the package's files by name, except those that name the tool."""
     variables = [OPTIONS[name].variable for name in OVERRIDABLE if name not in _UNWATCHED]
-    variables += ["TORCH_CUDA_ARCH_LIST", *watched_variables]
-    keys = [cache_key("file", name) for name in ("*.toml", "tool.txt", *watched_files)]
-    keys += [cache_key("env", name) for name in variables]
+    keys = [cache_key("file", name) for name in ("*.toml", "tool.txt")]
+    keys += [*cache_keys, *(cache_key("env", name) for name in variables)]
     texts = {
         "pyproject.toml": _PYPROJECT.format(
             name=name,
             version=version,
             dependencies=toml(dependencies),
             torch_from=toml(torch_from),
-            cache_keys="\n".join(f"    {key}" for key in keys),
+            cache_keys="\n".join(f"    {key}" for key in dict.fromkeys(keys)),
         ),
         SETTINGS_FILE: _SETTINGS.format(
             version=schema.VERSION,
@@ -112,22 +118,31 @@ class StubPackage:
     dependencies: tuple[Requirement, ...]
     torch_from: tuple[Path, ...]
     options: Mapping[str, Any]  # not yet parsed, by field of Request
-    watched: tuple[str, ...]  # the patterns of uv's cache-keys
+    watched: tuple[str, ...]  # the patterns and folders of uv's cache-keys
 
     @property
     def own_pins(self) -> PinFile:
         torches = (each for each in self.dependencies if each.name == "torch" and each.specifier)
         return PinFile(self.file, tuple(Pin(self.file, each.specifier) for each in torches), "")
 
+    @property
+    def has_uv_lock(self) -> bool:
+        return any(file.name == "uv.lock" and file.exists() for file in self.torch_from)
+
     def is_named_in(self, text: str) -> bool:
         folder = re.escape(self.file.parent.name)
         return bool(re.search(f"{Wanted(self.name).pattern}|/{folder}", text))
 
     def watches(self, file: Path) -> bool:
-        """Tell whether uv asks for a new wheel when this file changes."""
+        """Tell whether uv asks for a new wheel when this file or folder changes."""
         folder = self.file.parent
         found = (glob.iglob(each, root_dir=folder, recursive=True) for each in self.watched)
         return any(file.samefile(folder / name) for names in found for name in names)
+
+
+def _pattern(key: Any) -> str:
+    """Return a glob pattern for what an entry of cache-keys watches."""
+    return key if isinstance(key, str) else key.get("file") or glob.escape(key.get("dir", ""))
 
 
 def read(folder: Path) -> StubPackage:
@@ -153,7 +168,7 @@ def read(folder: Path) -> StubPackage:
                 for name in ([names] if isinstance(names, str) else names)
             ),
             Cell(matrix.defaults, {}).values,
-            tuple(key if isinstance(key, str) else key.get("file", "") for key in keys),
+            tuple(map(_pattern, keys)),
         )
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         cause = f"{file} lacks a version, dependencies or torch-from that can be read: {error}."

@@ -7,7 +7,6 @@ replaced. Each installer gives other evidence, so each has a function here.
 import os
 import re
 import shutil
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,16 +17,15 @@ from packaging.specifiers import SpecifierSet
 from apex_build.core import process
 from apex_build.core.errors import ApexBuildError, UnsupportedError
 from apex_build.core.target import Interpreter
-from apex_build.pipeline.dependency.instructions import MATCH_RUNTIME
-from apex_build.pipeline.dependency.package import StubPackage, cache_key
+from apex_build.pipeline.dependency.instructions import MATCH_RUNTIME, NO_ISOLATION
+from apex_build.pipeline.dependency.package import StubPackage, cache_key, folder_key
 from apex_build.project.files import reading
-from apex_build.project.torch_pins import Pin, PinFile, read_files
+from apex_build.project.torch_pins import Pin, PinFile, leaves_torch_out, read_files
 from apex_build.toolchain.python.interpreter import find_interpreter, pythons_to_try
 from apex_build.toolchain.python.project_environment import project_environment
-from apex_build.toolchain.python.torch_release import TorchRelease, predict_target
+from apex_build.toolchain.python.torch_release import TorchRelease, predict_target, torch_release
 
 _UV_INDEXES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL")
-_POETRY_RUN_SECONDS = 3600  # the longest that poetry may take between torch and the package
 
 
 @dataclass(frozen=True)
@@ -43,19 +41,24 @@ class _UnknownError(Exception):
     """Holds why the torch is not known, and the fix."""
 
 
-def choose_torch(package: StubPackage, installer: str, executable: str, python: str) -> Torch:
-    """Return the torch to build for, or raise `torch-unknown` with the line to add."""
-    choose = {"pip": _under_pip, "poetry": _under_poetry}.get(installer, _under_uv)
+def choose_torch(
+    package: StubPackage, installer: str, executable: str, python: str, command: str = ""
+) -> Torch:
+    """Return the torch to build for, or raise `torch-unknown` with the line to add.
+
+    `command` is poetry's, such as "install", if it is known.
+    """
     try:
-        return choose(package, executable, python)
+        if installer == "poetry":
+            return _under_poetry(package, executable, python, command)
+        return (_under_pip if installer == "pip" else _under_uv)(package, executable, python)
     except _UnknownError as error:
-        (reason, fix), for_uv = error.args, MATCH_RUNTIME.format(name=package.name)
-        raise UnsupportedError(
-            "torch-unknown",
-            f"{package.name} must be built for one torch. The installer does not show which, "
-            f"and {reason}.",
-            f"{fix}\nWith uv, this in the topmost pyproject.toml does instead:\n{for_uv}",
-        ) from None
+        reason, fix = error.args
+        if installer != "poetry":
+            for_uv = MATCH_RUNTIME.format(name=package.name)
+            fix += f"\nWith uv, this in the topmost pyproject.toml does instead:\n{for_uv}"
+        cause = f"{package.name} must be built for one torch. The installer does not show which"
+        raise UnsupportedError("torch-unknown", f"{cause}, and {reason}.", fix) from None
 
 
 def _under_pip(package: StubPackage, executable: str, python: str) -> Torch:
@@ -71,11 +74,11 @@ def _under_pip(package: StubPackage, executable: str, python: str) -> Torch:
 def _under_uv(package: StubPackage, executable: str, python: str) -> Torch:
     """Take what match-runtime shows, else the pin of every file that may be being installed."""
     seen = _with_torch(executable)
-    matches_runtime, own_indexes = _uv_settings(package)
+    matches_runtime, leaves_it_out, indexes = _uv_settings(package, python)
+    if leaves_it_out:
+        return _outside_uv(package, seen)
     if seen and matches_runtime:
         return _installed(seen)
-    named = (url for name in _UV_INDEXES for url in os.environ.get(name, "").split())
-    indexes = [*(re.sub(r"^[\w-]+=", "", url) for url in named), *own_indexes]
     files = read_files((f for f in package.torch_from if f.name != "poetry.lock"), python, indexes)
     inputs = [file for file in files if file.is_exact or package.is_named_in(file.text)]
     # A lock or requirements file that is made from pyproject.toml says more than it does.
@@ -84,8 +87,11 @@ def _under_uv(package: StubPackage, executable: str, python: str) -> Torch:
     inputs = [file for file in inputs if file in made or not _admits_any(file.pins, versions)]
     if (own := package.own_pins).is_exact:
         inputs = [file if file.is_exact else own for file in inputs] or [own]
-    if torch := _if_admitted(seen, [pin for file in inputs for pin in file.pins]):
-        return torch
+    if seen and _admits_any([p for f in inputs for p in f.pins], [_installed_version(seen)]):
+        if not any(str(p.release) == seen.target.torch for f in inputs for p in f.pins):
+            return _outside_uv(package, seen)
+        _require_watched(package, inputs)
+        return _installed(seen)
     torch = _pinned(inputs or [own], files, executable, python)
     _require_watched(package, inputs)
     for file in inputs:
@@ -94,24 +100,45 @@ def _under_uv(package: StubPackage, executable: str, python: str) -> Torch:
     return torch
 
 
-def _under_poetry(package: StubPackage, executable: str, python: str) -> Torch:
-    """Take the torch that poetry has just installed, else the one that it has locked.
+def _outside_uv(package: StubPackage, seen: Interpreter | None) -> Torch:
+    """Take the environment's own torch, provided that uv would notice another in its place."""
+    if not seen:
+        no_isolation = NO_ISOLATION.format(name=package.name)
+        raise UnsupportedError(
+            "torch-unknown",
+            f"The project has uv leave torch out, and the build of {package.name} sees none.",
+            "Make the environment with `uv venv --system-site-packages`, where torch is installed, "
+            f"and add this to the topmost pyproject.toml:\n{no_isolation}",
+        )
+    if not package.watches(seen.torch_dir):
+        project = next(iter(package.torch_from), package.file).parent
+        key = folder_key(seen.torch_dir, package.file.parent, project)
+        raise _unwatched(package, seen.torch_dir, key)
+    return _installed(seen)
+
+
+def _under_poetry(package: StubPackage, executable: str, python: str, command: str) -> Torch:
+    """Take the torch that poetry has just installed, or the one that it has locked.
 
     `poetry add` and `update` install torch first, and write their files last.
-    `poetry install` reads the lock, and installs both at once.
+    `poetry install` and `sync` read the lock, and install both at once.
     """
     locks = (file for file in package.torch_from if file.name == "poetry.lock")
     lock = next(locks, package.file.parent.parent / "poetry.lock")
     files = read_files([lock], python) or read_files([lock.with_name("pyproject.toml")], python)
-    if seen := _with_torch(_poetry_python(lock.parent, executable)):
-        locked_at = lock.stat().st_mtime if lock.exists() else 0
-        is_newer = _installed_by_poetry_at(seen) > max(locked_at, time.time() - _POETRY_RUN_SECONDS)
-        if is_newer or not locked_at:
-            return _installed(seen)
-    pins = [pin for file in files for pin in file.pins]
-    return _if_admitted(seen, pins) or _pinned(
-        files or [package.own_pins], files, executable, python
-    )
+    seen = _with_torch(_poetry_python(lock.parent, executable))
+    if seen and (command in ("add", "update") or not lock.exists()):
+        return _installed(seen)
+    if torch := _if_admitted(seen, [pin for file in files for pin in file.pins]):
+        return torch
+    torch = _pinned(files or [package.own_pins], files, executable, python)
+    if seen and command not in ("install", "sync"):
+        raise _UnknownError(
+            f"{lock} has another than the installed {_installed_version(seen)}",
+            "Lock the one that you want with `poetry add --lock torch==VERSION`, "
+            "and run `poetry run pip install torch==VERSION` before `poetry install`.",
+        )
+    return torch
 
 
 def _pinned(
@@ -138,19 +165,20 @@ def _pinned(
     return Torch(requirement, release=release)
 
 
-def _uv_settings(package: StubPackage) -> tuple[bool, list[str]]:
-    """Return whether [tool.uv] has match-runtime, and its indexes.
+def _uv_settings(package: StubPackage, python: str) -> tuple[bool, bool, list[str]]:
+    """Return whether [tool.uv] has match-runtime, whether it leaves torch out, and its indexes.
 
     In a workspace the root's table counts, which `init` lists last.
     """
     projects = [file for file in package.torch_from if file.suffix == ".toml" and file.is_file()]
     if not projects:
-        return False, []
+        return False, False, []
     with reading(projects[-1]) as file:
         uv = file.tables().get("tool", {}).get("uv", {})
         extras = uv.get("extra-build-dependencies", {}).get(package.name, ())
         indexes = [each["url"] for each in uv.get("index", ()) if not each.get("explicit")]
-        return {"requirement": "torch", "match-runtime": True} in extras, indexes
+        matches_runtime = {"requirement": "torch", "match-runtime": True} in extras
+        return matches_runtime, leaves_torch_out(uv, python), indexes
 
 
 def _require_watched(package: StubPackage, files: Sequence[PinFile]) -> None:
@@ -158,11 +186,13 @@ def _require_watched(package: StubPackage, files: Sequence[PinFile]) -> None:
     for path in (path for file in files for path in (file.path, *file.included)):
         if not package.watches(path):
             name = Path(os.path.relpath(path, package.file.parent)).as_posix()
-            raise UnsupportedError(
-                "pin-unwatched",
-                f"uv would keep this wheel after a change of torch in {path}.",
-                f"Add this to the cache-keys in {package.file}:\n{cache_key('file', name)}",
-            )
+            raise _unwatched(package, path, cache_key("file", name))
+
+
+def _unwatched(package: StubPackage, path: Path, key: str) -> UnsupportedError:
+    cause = f"uv would keep this wheel after a change of torch in {path}."
+    fix = f"Add this to the cache-keys in {package.file}:\n{key}"
+    return UnsupportedError("pin-unwatched", cause, fix)
 
 
 def _require_no_other_build(pin: Pin, executable: str) -> None:
@@ -172,13 +202,19 @@ def _require_no_other_build(pin: Pin, executable: str) -> None:
     if (backend := os.environ.get("UV_TORCH_BACKEND")) and backend != release.variant:
         fix = f"Unset it, and pin the variant in {pin.file}, as in torch=={release}."
         raise _UnknownError(f"UV_TORCH_BACKEND={backend} chooses the variant", fix)
+    for name in _UV_INDEXES:  # uv cannot be told to watch these, as they may hold a login
+        for url in os.environ.get(name, "").split():
+            other = torch_release(release.version, url)
+            if other.variant not in (None, release.variant) and pin.admits(str(other)):
+                fix = f"Write torch=={other} in {pin.file}."
+                raise _UnknownError(f"{name} chooses the variant", fix)
     kept = _with_torch(_default_environment(executable))
     if kept and pin.admits(version := _installed_version(kept)):
         wanted = str(release) if release.variant else str(release.version)
         if wanted not in (kept.target.torch, version):
             raise _UnknownError(
                 f"{pin.file} admits both {release} and the {kept.target.torch} in {kept.prefix}",
-                f"Write torch=={version} there, or install with --no-build-isolation.",
+                f"Write torch=={version} there.",
             )
 
 
@@ -213,15 +249,6 @@ def _poetry_python(project: Path, executable: str) -> str | None:
 def _users_path(executable: str) -> str:
     """Return PATH without the build's own environment."""
     return os.pathsep.join(p for p in os.get_exec_path() if Path(p) != Path(executable).parent)
-
-
-def _installed_by_poetry_at(interpreter: Interpreter) -> float:
-    """Return when poetry finished installing this torch, or 0 if it did not."""
-    for info in interpreter.torch_dir.parent.glob("torch-*.dist-info"):
-        with suppress(OSError):
-            if (info / "INSTALLER").read_bytes().lower().startswith(b"poetry"):
-                return (info / "RECORD").stat().st_mtime
-    return 0
 
 
 def _admits_any(pins: Sequence[Pin], versions: Sequence[str]) -> bool:

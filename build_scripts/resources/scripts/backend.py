@@ -46,9 +46,12 @@ def build_wheel(
 ) -> str:
     installer = "poetry" if "poetry-chef-" in wheel_directory else "uv"
     options = ["--installer=" + ("pip" if metadata_directory else installer)]
+    if installer == "poetry":
+        options.append("--poetry-command=" + poetry_command())
     # At each sync, uv installs again what has another version than the locked one. So does poetry,
     # which has no other way to notice a new torch.
-    if re.search(rb"(?m)^uv = ", read(os.path.join(sys.prefix, "pyvenv.cfg"))):
+    made_by_uv = re.search(rb"(?m)^uv = ", read(os.path.join(sys.prefix, "pyvenv.cfg")))
+    if made_by_uv or ("UV" in os.environ and "--installer=uv" in options):
         options.append("--public-version")
     return run_hook("wheel", wheel_directory, *options)
 
@@ -59,6 +62,13 @@ build_editable = build_wheel
 
 def build_sdist(sdist_directory: str, config_settings: Any = None) -> str:
     sys.exit("This apex has no sdist, since its settings name files outside it. Build a wheel.")
+
+
+def poetry_command() -> str:
+    """Return the command of the poetry that runs this hook, where the system shows it."""
+    words = os.fsdecode(read("/proc/{}/cmdline".format(os.getppid()))).split("\0")
+    commands = {"add", "update", "install", "sync"}.intersection(words)
+    return commands.pop() if len(commands) == 1 else ""
 
 
 def run_hook(hook: str, folder: str, *options: str) -> str:

@@ -2,6 +2,7 @@ import io
 import json
 import os
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -56,7 +57,41 @@ def test_the_package_pins_a_commit_with_relative_paths_and_no_secret(project, tm
     keys = tomllib.loads(read.file.read_text())["tool"]["uv"]["cache-keys"]
     variables = {key.get("env") for key in keys}
     assert {"APEX_BUILD_REF", "APEX_XENTROPY", "VIRTUAL_ENV"} < variables
-    assert not {"APEX_BUILD_CACHE", "APEX_BUILD_SOURCE"} & variables  # uv would store their logins
+    # uv would store their secrets.
+    assert not {"APEX_BUILD_CACHE", "APEX_BUILD_SOURCE", "APEX_BUILD_ENV"} & variables
+
+
+def test_a_variables_value_is_stored_only_if_it_is_plainly_no_secret(project):
+    light_tree(project.folder / "my apex")
+    given = ["WITH_OPS=1", "HF_TOKEN=hunter", "MIRROR=https://me:hunter@a.invalid"]
+    run = init(project, *(f"--env={each}" for each in given)).succeeded()
+    assert run.json["settings"]["env"] == ["WITH_OPS=1", "HF_TOKEN", "MIRROR"]
+    assert "value of HF_TOKEN may be a secret" in run.stderr and "WITH_OPS" not in run.stderr
+    written = [path.read_text() for path in project.folder.glob("third_party/apex/*.toml")]
+    assert len(written) == 2 and "hunter" not in "".join([*written, run.stdout, run.stderr])
+
+
+def test_uv_watches_the_variables_of_setup_py_except_secrets_and_the_shells_own(project):
+    setup = light_tree(project.folder / "my apex") / "setup.py"
+    names = {"WITH_OPS", "HF_TOKEN", "HOME", "CUDA_HOME", "MAX_JOBS", "MIRROR"}
+    write(setup, setup.read_text() + "".join(f"os.getenv({name!r})\n" for name in names))
+    init(project, "--env", "MIRROR=https://me:pw@a.invalid").succeeded()
+    tables = tomllib.loads((project.folder / "third_party/apex/pyproject.toml").read_text())
+    assert {key.get("env") for key in tables["tool"]["uv"]["cache-keys"]} & names == {"WITH_OPS"}
+
+
+def test_the_package_of_release_d778bf9_is_still_read(tmp_path):
+    folder = tmp_path / "third_party/apex"
+    for file in Path(__file__).with_name("d778bf9").iterdir():
+        write(folder / file.stem, file.read_text())
+    pins = write(tmp_path / "requirements.txt", "torch==2.6.0\n")
+    read = package.read(folder)
+    assert (read.name, str(read.version)) == ("apex", "0.1")
+    assert [*map(str, read.dependencies)] == ["torch", "packaging"]
+    request = Request.parse(read.options)
+    assert (request.arch, request.ext, request.env) == ("auto", ("cpp_ext", "cuda_ext"), ("FOO=1",))
+    assert Path(request.source).resolve() == tmp_path / "vendor/apex"
+    assert pins in read.torch_from and read.watches(pins)
 
 
 def test_an_edited_tree_is_not_passed_off_as_its_commit(project, tmp_path):

@@ -1,11 +1,10 @@
 import os
-import time
 
 import pytest
 
 from apex_build.core.errors import InputError, UnsupportedError
 from apex_build.pipeline.dependency import package, torch_choice
-from apex_build.pipeline.dependency.instructions import MATCH_RUNTIME
+from apex_build.pipeline.dependency.instructions import MATCH_RUNTIME, NO_ISOLATION
 from support.builds import Environment
 from support.toolchains import write
 
@@ -22,15 +21,16 @@ def choose(tmp_path, monkeypatch):
     monkeypatch.setattr(torch_choice, "pythons_to_try", lambda _: [])
     monkeypatch.chdir(tmp_path)
 
-    def run(installer, files, own="torch"):
-        for name, data in package.render("apex", "0.1", {}, [own], FILES, FILES, ()).items():
+    def run(installer, files, own="torch", command="", keys=()):
+        keys = [*(package.cache_key("file", name) for name in FILES), *keys]
+        for name, data in package.render("apex", "0.1", {}, [own], FILES, keys).items():
             write(tmp_path / "apex" / name, data.decode())
         for name, text in files.items():
             write(tmp_path / name, text)
         python = str(tmp_path / "build/bin/python")
         try:
             torch = torch_choice.choose_torch(
-                package.read(tmp_path / "apex"), installer, python, "3.11"
+                package.read(tmp_path / "apex"), installer, python, "3.11", command
             )
         except UnsupportedError as error:
             return str(error).replace(f"{tmp_path}/", "")
@@ -42,8 +42,8 @@ def choose(tmp_path, monkeypatch):
 def install(folder, version, cuda="12.4"):
     full = version if "+" in version else f"{version}+cu{cuda.replace('.', '')}"
     made = Environment.with_torch(folder, full, cuda)
-    write(made.site / f"torch-{version}.dist-info/INSTALLER", "Poetry 2")
-    return write(made.site / f"torch-{version}.dist-info/RECORD")
+    write(made.site / f"torch-{version}.dist-info/RECORD")
+    return made.site / "torch"
 
 
 def lock(*versions):
@@ -109,7 +109,7 @@ def test_the_packages_own_pin_serves_where_the_project_has_none(installer, choos
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_the_pin_beats_the_torch_that_it_is_about_to_replace(installer, choose, tmp_path):
     install(tmp_path / "build", "2.5.1")
-    assert choose(installer, {}) == "torch===2.5.1"
+    assert choose(installer, {REQUIREMENTS: "torch==2.5.1"}) == "torch===2.5.1"
     assert choose(installer, {REQUIREMENTS: "torch==2.6.0+cu118"}) == "torch==2.6.0+cu118"
 
 
@@ -140,24 +140,43 @@ def test_uv_pip_would_keep_another_variant_that_the_pin_admits(folder, choose, t
 
 def test_uvs_variables_choose_the_variant(choose, monkeypatch):
     monkeypatch.setenv("UV_INDEX", f"cu={CU118}")
-    assert choose("uv", {REQUIREMENTS: "torch==2.6.0"}) == "torch==2.6.0+cu118"
+    assert "Write torch==2.6.0+cu118 in" in choose("uv", {REQUIREMENTS: "torch==2.6.0"})
+    assert choose("uv", {REQUIREMENTS: "torch==2.6.0+cu118"}) == "torch==2.6.0+cu118"
     monkeypatch.setenv("UV_TORCH_BACKEND", "auto")
     assert "UV_TORCH_BACKEND=auto chooses the variant" in choose("uv", {})
 
 
-def test_under_poetry_the_later_of_its_install_and_its_lock_decides(choose, tmp_path):
+def test_an_unpinned_torch_serves_uv_only_if_uv_would_notice_another(choose, tmp_path):
+    folder = install(tmp_path / "build", "2.5.1").relative_to(tmp_path)
+    assert choose("pip", {}) == "torch===2.5.1"
+    key = f'{{ dir = "../{folder}" }},'
+    assert f"cache-keys in apex/pyproject.toml:\n{key}" in choose("uv", {})
+    assert choose("uv", {}, keys=[key]) == "torch===2.5.1"
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        """override-dependencies = ["torch; sys_platform == 'never'"]""",
+        'exclude-dependencies = ["torch"]',
+    ],
+)
+def test_a_torch_that_uv_leaves_out_is_never_the_locked_one(setting, choose, tmp_path):
+    files = {PYPROJECT: f"{project('torch')}[tool.uv]\n{setting}", "uv.lock": lock("2.13.0")}
+    assert NO_ISOLATION.format(name="apex") in choose("uv", files)
+    key = package.cache_key("dir", str(install(tmp_path / "build", "2.14.1", "13.0")))
+    assert choose("uv", files, keys=[key]) == "torch===2.14.1"
+
+
+@pytest.mark.parametrize("date", [0, 2**32 - 1])
+def test_under_poetry_its_command_decides_and_no_date(date, choose, tmp_path):
     assert "Put poetry on PATH" in choose("poetry", {PYPROJECT: project("torch==2.6.0")})
-    record, now = install(tmp_path / "env", "2.7.1", "12.6"), time.time()
+    install(tmp_path / "env", "2.7.1", "12.6")
     write(tmp_path / "active/bin/poetry", f"#!/bin/sh\necho {tmp_path}/env/bin/python").chmod(0o755)
     assert choose("poetry", {}) == "torch===2.7.1"
 
-    def with_ages(of_lock, of_torch):
-        os.utime(write(tmp_path / "poetry.lock", lock("2.6.0")), (now, now - of_lock))
-        os.utime(record, (now, now - of_torch))
-        return choose("poetry", {})
-
-    assert with_ages(60, 5) == "torch===2.7.1"  # poetry add
-    assert with_ages(5, 60) == "torch===2.6.0"  # git pull, then poetry install
-    assert with_ages(10**6, 10**5) == "torch===2.6.0"  # a lock that was copied with its date
-    write(record.with_name("INSTALLER"), "pip")
-    assert with_ages(60, 5) == "torch===2.6.0"
+    os.utime(write(tmp_path / "poetry.lock", lock("2.6.0")), (date, date))
+    assert choose("poetry", {}, command="add") == "torch===2.7.1"
+    assert choose("poetry", {}, command="install") == "torch===2.6.0"
+    assert "poetry add --lock" in choose("poetry", {})
+    assert choose("poetry", {"poetry.lock": lock("2.7.1")}) == "torch===2.7.1"
