@@ -3,14 +3,12 @@
 import ast
 import codecs
 import json
-import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 
+from apex_build.builder.rebuild import NOTES_NAME, Rebuild
 from apex_build.core.record import Record
-from apex_build.core.spec import ALL_EXTENSIONS
 from apex_build.core.tables import SCRIPTS
-from apex_build.core.urls import is_url
 
 
 def torch_check(name: str, files: Mapping[str, bytes], record: Record) -> dict[str, bytes]:
@@ -39,22 +37,10 @@ def torch_check(name: str, files: Mapping[str, bytes], record: Record) -> dict[s
 def _script(name: str, record: Record, modules: list[str]) -> bytes:
     text = (SCRIPTS / "built_for.py").read_text(encoding="utf-8")
     values = {"NAME": name, "TORCH": record.target.torch, "MODULES": " ".join(modules)}
-    for key, value in {**values, "COMMAND": _rebuild_command(record)}.items():
+    values |= {"COMMAND": Rebuild.of(record).command(), "NOTES": f"{name}-*.dist-info/{NOTES_NAME}"}
+    for key, value in values.items():
         text = text.replace(f'"@{key}@"', json.dumps(value))
     return text.encode()
-
-
-def _rebuild_command(record: Record) -> str:
-    revision, words = record.revision, ["apex-build", "--install"]
-    if record.package and revision.origin == "sdist":
-        words += ["--package", f"{record.package}=={revision.ref}"]
-    elif record.package:
-        source = revision.origin if is_url(revision.origin) else revision.origin.upper()
-        words += ["--package", record.package, "--source", source]
-    if revision.commit and not revision.edited:
-        words += ["--ref", revision.commit[:12]]
-    extensions = ALL_EXTENSIONS if record.all_extensions else ",".join(record.extensions)
-    return shlex.join([*words, "--ext", extensions])
 
 
 def _with_import(init: bytes) -> bytes | None:

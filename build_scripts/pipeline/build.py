@@ -75,12 +75,14 @@ def _deliver(result: BuildResult, request: Request, resolved: Resolved, caches: 
     ):
         caches.save_ref(*resolved.source.name, revision)
     if result.wheel and request.install and interpreter:
+        from apex_build.builder.rebuild import Inputs
         from apex_build.project.reinstall_risks import warn_if_undone
 
         notify(Step("install", f"Installing into {interpreter.executable}"))
         name, is_off_pypi = request.package.name, bool(request.package.upstream)
         installer = request.package.installer()
         installer.install(result.wheel, interpreter, request.source, offline=request.offline)
+        installer.note(interpreter, Inputs(revision, resolved.source.place, request.patches))
         warn_if_undone(
             name, result.wheel, interpreter, request.project, unrelated_on_pypi=is_off_pypi
         )

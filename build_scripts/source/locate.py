@@ -14,7 +14,7 @@ from apex_build.core.events import Note, notify
 from apex_build.core.record import Record
 from apex_build.core.spec import DIGEST_VERSION, ChosenRevision, Revision
 from apex_build.core.tables import SAMPLE
-from apex_build.core.urls import HOW_TO_WRITE, MISTYPED, is_mistyped, redact
+from apex_build.core.urls import HOW_TO_WRITE, MISTYPED, is_mistyped, redact, without_secrets
 from apex_build.source import extras, snapshot
 from apex_build.source.checkout import Checkout
 from apex_build.source.content import Tree
@@ -35,6 +35,7 @@ class Source:
     check_out: Callable[[], Checkout]
     # (repository, ref). The cache stores what this resolved to, for nodes without git.
     name: tuple[str, str] | None = None
+    place: str | None = None  # a --source that finds it from any folder, without a login
 
     def has_same_extras(self, record: Record) -> bool:
         """Tell whether the build that made `record` would find here what it found then."""
@@ -111,17 +112,17 @@ class Locator:
             pins = repository.submodule_commits(commit) if tree.submodules else {}
             return Checkout(at_head, tree, repository, pins)
 
-        return Source(revision, cache(check_out))
+        return Source(revision, cache(check_out), place=str(folder.absolute()))
 
     def from_repository(self, folder: Path, ref: str) -> Source:
         name, check_out = (folder.resolve().as_uri(), ref), cache(lambda: self._export(folder, ref))
         try:
-            return Source(check_out().revision, check_out, name)
+            return Source(check_out().revision, check_out, name, str(folder.absolute()))
         except RemoteUnavailableError:
             if not (known := usable(self.caches.load_ref(*name), cache_only=self.cache_only)):
                 raise
         notify(Note(f"There is no git here, so {ref} means what it did when last built."))
-        return Source(known, check_out)
+        return Source(known, check_out, place=str(folder.absolute()))
 
     def _export(self, folder: Path, ref: str) -> Checkout:
         if not (repository := Repository.of(folder.resolve())):
@@ -137,7 +138,7 @@ class Locator:
         if ref:
             raise InputError("unknown-ref", "An archive has no history.", "Leave out --ref.")
         checkout = self.checked(Checkout.of(snapshot.of_archive(archive), "archive"), str(archive))
-        return Source(checkout.revision, lambda: checkout)
+        return Source(checkout.revision, lambda: checkout, place=str(archive.absolute()))
 
     def _from_url(self, url: str, ref: str | None, choose: Choose) -> Source:
         remote = Remote(url, self.known_commits, self.caches, self.offline, self.cache_only)
@@ -157,7 +158,7 @@ class Locator:
         def check_out() -> Checkout:
             return self.checked(remote.check_out(revision.commit or "", revision.ref), remote.label)
 
-        return Source(revision, cache(check_out), name)
+        return Source(revision, cache(check_out), name, without_secrets(url))
 
     def checked(self, checkout: Checkout, label: str) -> Checkout:
         self.require_tree(checkout.folder, label)

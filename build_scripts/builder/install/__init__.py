@@ -14,7 +14,8 @@ from apex_build.builder.install.installed import (
     is_complete,
     listed_paths,
 )
-from apex_build.builder.install.outgoing import outgoing_paths
+from apex_build.builder.install.outgoing import dropped_packages, outgoing_paths
+from apex_build.builder.rebuild import Inputs
 from apex_build.core import locks
 from apex_build.core.errors import UnsupportedError
 from apex_build.core.events import Caution, Note, notify
@@ -26,7 +27,7 @@ _OLD_BACKUP = ".apex-build-replaced"
 
 
 class Installer:
-    """Installs wheels of one distribution. A subclass overrides what follows `install`."""
+    """Installs wheels of one distribution. A subclass overrides what follows `note`."""
 
     # Folders of site-packages that are replaced whole, and that no other distribution may share.
     own_folders: tuple[str, ...] = ()
@@ -64,6 +65,13 @@ class Installer:
         for install in self.find(site):
             _warn_if_shadowed(install, interpreter)
 
+    def note(self, interpreter: Interpreter, inputs: Inputs) -> None:
+        """Keep with the install what its rebuild command must name."""
+        if _is_writable(site := interpreter.site_packages):
+            with _locked(site):
+                for install in find_installs(self.name, site):
+                    inputs.note_in(install.path)
+
     def find(self, site: Path) -> Sequence[Install]:
         """Return the installs that a new one replaces."""
         return find_installs(self.name, site)
@@ -73,7 +81,7 @@ class Installer:
         return []
 
     def losses(self, outgoing: Sequence[Path], incoming: Sequence[Path]) -> Iterable[str]:
-        """Return warnings of what the old version has and the new one lacks."""
+        """Return warnings of the compiled modules that only the old version has."""
         return ()
 
     def is_source_tree(self, site: Path) -> bool:
@@ -97,13 +105,14 @@ class Installer:
                 outgoing = self._paths_to_replace(interpreter, staged, source)
                 if requirements.install_missing(wheel, interpreter, offline=offline):
                     outgoing = self._paths_to_replace(interpreter, staged, source)
-                losses = [*self.losses([*outgoing, *stale], listed_paths(staged))]
+                if dropped := dropped_packages(site, present, outgoing, staged):
+                    notify(Caution(f"This install drops Python packages: {', '.join(dropped)}."))
+                for loss in self.losses([*outgoing, *stale], listed_paths(staged)):
+                    notify(Caution(loss))
                 change.commit([*outgoing, *stale], staged.parent)
                 for old in present:
                     notify(Note(f"Removed {old}."))
             notify(Note(f"Installed into {site}."))
-            for loss in losses:
-                notify(Caution(loss))
         if stale:
             listing = ", ".join(module.name for module in stale)
             notify(Note(f"Removed modules of an old {self.name} that no package lists: {listing}."))

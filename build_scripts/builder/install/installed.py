@@ -2,11 +2,15 @@
 
 import base64
 import csv
+import json
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
 
@@ -26,6 +30,27 @@ class Install:
 
     def __str__(self) -> str:
         return " ".join(filter(None, [self.name, self.version, f"({self.path})"]))
+
+    @property
+    def direct_url(self) -> dict[str, Any]:
+        """Where an installer took it from, if not from an index (PEP 610)."""
+        with suppress(OSError, ValueError, TypeError):
+            return dict(json.loads((self.path / "direct_url.json").read_bytes()))
+        return {}
+
+    @property
+    def checkout(self) -> Path | None:
+        """The folder that it was installed from."""
+        from urllib.request import url2pathname
+
+        if self.kind == "egg-link":
+            return link_target(self.path, self.path.parent)
+        url = self.direct_url.get("url") if "dir_info" in self.direct_url else None
+        return Path(url2pathname(urlsplit(url).path)) if url else None
+
+    @property
+    def is_editable(self) -> bool:
+        return self.kind == "egg-link" or bool(self.direct_url.get("dir_info", {}).get("editable"))
 
 
 def install_at(path: Path) -> Install | None:

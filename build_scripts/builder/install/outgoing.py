@@ -1,6 +1,6 @@
 """Decides what an install moves out of the environment."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from apex_build.builder.install.conflicts import declares_namespace
@@ -51,6 +51,30 @@ def outgoing_paths(
             )
             paths += [file, *bytecode]
     return [path for path in dict.fromkeys(paths) if path.exists() or path.is_symlink()]
+
+
+def dropped_packages(
+    site: Path, present: Sequence[Install], outgoing: Sequence[Path], staged: Path
+) -> list[str]:
+    """Name the outermost Python packages that go, and that the staged install does not bring."""
+    new = _packages(staged.parent, staged.parent.iterdir())
+    old = _packages(site, outgoing)
+    for install in present:
+        if install.kind == "egg":
+            old |= _packages(install.path, [install.path])
+        elif install.is_editable and (checkout := install.checkout):
+            for root in (checkout, checkout / "src"):
+                old |= _packages(root, {root / package[0] for package in new})
+    lost = old - new
+    return sorted(".".join(package) for package in lost if package[:-1] not in lost)
+
+
+def _packages(root: Path, paths: Iterable[Path]) -> set[tuple[str, ...]]:
+    """Return the import path, from `root`, of each regular package in or among `paths`."""
+    files = (file for path in paths for file in (path, *path.glob("**/__init__.py")))
+    inits = (file for file in files if file.name == "__init__.py" and root in file.parent.parents)
+    names = (file.parent.relative_to(root).parts for file in inits)
+    return {parts for parts in names if all(map(str.isidentifier, parts))}
 
 
 def _files_of(install: Install, prefix: Path) -> Iterator[Path]:

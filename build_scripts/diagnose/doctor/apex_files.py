@@ -6,9 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from apex_build.builder.rebuild import Rebuild
 from apex_build.core.record import RECORD_NAME, Record
+from apex_build.core.urls import without_secrets
 from apex_build.packages.apex.installing import ApexInstall, ApexInstaller
-from apex_build.packages.apex.revisions.history import modules
+from apex_build.packages.apex.revisions.history import is_upstream, modules
 from apex_build.packages.apex.tree import is_pypi_apex
 from apex_build.toolchain.python.interpreter import run_script
 
@@ -65,6 +67,19 @@ class ApexFiles:
                 continue
         return None
 
+    @property
+    def origin(self) -> Rebuild:
+        """How this apex was built, as far as apex-build or its installer has recorded that."""
+        for install in () if self.is_pypi else self.owners:
+            if self.record:
+                return Rebuild.noted_in(install.path) or Rebuild.of(self.record)
+            if install.checkout and install.checkout.is_dir():
+                return Rebuild(source=str(install.checkout))
+            url, git = install.direct_url.get("url", ""), install.direct_url.get("vcs_info")
+            if git and not is_upstream(url):
+                return Rebuild(source=without_secrets(url), ref=git.get("commit_id"))
+        return Rebuild()
+
 
 def _links_to(install: ApexInstall, to: ApexInstall) -> bool:
     if to.kind != "egg-info" or not to.package:
@@ -81,11 +96,7 @@ def _provides(install: ApexInstall, package: Path) -> bool:
 
 def _is_editable(install: ApexInstall, package: Path) -> bool:
     """Return whether `install` is a `pip install -e` of the checkout that holds `package`."""
-    try:
-        url = json.loads((install.path / "direct_url.json").read_bytes())["url"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
-    return url in (package.parent.as_uri(), package.parent.resolve().as_uri())
+    return bool(install.checkout and install.checkout.resolve() == package.parent.resolve())
 
 
 def find_apex_files(python: Path, seconds: float) -> ApexFiles:

@@ -2,11 +2,13 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from apex_build.builder.verification.fatbin import DeviceCode, device_code
+from apex_build.core.arch import Arch, normalise
 from apex_build.core.errors import ApexBuildError, Finding, UnsupportedError
 from apex_build.core.events import Step, notify
 from apex_build.core.target import Interpreter
@@ -38,18 +40,36 @@ class EnvironmentInfo:
     compilers: tuple[HostCompiler | Unusable, ...]
     build: CompilerChoice | Finding | None  # what a build would use, or why there can be none
 
-    def rebuild(self, *needed: str) -> str:
-        """Return the command that builds the `needed` parts and all that the present apex has."""
+    def rebuild(self, *needed: str, for_gpus: bool = False) -> str:
+        """Return the command that builds the `needed` parts and all that the present apex has.
+
+        `for_gpus` adds the architectures of this machine.
+        """
+        options = self.files.origin
+        if not self.files.record:
+            extensions = fixes.extensions_with(*needed, *self.files.modules).split(",")
+            options = replace(options, archs=self._built_archs(), extensions=tuple(extensions))
+        if not options.source:
+            options = replace(options, ref=self._upstream_ref(needed))
+        if for_gpus and options.archs != ("all",):
+            archs = normalise([*map(Arch.parse, options.archs), *(gpu.arch for gpu in self.gpus)])
+            options = replace(options, archs=tuple(map(str, archs)))
+        return options.command(self.python)
+
+    def _built_archs(self) -> tuple[str, ...]:
+        """Read them from amp_C, for which apex's setup.py fixes none."""
+        containers = self.device_code.get("amp_C", ())
+        machine = (arch for code in containers for arch in code.machine)
+        ptx = (replace(arch, ptx=True) for code in containers for arch in code.ptx)
+        return tuple(map(str, normalise([*machine, *ptx])))
+
+    def _upstream_ref(self, needed: Sequence[str]) -> str | None:
         present = [name for name in ("apex.amp", "apex.transformer") if self.files.has(name)]
-        versions = self.interpreter.target if self.interpreter else None
-        ref = fixes.ref_with(
+        return fixes.ref_with(
             [*needed, *present, *self.files.modules],
             ".".join(self.files.python_version.split(".")[:2]),
-            versions.torch_series if versions else None,
+            self.interpreter.target.torch_series if self.interpreter else None,
         )
-        extensions = fixes.extensions_with(*needed, *self.files.modules)
-        options = f"--ref {ref} --ext {extensions}" if ref else f"--ext {extensions}"
-        return f"apex-build --python {quoted(self.python)} {options} --install"
 
 
 def quoted(path: Path) -> str:

@@ -51,7 +51,7 @@ def unsupported_gpus(info: EnvironmentInfo) -> Iterator[Finding]:
             )
         elif unsupported := tuple(_unsupported_extensions(info, gpu, cuda)):
             cause = f"apex was compiled for other GPUs than the {gpu.name} ({gpu.arch})."
-            fix = f"Build it for the GPUs of this machine:\n  {info.rebuild()} --arch auto"
+            fix = f"Build it for the GPUs of this machine too:\n  {info.rebuild(for_gpus=True)}"
             yield Finding("no-kernel-image", cause, fix, unsupported)
 
 

@@ -49,9 +49,8 @@ def _apex(info: EnvironmentInfo) -> Iterator[str]:
         yield f"{files.apex.path}: {_result(info, 'apex')}"
     yield from map(str, files.managed)
     if record := files.record:
-        revision = record.revision.ref or record.revision.commit or record.revision.origin
         gpus = f" and {arch_list(record.archs)}" if record.archs else ""
-        yield f"built by apex-build from {revision}, for torch {record.target.torch}{gpus}"
+        yield f"built by apex-build from {record.revision}, for torch {record.target.torch}{gpus}"
 
 
 def _extensions(info: EnvironmentInfo) -> Iterator[str]:

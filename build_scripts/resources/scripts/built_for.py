@@ -5,6 +5,7 @@ import sys
 NAME = "@NAME@"
 BUILT_FOR = "@TORCH@"
 REBUILD = "@COMMAND@"
+NOTES = "@NOTES@"
 # The modules that lie in no package. If there are any, a .pth file loads this at start-up.
 MODULES = "@MODULES@".split()  # noqa: SIM905
 
@@ -22,13 +23,25 @@ def installed() -> str:
     return str(runpy.run_path(file)["__version__"]) if os.path.isfile(file) else BUILT_FOR
 
 
+def rebuild_command() -> str:
+    """Prefer the command that `apex-build --install` has noted, which names the user's files."""
+    import json
+    from contextlib import suppress
+    from pathlib import Path
+
+    with suppress(OSError, LookupError, ValueError):
+        for file in Path(__file__).parents[__name__.count(".")].glob(NOTES):
+            return str(json.loads(file.read_bytes())["command"])
+    return REBUILD
+
+
 def check() -> None:
     import warnings
 
     version = installed()
     if version != BUILT_FOR:
         text = "{} was built for torch {}, but torch {} is installed. Rebuild it: {}"
-        text = text.format(NAME, BUILT_FOR, version, REBUILD)
+        text = text.format(NAME, BUILT_FOR, version, rebuild_command())
         warnings.warn_explicit(text, RuntimeWarning, NAME, 0)  # warn() would quote a line too
 
 

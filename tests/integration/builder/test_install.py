@@ -140,7 +140,8 @@ def test_the_wheel_notices_another_torch_in_one_line(compiled, tmp_path):
     shutil.unpack_archive(compiled.run.wheel, other.site, "zip")
     first, second, *_ = other.evaluate("import apex").stderr.splitlines()
     assert f"built for torch {real_target().target.torch}, but torch 2.6.0+cu124" in first
-    assert first.endswith("apex-build --install --ext cpp_ext,cuda_ext")
+    assert "Rebuild it: apex-build --source FOLDER --arch " in first
+    assert first.endswith("--ext cpp_ext,cuda_ext --install")
     assert second.startswith("Traceback")
 
 

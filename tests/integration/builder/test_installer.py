@@ -1,6 +1,7 @@
 """The installer with real pip and uv, on small wheels of any shape."""
 
 import itertools
+import json
 import os
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 from wheel.wheelfile import WheelFile
 
 from apex_build.builder.install import Installer, transaction
+from apex_build.core import process
 from apex_build.core.errors import ApexBuildError
 from apex_build.core.events import Caution
 from apex_build.toolchain.python import build_requires
@@ -21,6 +23,7 @@ from support.events import listen
 from support.installs import distribution, kept, killed_at, visible
 from support.toolchains import write
 
+DROPS = "This install drops Python packages: second_1.sub."
 PKGUTIL = "__path__ = __import__('pkgutil').extend_path(__path__, __name__)\n"
 
 
@@ -135,7 +138,7 @@ def test_an_upgrade_of_every_kind_of_file_which_pip_can_uninstall(target):
     empty = target.files()
     assert target.install("1", everything(1)) == []
     assert target.environment.evaluate("import ns.part_1, second_1.sub").status == 0
-    assert target.install("2", everything(2)) == []
+    assert target.install("2", everything(2)) == [DROPS]
 
     for name in ("tool", "tool2", "script.py"):
         script = target.prefix / "bin" / name
@@ -159,8 +162,9 @@ def test_it_replaces_what_pip_installed_and_keeps_what_the_user_changed(target):
     write(target.site / "widget/mine.py", "added")
     staying = [write(target.site / "ns/mine.py"), write(target.prefix / "share/widget/1/mine")]
 
-    (warning,) = target.install("2", everything(2))
+    drops, warning = target.install("2", everything(2))
 
+    assert drops == DROPS
     assert ".apex-build-kept" in warning and all(path.exists() for path in staying)
     assert kept(target.site) == {
         "3-levels-up/etc/widget.conf": b"edited",
@@ -197,7 +201,7 @@ def test_a_kill_among_the_moves_is_rolled_back(target, monkeypatch):
         return None
 
     monkeypatch.setattr(transaction.Transaction, "commit", killed_commit)
-    assert target.install("2", everything(2)) == []
+    assert target.install("2", everything(2)) == [DROPS]
 
 
 @pytest.mark.parametrize("init", [None, PKGUTIL, ""], ids=["native", "pkgutil", "plain"])
@@ -217,7 +221,8 @@ def test_a_folder_that_is_shared_with_another_distribution(target, init):
     assert before.items() <= target.files().items()
     assert target.environment.evaluate("import ns.other, ns.widget.v2").status == 0
     assert not [*target.site.rglob("v1.*")]
-    assert target.install("3") == [] and before.items() <= target.files().items()
+    assert target.install("3") == ["This install drops Python packages: ns.widget."]
+    assert before.items() <= target.files().items()
 
 
 @pytest.mark.parametrize(
@@ -354,3 +359,28 @@ def test_offline_it_copies_what_was_fetched_or_uses_find_links(target):
 
     assert {*target.packages()} == {"fine-widget", "fetched", "inner", "linked"}
     assert target.interpreter.packages["torch"] == "2.6.0+cu124"
+
+
+@pytest.mark.parametrize("old", ["installed", "egg", "egg-link", "editable"])
+def test_the_python_packages_that_go_are_named(target, tmp_path, old):
+    files = {f"widget/{name}__init__.py": "" for name in ("", "amp/", "amp/lists/", "kept/")}
+    root = target.site / "fine_widget-1-py3.egg" if old == "egg" else tmp_path / "checkout"
+    if old == "installed":
+        target.install("1", files)
+    else:
+        for name in files:
+            write(root / name)
+    if old == "egg-link":
+        write(target.site / "fine-widget.egg-link", f"{root}\n.")
+    elif old == "editable":
+        origin = json.dumps({"url": root.as_uri(), "dir_info": {"editable": True}})
+        write(target.site / "fine_widget-1.dist-info/direct_url.json", origin)
+    warnings = target.install("2", {"widget/__init__.py": "", "widget/kept/__init__.py": ""})
+    assert warnings[0] == "This install drops Python packages: widget.amp."
+
+
+def test_an_installer_is_given_no_url_of_a_requirement_as_an_argument(target, monkeypatch):
+    url, commands, run = make_wheel(target.dist, "private", "1").as_uri(), [], process.run
+    monkeypatch.setattr(process, "run", lambda c, **k: commands.append(c) or run(c, **k))
+    target.install("1", None, [f"private @ {url}"])
+    assert "private" in target.packages() and "private-1" not in str(commands)

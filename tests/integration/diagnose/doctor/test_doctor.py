@@ -109,7 +109,11 @@ def test_a_development_install_is_one_install(env, tmp_path, kind):
     env.write({"apex/__init__.py": "", "apex.egg-info/PKG-INFO": ""}, checkout)
     env.write({"amp_C.py": "", "fused_layer_norm_cuda.py": ""}, checkout)
     link = {"apex.egg-link": f"{checkout}\n."}
-    editable = {"apex-0.1.dist-info/direct_url.json": json.dumps({"url": checkout.as_uri()})}
+    editable = {
+        "apex-0.1.dist-info/direct_url.json": json.dumps(
+            {"url": checkout.as_uri(), "dir_info": {"editable": True}}
+        )
+    }
     env.write({"apex.pth": str(checkout), **(link if kind == "egg-link" else editable)})
     assert env.findings() == {}
 
@@ -271,3 +275,34 @@ def test_markdown_holds_no_user_name_or_token(env, monkeypatch):
 def test_wrong_options_are_status_2(env, options):
     env.text(*options)
     assert env.status == 2
+
+
+@pytest.mark.parametrize(
+    ("origin", "options"),
+    [
+        (
+            {"url": "https://me:s3cret@example.org/fork", "vcs_info": {"commit_id": "abc"}},
+            "--source https://example.org/fork --ref abc",
+        ),
+        ({"url": "file:///", "dir_info": {}}, "--source /"),
+        ({"url": "https://github.com/NVIDIA/apex", "vcs_info": {"commit_id": "a"}}, "--ref 25.04"),
+    ],
+)
+def test_an_apex_that_pip_built_is_rebuilt_from_its_own_source(env, origin, options):
+    env.install_torch()
+    env.install_apex(modules=())
+    env.write(
+        {"apex/amp/__init__.py": "", "apex-0.1.dist-info/direct_url.json": json.dumps(origin)}
+    )
+    assert f"{env.python} {options} --ext" in env.findings()["extension-missing"]["fix"]
+
+
+def test_the_fix_for_another_gpu_keeps_the_present_architectures(env, monkeypatch):
+    env.install_torch()
+    env.install_apex()
+    code = DeviceCode(machine=frozenset([Arch(8, 0)]), ptx=frozenset())
+    monkeypatch.setattr(
+        "apex_build.diagnose.doctor.environment_info.device_code", lambda _: (code,)
+    )
+    monkeypatch.setattr("apex_build.toolchain.gpus.visible_gpus", lambda: (Gpu("H", Arch(9, 0)),))
+    assert " --arch 8.0,9.0 " in env.findings()["no-kernel-image"]["fix"]
