@@ -75,6 +75,7 @@ class OwnBuild:
     compiled: int = 0  # files, by torch
     changed: list[Module] = field(default_factory=list)  # since `recipe` described them
     variables_read: set[str] = field(default_factory=set)  # names, or patterns of them
+    exported: set[str] = field(default_factory=set)  # those of them that are set
     _trials: dict[str, Any] = field(default_factory=dict)
     _output: list[str] = field(default_factory=list)  # since the last question
     _lines: "SimpleQueue[str | process.Completed | BaseException]" = field(
@@ -160,6 +161,7 @@ class OwnBuild:
         ]
         if not (_OF_THE_MACHINE.fullmatch(pattern) or pattern in self.variables_read):
             self.variables_read.add(pattern)
+            self.exported.update(names)
             for name in names:
                 hide(name, os.environ[name])
                 notify(Note(f"setup.py reads {name}, which is exported."))

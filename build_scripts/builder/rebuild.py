@@ -41,8 +41,10 @@ class Rebuild:
         options = cls(
             record.package,
             patches=tuple(f"PATCH_{digest[:8]}" for digest in record.user_patches),
-            variables=names_of(record.env),
-            archs=("all",) if record.all_archs else tuple(map(str, record.archs)),
+            variables=(*names_of(record.env), *record.exported),
+            archs=("all",)
+            if record.all_archs
+            else record.asked_archs or (*map(str, record.archs),),
             extensions=(ALL_EXTENSIONS,) if record.all_extensions else record.extensions,
         )
         if revision.origin == "sdist":

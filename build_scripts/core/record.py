@@ -85,6 +85,7 @@ class Record:
     patched: str | None = None  # digest of the tree after the rules and --patch
     package: str | None = None  # --package, if it is not the default one
     env: tuple[str, ...] = ()  # each NAME=DIGEST of --env, sorted. Early ones have NAME=VALUE
+    exported: tuple[str, ...] = ()  # the names of the exported variables that setup.py read
     asked_archs: tuple[str, ...] = ()  # `archs` are what the modules hold, which may differ
     # Only a cache entry has these, since they may name a machine's paths. They are the patterns of
     # the extras that the build looked for, each that it found, and pipeline/conditions.py's.

@@ -154,6 +154,7 @@ class WheelBuild:
             patched=copy.digest,
             package=spec.package,
             env=spec.env,
+            exported=tuple(sorted(prepared.own_build.exported)),
             conditions=self._conditions(prepared, modules),
             looked_for=looked_for,
             found=copy.extras

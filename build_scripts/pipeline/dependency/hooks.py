@@ -1,5 +1,6 @@
 """Answers the PEP 517 hooks of the package that `init` writes."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,10 +14,11 @@ from packaging.utils import canonicalize_name
 
 from apex_build.builder.wheel_writer import with_public_version
 from apex_build.core.errors import InputError, UnsupportedError
+from apex_build.core.record import RECORD_NAME
 from apex_build.core.spec import ALL_EXTENSIONS
 from apex_build.packages.extensions import require_no_kernels, with_kernels
 from apex_build.pipeline.build import build
-from apex_build.pipeline.dependency.package import StubPackage, toml
+from apex_build.pipeline.dependency.package import StubPackage, cache_key, toml
 from apex_build.pipeline.dependency.torch_choice import choose_torch
 from apex_build.pipeline.options import OPTIONS, Request
 from apex_build.project.files import SETTINGS_FILE
@@ -49,7 +51,7 @@ class Hooks:
         """Get the wheel from a cache or by building it, and give it the package's version."""
         python = base_python.named(self.executable).version
         options = {**self.package.options, **overrides}
-        if self.installer not in ("pip", "poetry"):  # which ask again at every install
+        if is_uv := self.installer not in ("pip", "poetry"):  # which ask again at every install
             options |= self._for_shared_cache(overrides)
         torch = choose_torch(self.package, self.installer, self.executable, python, self.command)
         index = options.pop("torch_index", None)
@@ -67,6 +69,8 @@ class Hooks:
             if ALL_EXTENSIONS in (request.ext or ()) and not with_kernels(result.ext):
                 require_no_kernels(request.package.default_extensions, result.torch, is_rocm=False)
             self._require_declared(result.wheel)
+            if is_uv:
+                self._require_watched(result.wheel)
             version = self.package.version
             return with_public_version(result.wheel, version, out, keep_local=keep_local).name
 
@@ -90,6 +94,19 @@ class Hooks:
         file = self.package.file.with_name(SETTINGS_FILE)
         fix = f"Unset {OPTIONS[name].variable}, and write this in {file}:\n{name} = {value}"
         return InputError("setting-uncommitted", cause, fix)
+
+    def _require_watched(self, wheel: Path) -> None:
+        """Refuse a wheel that an exported variable has shaped, unless uv watches that."""
+        record = next(iter(distributions(path=[str(wheel)]))).read_text(RECORD_NAME)
+        for name in json.loads(record or "{}").get("exported", ()):
+            if cache_key("env", name).rstrip(",") not in self.package.file.read_text("utf-8"):
+                cause = (
+                    f"setup.py reads {name}, and uv would hand this wheel out where that differs."
+                )
+                fix = (
+                    f"Unset it, or add it to `env` in {self.package.file.with_name(SETTINGS_FILE)}."
+                )
+                raise InputError("setting-uncommitted", cause, fix)
 
     def _require_declared(self, wheel: Path) -> None:
         declared = {canonicalize_name(each.name) for each in self.package.dependencies}

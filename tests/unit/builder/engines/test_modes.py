@@ -47,7 +47,7 @@ def test_a_file_gets_the_quickest_mode_that_no_check_objects_to(tmp_path, code, 
     ],
 )
 def test_a_file_that_was_not_preprocessed_goes_the_plain_way(tmp_path, file, reason):
-    choice = plan_modes([file], {}, {}, 1, tmp_path).choices[file]
+    choice = plan_modes([file], {}, 1, tmp_path).choices[file]
     assert choice.mode is PLAIN and reason in choice.reason
 
 

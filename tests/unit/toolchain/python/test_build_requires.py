@@ -15,8 +15,12 @@ def test_offline_a_lacking_package_is_named(machine, log):
 @pytest.mark.parametrize(
     ("torch", "installed", "brought"),
     [
-        ("2.1.2", {"setuptools": "80.9.0", "packaging": "25.0"}, ["setuptools<70", "numpy<2"]),
-        ("2.1.0a0+git1", {"packaging": "25.0", "numpy": "2.2.6"}, ["setuptools<70"]),
+        (
+            "2.1.2",
+            {"setuptools": "80.9.0", "packaging": "25.0"},
+            ["setuptools<70,>=40.8", "numpy<2"],
+        ),
+        ("2.1.0a0+git1", {"packaging": "25.0", "numpy": "2.2.6"}, ["setuptools<70,>=40.8"]),
         ("1.13.1", {"setuptools": "65.5.0", "packaging": "25.0", "numpy": "1.24.4"}, []),
         ("2.6.0", {"setuptools": "80.9.0", "packaging": "21.3"}, ["packaging>=24.2", "numpy"]),
     ],
