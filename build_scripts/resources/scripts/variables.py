@@ -8,6 +8,8 @@ from typing import Any, Callable, Dict, Set
 PLUMBING = ("os", "_collections_abc", "collections.abc", "posixpath", "ntpath")
 # They read variables such as SETUPTOOLS_SCM_PRETEND_VERSION on the package's behalf.
 VERSION_TOOLS = ("setuptools_scm", "vcs_versioning", "pbr", "setuptools_git_versioning")
+# What they read in order to run git, such as GIT_SSL_CAINFO, is the machine's.
+OF_GIT = "GIT_"
 
 
 def follow(ask: Callable[..., Dict[str, str]]) -> None:
@@ -26,7 +28,7 @@ def follow(ask: Callable[..., Dict[str, str]]) -> None:
             constants = (each for code in (frame.f_code, *inner) for each in code.co_consts)
             spelt = (text + "*" * text.endswith("_") for text in filter(is_name, constants))
             for pattern in sorted({name} if name else set(spelt)):
-                if pattern not in asked:
+                if pattern not in asked and (is_own or not pattern.startswith(OF_GIT)):
                     asked.add(pattern)
                     values = ask(variable=pattern)
                     asked.update(values)
