@@ -109,35 +109,35 @@ class Tree:
     @cached_property
     def _sorted(self) -> tuple[list[str], list[str]]:
         names, extras, size = list[str](), list[str](), 0
-        for name, is_extra in self._walk("", self.status is not None, ()):
+        for name, is_extra, file_size in self._walk("", self.status is not None, ()):
             (extras if is_extra else names).append(name)
-            if not (is_extra or self._stays_link(self.folder / name)):
-                size += (self.folder / name).stat().st_size
+            size += file_size
             require_within_limits(len(names), size, str(self.folder))
         return sorted(names), extras
 
     def _walk(
         self, prefix: str, is_tracked: bool, ancestors: tuple[Path, ...]
-    ) -> Iterator[tuple[str, bool]]:
-        """Yield each entry below the folder `prefix`, and whether it is an extra."""
+    ) -> Iterator[tuple[str, bool, int]]:
+        """Yield each entry below the folder `prefix`, whether it is an extra, and its size."""
         if (real := (self.folder / prefix).resolve()) in ancestors:
             return
         for entry in list(os.scandir(self.folder / prefix)):
             name = prefix + entry.name
             state = None if name in _ALWAYS else (self.status or {}).get(name)
             if state == IGNORED and not entry.is_dir():
-                yield name, True  # at once, since a data set may be many
+                yield name, True, 0  # at once, since a data set may be many
                 continue
-            path = self.folder / name
             counts = self.is_whole or (is_tracked and state not in (UNTRACKED, IGNORED))
-            if path.name in _NEVER or not (counts or self._may_be_read(name)):
+            if entry.name in _NEVER or not (counts or self._may_be_read(name)):
                 continue
             if not counts and (state == IGNORED or self._is_extra(name)):
-                yield name, True
-            elif self._stays_link(path) or path.is_file():
-                yield name, False
-            elif path.is_dir():
-                yield f"{name}/", False
+                yield name, True, 0
+            elif entry.is_symlink() and self._stays_link(self.folder / name):
+                yield name, False, 0
+            elif entry.is_file():
+                yield name, False, entry.stat().st_size
+            elif entry.is_dir():
+                yield f"{name}/", False, 0
                 if self.is_whole or name not in self.submodules:
                     yield from self._walk(f"{name}/", counts, (*ancestors, real))
 

@@ -66,6 +66,9 @@ def test_the_wheel_is_the_packages_own(name, user, tmp_path):
     kernels = ("--arch", "9.0") if name == "kernels" else ("--ext", "cpp_ext")
     run = user.build(tree, "--package", "odd", *kernels).succeeded()
     assert files_in(tree) == before
+    colleague = {"GIT_SSL_CAINFO": tmp_path, "USER": "another"}
+    again = user.build(tree, "--package", "odd", *kernels, "--dry-run", env=colleague)
+    assert again.succeeded().json["cache"] == "hit"
     assert run.json["engine"] == case.engine
     assert differences(run.wheel, with_pip(tree, tmp_path / "pip")) == []
     assert answers(run.wheel, tmp_path / "unpacked") == case.answers

@@ -2,13 +2,14 @@
 
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from support.builds import Environment, files_in
 from support.odd_packages import answering, odd_tree
 from support.runs import User
-from support.toolchains import script, write
+from support.toolchains import script, toolkit_with, write
 from support.trees import KERNEL
 
 OPTIONS = ("--package", "odd", "--arch", "8.0,9.0")
@@ -43,7 +44,12 @@ def first(tmp_path_factory):
         "csrc/k.cu": KERNEL % {"name": "value", "value": 9},
     }
     odd_tree(folder, SETUP_PY % {"outside": str(outside)}, files)
+    nvcc = shutil.which("nvcc")
+    cuda = toolkit_with(Path(nvcc).resolve().parents[1], folder / "cuda", cicc=None)
+    (cuda / "bin/nvcc").unlink()
+    script(cuda / "bin/nvcc", f'exec {nvcc} "$@"')
     variables = {
+        "CUDA_HOME": cuda,
         "APEX_BUILD_PYTHON": environment.python,
         "CXX": script(folder / "bin/c++", 'exec g++ "$@"'),
         "ODD_VALUE": "17",
@@ -80,7 +86,10 @@ def test_a_variable_that_it_reads_counts(first, name, said):
 
 @pytest.mark.parametrize(
     "name",
-    ["outside/far.h", "outside/later.h", "outside/setting", "env/include/in_prefix.h", "bin/c++"],
+    [
+        *("outside/far.h", "outside/later.h", "outside/setting", "env/include/in_prefix.h"),
+        *("bin/c++", "cuda/bin/nvcc"),
+    ],
 )
 def test_a_file_outside_the_tree_counts(first, name):
     path = first[0] / name
@@ -107,7 +116,9 @@ def test_a_node_without_compilers_or_headers_is_served(first, tmp_path):
     folder, user, _ = first
     shutil.move(folder / "outside", tmp_path)
     try:
-        user.build(folder / "odd", *OPTIONS, env={"PATH": tmp_path, "CXX": ""}).succeeded()
+        user.build(
+            folder / "odd", *OPTIONS, env={"PATH": tmp_path, "CXX": "", "CUDA_HOME": ""}
+        ).succeeded()
     finally:
         shutil.move(tmp_path / "outside", folder)
 

@@ -14,6 +14,7 @@ import pytest
 
 from apex_build.core.toolchain import Toolkit
 from apex_build.toolchain.compilers.toolkits import find_toolkits
+from support.runs import User
 from support.toolchains import script, toolkit_with, with_mounts, write
 from support.trees import MODULE, answers, edit
 
@@ -101,6 +102,21 @@ def test_files_that_cannot_share_a_unit_are_compiled_apart_each_time(user, tree,
     assert answers(first, tmp_path / "out", "amp_C") == ["121"]
     second = user.build(tree, *OPTIONS, "--ext", "cuda_ext", "--rebuild").succeeded()
     assert second.wheel.read_bytes() == first.wheel.read_bytes()
+
+
+@pytest.mark.exhaustive
+def test_a_file_that_is_gone_leaves_no_trace_in_the_next_wheel(user, tree, tmp_path):
+    for path in tree.glob("csrc/multi_tensor_*.cu"):
+        path.write_text(CHEAP_TORCH_HEADER + path.read_text())
+    write(tree / "csrc/multi_tensor_more.cu", f"{CHEAP_TORCH_HEADER}int more() {{ return 1; }}\n")
+    odd = "#include <cooperative_groups.h>\nnamespace cg = cooperative_groups;\n"
+    gone = write(tree / "csrc/multi_tensor_odd.cu", CHEAP_TORCH_HEADER + odd)
+    options = (*OPTIONS, "--ext", "cuda_ext")
+    user.build(tree, *options).succeeded()
+    gone.unlink()
+    after, fresh = (each.build(tree, *options) for each in (user, User(tmp_path / "fresh")))
+    assert "alone" not in after.succeeded().stderr
+    assert after.wheel.read_bytes() == fresh.succeeded().wheel.read_bytes()
 
 
 def test_globals_are_constructed_in_the_order_of_the_sources(user, tree, tmp_path):

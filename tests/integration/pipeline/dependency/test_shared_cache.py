@@ -95,6 +95,15 @@ def test_a_plain_uv_run_starts_no_build(project, team):
     assert "apex" not in clone.uv("run", "python", "-V", **ambient).succeeded().stderr
 
 
+def test_uv_gets_no_wheel_that_a_variable_has_shaped_unknown_to_it(team):
+    clone = team.project("uv-variable", {"pyproject.toml": uv_project(team)}, "--ext", "none")
+    setup = clone.folder / "vendor/apex/setup.py"
+    write(setup, f"import os\nos.getenv('SINCE_INIT')\n{setup.read_text()}")
+    run = clone.uv("sync", SINCE_INIT="1")
+    assert run.status and "setup.py reads SINCE_INIT, and uv would hand" in run.stderr
+    clone.uv("sync").succeeded()
+
+
 def test_uv_follows_a_sources_hidden_files_but_not_its_git_folder(team):
     files = {"pyproject.toml": uv_project(team), "vendor/apex/.config/flags": ""}
     clone = team.project("uv-hidden", files, "--ext", "none")
