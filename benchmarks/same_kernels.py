@@ -22,6 +22,7 @@ from pathlib import Path
 # What differs in a kernel's name between builds: our namespaces, and nvcc's hashes of file names.
 NOISE = re.compile(
     r"apex_build_file_\w+::|_INTERNAL_\w+::|_GLOBAL__N_\w+::|\(anonymous namespace\)::"
+    r"|\w+_SM_[\d_]+(NS)?::"  # Thrust's and CUB's inline namespace
 )
 # A slot's offset may be put into a register first, as for the function that `assert` calls.
 SLOT_BY_REGISTER = re.compile(

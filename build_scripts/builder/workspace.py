@@ -17,6 +17,8 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
+from packaging.version import Version
+
 from apex_build.builder.includes import normalize
 from apex_build.core.arch import Arch, arch_list
 from apex_build.core.scratch import PLAIN_PATH
@@ -208,6 +210,9 @@ def _compiler_variables(toolchain: Toolchain, libtorch: Path) -> dict[str, str]:
         link = f"{toolchain.cxx.path} -shared -Wl,-L,{libtorch}"
         variables |= dict.fromkeys(("CC", "CXX"), str(toolchain.cxx.path))
         variables |= dict.fromkeys(("LDSHARED", "LDCXXSHARED"), link)
+    elif toolchain.cuda and Version(toolchain.cuda.release) >= Version("13.2"):
+        # CCCL refuses cl.exe's traditional preprocessor, and only the newest torch passes this.
+        variables["NVCC_APPEND_FLAGS"] = "-Xcompiler=/Zc:preprocessor"
     return variables
 
 

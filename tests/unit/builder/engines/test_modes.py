@@ -3,11 +3,13 @@
 import pytest
 
 from apex_build.builder.engines.fast.analysis.expansion import Expansion
+from apex_build.builder.engines.fast.analysis.header_checks import needs_arch_list
 from apex_build.builder.engines.fast.analysis.header_index import read_header_index
 from apex_build.builder.engines.fast.analysis.modes import plan_modes
 from apex_build.builder.engines.fast.units import CompileMode, SourceFile, Unit
 from apex_build.builder.includes import Includes
 from apex_build.builder.recipe import Module
+from support.toolchains import write
 
 JOINED, ALONE, PLAIN = CompileMode
 MODULE = Module("m", "cpp_ext", (), (), (), (), ())
@@ -55,14 +57,14 @@ def test_a_file_that_was_not_preprocessed_goes_the_plain_way(tmp_path, file, rea
     ("header", "code", "user"),
     [
         (
-            "namespace n { bool is_aligned(int); }",
+            "namespace n { bool is_aligned(int); auto f(auto t) { return is_aligned(t); } }",
             "template <class T> bool is_aligned(T* p) { return p; }",
-            "lib.h also declares",
+            "lib.h may call",
         ),
         (
             "struct float4 {}; template <class T> bool f(T t) { return is_aligned(t); }",
             "bool is_aligned(float4 v) { return true; }",
-            "lib.h also names",
+            "lib.h may call",
         ),
         (
             "struct float4 {};",
@@ -75,6 +77,35 @@ def test_the_reason_names_the_earlier_code_that_may_call_a_function(tmp_path, he
     file, plan = plan_for(tmp_path, code, header)
     reason = f"{user} is_aligned, so joining could change which one is called"
     assert plan.choices[file] == (ALONE, reason)
+
+
+def test_a_librarys_function_of_the_same_name_is_no_conflict(tmp_path):
+    header = """namespace n {
+    inline bool is_aligned(int i) { return ::n::is_aligned(i, "is_aligned(i)"); }
+    }"""
+    file, plan = plan_for(tmp_path, "template <class T> bool is_aligned(T* p);", header)
+    assert plan.choices[file].mode is JOINED
+
+
+POLICY = "template <class T> struct Policy { int f() { return g<__CUDA_ARCH_LIST__>(); } };"
+
+
+@pytest.mark.parametrize(
+    ("headers", "code", "needs"),
+    [
+        ([POLICY, "int unrelated;"], "int f();", False),
+        ([POLICY], "Policy<int> policy;", True),
+        ([f"{POLICY} using Other = Policy<int>;"], "Other other;", True),
+        ([POLICY, "inline int sort() { return Policy<int>().f(); }"], "int n = sort();", True),
+        (["static int archs = note({__CUDA_ARCH_LIST__});"], "int f();", True),
+        (["template <> int size<int>() { return __CUDA_ARCH_LIST__; }"], "int f();", True),
+    ],
+)
+def test_the_list_of_architectures_counts_where_code_can_reach_it(tmp_path, headers, code, needs):
+    paths = [write(tmp_path / f"{number}.h", text) for number, text in enumerate(headers)]
+    output = "".join(f'# 1 "{path.name}" 1\n{path.read_text()}\n' for path in paths)
+    index = read_header_index(output, "main.cpp", tmp_path, str)
+    assert needs_arch_list([Expansion(0, index, code, code)], tmp_path) == needs
 
 
 def test_folders_are_named_as_in_the_keys_of_objects_v1():

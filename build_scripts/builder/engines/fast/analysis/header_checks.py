@@ -5,7 +5,7 @@ Each `why_...` function yields reasons against that shortcut. A file takes it on
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -14,8 +14,12 @@ from apex_build.builder.engines.fast.analysis.expansion import Expansion
 from apex_build.builder.engines.fast.analysis.header_index import (
     DeclaredName,
     HeaderIndex,
-    header_mentioning,
     last_name,
+)
+from apex_build.builder.engines.fast.analysis.header_text import (
+    ARCH_LIST,
+    arch_list_use,
+    header_mentioning,
 )
 from apex_build.builder.engines.fast.units import SourceFile
 from apex_build.builder.includes import is_library, normalize
@@ -26,12 +30,6 @@ _ASKS_THE_PREPROCESSOR = re.compile(r"__has_include|include_next|__COUNTER__|__B
 _LOCAL_PRAGMA = re.compile(
     r"#pragma ((no)?unroll|GCC (unroll|ivdep|diagnostic)|nv_diag|diag_|nv_exec_check_disable"
     r"|hd_warning_disable|message|omp (parallel|for|simd|atomic|critical|barrier|single))"
-)
-_ARCH_LISTS = ("__CUDA_ARCH_LIST__", "NV_TARGET_SM_INTEGER_LIST")
-# Headers that only put that list into a namespace's name, copy it, or ask whether there is one.
-_IGNORES_ARCH_LIST = (
-    *("/thrust/detail/config/namespace.h", "/cub/util_namespace.cuh"),
-    *("/nv/detail/__target_macros", "/c10/util/TypeIndex.h"),
 )
 _FOR_THE_DEVICE = re.compile(r"\(\(_*(global|device|constant|managed)|Symbol|<<<")
 _TOKEN = re.compile(r"\w+|::|->|\S")
@@ -61,28 +59,30 @@ def why_not_expanded(file: SourceFile, passes: Sequence[Expansion], root: Path) 
 def _macros_of_arch_list(each: Expansion, root: Path) -> Iterator[str]:
     """Find macros that may have another value than in our expansion, which had a fixed list."""
     for macro in each.macros_used:
-        if macro in _ARCH_LISTS or _reads_arch_list(each.index.definers.get(macro, ()), root):
+        definers = each.index.definers.get(macro, ())
+        if macro == ARCH_LIST or any(arch_list_use(root, h) == "directive" for h in definers):
             yield f"it uses {macro}, which may depend on the list of architectures"
-
-
-def _reads_arch_list(headers: Iterable[str], root: Path) -> bool:
-    others = frozenset(header for header in headers if not header.endswith(_IGNORES_ARCH_LIST))
-    return any(header_mentioning(root, others, macro) for macro in _ARCH_LISTS)
 
 
 def needs_arch_list(passes: Sequence[Expansion], root: Path) -> bool:
     """Tell whether the file's code for one architecture may depend on which others are built."""
-    headers = {header for each in passes for header in each.headers}
-    names_thrust = any({"thrust", "cub"} & each.words for each in passes)
-    return names_thrust or _reads_arch_list(headers, root)
+    headers = frozenset().union(*(each.headers for each in passes))
+    words = frozenset().union(*(each.words for each in passes))
+    uses = {header: use for header in headers if (use := arch_list_use(root, header))}
+    # A header that is not in the index has the list in a branch that only the device takes.
+    names = {n for header in uses for n in passes[0].index.reaching_arch_list.get(header, [""])}
+    if "directive" in uses.values() or "" in names or words & {"thrust", "cub", *names}:
+        return True
+    return any(header_mentioning(root, headers.difference(uses), name) for name in names)
+
+
+def has_library_kernels(passes: Sequence[Expansion]) -> bool:
+    return any(each.headers.intersection(each.index.with_kernels) for each in passes)
 
 
 def may_have_device_code(passes: Sequence[Expansion]) -> bool:
     """Tell a file with kernels or device variables from one that only calls, say, cuBLAS."""
-    return any(
-        _FOR_THE_DEVICE.search(each.code) or each.headers.intersection(each.index.with_kernels)
-        for each in passes
-    )
+    return has_library_kernels(passes) or any(_FOR_THE_DEVICE.search(each.code) for each in passes)
 
 
 def _shadowed_headers(file: SourceFile, index: HeaderIndex, root: Path) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import os
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import accumulate, groupby
@@ -17,6 +17,7 @@ from apex_build.builder.engines.fast.analysis.declarations import (
     declarations,
     pieces,
 )
+from apex_build.builder.engines.fast.analysis.header_text import ARCH_LIST, read_header
 
 FORCED = ""  # stands for the command line, which includes cuda_runtime.h and the like
 MARKER = re.compile(r'# (\d+) "((?:\\.|[^"\\])*)"(.*)')
@@ -47,6 +48,8 @@ class HeaderIndex:
     # Macros that pop_macro brings back, which gcc's output does not show.
     restored: list[str] = field(default_factory=list)
     with_kernels: list[str] = field(default_factory=list)  # headers with kernels or managed data
+    # The names through which code reaches the list of architectures; "" if it needs none.
+    reaching_arch_list: dict[str, list[str]] = field(default_factory=dict)
     declared: dict[str, list[DeclaredName]] = field(default_factory=dict)
     # Each `using namespace`: the namespace that it stands in, and the one that it names.
     directives: list[tuple[str, str]] = field(default_factory=list)
@@ -104,23 +107,6 @@ def last_name(scope: str) -> str:
     return scope.rpartition("::")[2]
 
 
-@cache
-def header_mentioning(root: Path, headers: frozenset[str], word: str) -> str | None:
-    """Return one of these headers that has the word anywhere in its text."""
-    return next((h for h in sorted(headers) if h and _mentions(root, h, word)), None)
-
-
-@cache
-def _mentions(root: Path, header: str, word: str) -> bool:
-    text, plain = _read(root, header), word.encode("latin-1")
-    return plain in text and bool(re.search(rb"(?<!\w)%b(?!\w)" % re.escape(plain), text))
-
-
-@cache
-def _read(root: Path, header: str) -> bytes:
-    return (root / header).read_bytes()
-
-
 def read_header_index(
     output: str, main: str, root: Path, portable: Callable[[str], str]
 ) -> HeaderIndex:
@@ -160,12 +146,14 @@ def read_header_index(
     index.includes.setdefault(FORCED, [])
     for table in (index.includes, index.definers):
         table.update({key: list(dict.fromkeys(headers)) for key, headers in table.items()})
-    texts = (_read(root, header) for header in index.includes if header)
+    texts = (read_header(root, header) for header in index.includes if header)
     popped = {m.decode() for text in texts for m in re.findall(rb'pop_macro ?\(\\?"(\w+)', text)}
     index.restored = sorted(
         name for name in popped & ever_defined if index.definitions[name].startswith("#undef")
     )
-    _add_names(index, [found for run in _outermost_runs(code) for found in _declared_in(run)])
+    runs = list(_outermost_runs(code))
+    _add_names(index, [found for run in runs for found in _declared_in(run)])
+    _add_arch_list_users(index, runs)
     return index
 
 
@@ -187,6 +175,30 @@ def _declared_in(run: tuple[tuple[str, str], ...]) -> list[tuple[str, CppDeclara
     ends = list(accumulate(len(text) for _, text in run))
     found = declarations("".join(text for _, text in run))
     return [(run[bisect_left(ends, each.end)][0], each) for each in found]
+
+
+def _add_arch_list_users(index: HeaderIndex, runs: Sequence[tuple[tuple[str, str], ...]]) -> None:
+    """Follow the list of architectures from name to name, among the headers whose code has it."""
+    headers = {header for run in runs for header, text in run if ARCH_LIST in text}
+    words: list[tuple[str, CppDeclaration, set[str]]] = []
+    for run in (run for run in runs if not headers.isdisjoint(dict(run))):
+        code = "".join(text for _, text in run)
+        own = ((h, d) for h, d in _declared_in(run) if h in headers and d.kind != "namespace")
+        words += ((h, d, set(WORD.findall(code, d.start, d.end))) for h, d in own)
+    reached, new = set[str](), {ARCH_LIST}
+    while new:
+        reached |= new
+        new = {n for _, each, used in words if used & new for n in each.names} - reached
+    for header, each, used in words:
+        if used & reached:
+            names = each.names if _is_unused_unless_named(each) else [""]
+            index.reaching_arch_list.setdefault(header, []).extend(names)
+
+
+def _is_unused_unless_named(each: CppDeclaration) -> bool:
+    is_inline = each.kind == "function" and re.search("template|inline|constexpr", each.outline)
+    is_implicit = each.is_attached or "operator" in each.names
+    return bool(each.names and not is_implicit and (is_inline or each.kind in ("type", "alias")))
 
 
 def _add_skipped_includes(

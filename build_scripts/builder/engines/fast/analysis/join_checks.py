@@ -21,11 +21,8 @@ from apex_build.builder.engines.fast.analysis.header_checks import (
     is_second_name_of_type,
     namespaces_used,
 )
-from apex_build.builder.engines.fast.analysis.header_index import (
-    DeclaredName,
-    header_mentioning,
-    last_name,
-)
+from apex_build.builder.engines.fast.analysis.header_index import DeclaredName, last_name
+from apex_build.builder.engines.fast.analysis.header_text import header_calling
 
 # Features that would reveal the file's namespace. In a failed assert's message, that does no harm.
 _ASKS_FOR_A_NAME = re.compile(
@@ -155,7 +152,7 @@ def _seen(name: str, each: Expansion) -> list[tuple[str, DeclaredName]]:
 
 
 def _earlier_user(declared: CppDeclaration, each: Expansion, root: Path) -> str | None:
-    """Say which earlier code may call this function, as in "util.h also declares".
+    """Say which earlier code may call this function, as in "util.h may call".
 
     A template finds a later global function through an argument of a global type, such as float4.
     It no longer does once that function is in the file's namespace.
@@ -182,10 +179,8 @@ def _earlier_user(declared: CppDeclaration, each: Expansion, root: Path) -> str 
     )
     if not is_repeated and any(re.search(rf"\b{name}\s*\(", body) for body in bodies):
         return "an earlier template calls"
-    if takes_global_type:
-        header = header_mentioning(root, each.headers, name)
-        return header and f"{os.path.basename(header)} also names"
-    return next((f"{os.path.basename(h)} also declares" for h, _ in _seen(name, each)), None)
+    header = (takes_global_type or _seen(name, each)) and header_calling(root, each.headers, name)
+    return f"{os.path.basename(header)} may call" if header else None
 
 
 def names_used_as_values(passes: Sequence[Expansion]) -> set[str]:

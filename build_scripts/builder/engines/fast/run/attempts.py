@@ -6,7 +6,11 @@ from functools import cache
 from apex_build.builder.engines import Compiled
 from apex_build.builder.engines.compile_errors import compile_error, first_error
 from apex_build.builder.engines.fast.analysis.expansion import Expanded
-from apex_build.builder.engines.fast.analysis.header_checks import header_conflicts, needs_arch_list
+from apex_build.builder.engines.fast.analysis.header_checks import (
+    has_library_kernels,
+    header_conflicts,
+    needs_arch_list,
+)
 from apex_build.builder.engines.fast.analysis.join_checks import names_used_as_values
 from apex_build.builder.engines.fast.analysis.modes import ModePlan
 from apex_build.builder.engines.fast.analysis.slim_headers import real_headers
@@ -76,7 +80,8 @@ class Attempts:
         use CUB need equal flags even so, or two parts of the unit would both define its kernels.
         """
         phases = self._compilers.phases(file.shortcut_flags) if file.is_cuda else None
-        if not phases or needs_arch_list(self._expanded[file], self._workspace.root):
+        passes, root = self._expanded[file], self._workspace.root
+        if not phases or has_library_kernels(passes) or needs_arch_list(passes, root):
             return file.flag_set
         return file.flag_set[0], tuple(map(without_arch_list, phases.host_side))
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from apex_build.builder.engines.fast.analysis.expansion import Expanded
-from apex_build.builder.engines.fast.analysis.header_index import header_mentioning
+from apex_build.builder.engines.fast.analysis.header_text import header_mentioning
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
 from apex_build.builder.engines.fast.run.workers import Workers
 from apex_build.builder.engines.fast.units import (

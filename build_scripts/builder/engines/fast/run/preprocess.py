@@ -28,6 +28,7 @@ from apex_build.builder.engines.fast.analysis.header_index import (
     HeaderIndex,
     read_header_index,
 )
+from apex_build.builder.engines.fast.analysis.header_text import ARCH_LIST
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
 from apex_build.builder.engines.fast.nvcc.phases import SOURCE, arch_of, without_arch_list
 from apex_build.builder.engines.fast.run.store import ObjectRequest, ObjectStore
@@ -203,6 +204,9 @@ class Preprocessor:
 
 
 def _index_command(each: Pass) -> list[str]:
+    has_list = any(word.startswith(f"-D{ARCH_LIST}=") for word in each.command)
     dump = ["-fdirectives-only", "-dM"] if each.arch else ["-dD", "-dI"]
     outputs = ["-MD", "-MF", f"{each.output}.d", "-o", f"{each.folder}/library.ii"]
+    if has_list and not each.arch:  # let it stand for itself, to see which code it reaches
+        dump += [f"-U{ARCH_LIST}", f"-D{ARCH_LIST}={ARCH_LIST}"]
     return [*each.command, *each.library_flags, *dump, each.source, *outputs]
