@@ -46,7 +46,7 @@ def test_the_wheel_says_what_it_is_for(compiled):
 
 
 def test_a_hit_runs_no_tool_and_loads_nothing_heavy(compiled, tree, tmp_path):
-    for tool in ("git", "nvcc", "gcc", "g++", "c++", "ninja"):
+    for tool in ("git", "nvcc", "gcc", "c++", "ninja"):  # a script as g++ would be a wrapper
         script(tmp_path / "bin" / tool, f"echo {tool} >> {tmp_path}/ran")
     env = {"PATH": tmp_path / "bin", "PYTHONPROFILEIMPORTTIME": 1}
     run = compiled.visitor(tmp_path / "user").build(tree, "--arch", "sm_90", env=env).succeeded()

@@ -2,10 +2,11 @@
 
 import shutil
 import zipfile
-from pathlib import Path
 
 import pytest
 
+from apex_build.core.toolchain import Toolkit
+from apex_build.toolchain.compilers.toolkits import find_toolkits
 from support.builds import Environment, files_in
 from support.odd_packages import answering, odd_tree
 from support.runs import User
@@ -44,10 +45,10 @@ def first(tmp_path_factory):
         "csrc/k.cu": KERNEL % {"name": "value", "value": 9},
     }
     odd_tree(folder, SETUP_PY % {"outside": str(outside)}, files)
-    nvcc = shutil.which("nvcc")
-    cuda = toolkit_with(Path(nvcc).resolve().parents[1], folder / "cuda", cicc=None)
+    real = next(each.home for each in find_toolkits() if isinstance(each, Toolkit))
+    cuda = toolkit_with(real, folder / "cuda", cicc=None)
     (cuda / "bin/nvcc").unlink()
-    script(cuda / "bin/nvcc", f'exec {nvcc} "$@"')
+    script(cuda / "bin/nvcc", f'exec {real}/bin/nvcc "$@"')
     variables = {
         "CUDA_HOME": cuda,
         "APEX_BUILD_PYTHON": environment.python,
