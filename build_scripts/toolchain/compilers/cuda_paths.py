@@ -39,8 +39,11 @@ class SearchPath:
     library_dirs: tuple[Path, ...] = ()
 
     def __add__(self, other: "SearchPath") -> "SearchPath":
+        # nvcc makes its own cccl/ a system folder, which gcc searches after any other.
+        has_cccl = self.has("thrust/complex.h")
+        more = (folder for folder in other.include_dirs if not (has_cccl and folder.name == "cccl"))
         return SearchPath(
-            _existing([*self.include_dirs, *other.include_dirs]),
+            _existing([*self.include_dirs, *more]),
             _existing([*self.library_dirs, *other.library_dirs]),
         )
 
