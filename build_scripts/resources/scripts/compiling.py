@@ -13,6 +13,7 @@ import threading
 import traceback
 from contextlib import ExitStack
 from os import lstat  # not the one that watch.py follows
+from stat import S_ISDIR
 from typing import Any, Callable, Dict, List, Optional
 
 import torch
@@ -222,9 +223,10 @@ def flags_of(command: Any) -> str:
 def files_of(command: Any) -> Dict[str, Any]:
     """Return the size and time of each file that a compiler could read in the tree."""
     found, skipped = {}, os.path.abspath(command.build_lib)
-    for top, folders, files in os.walk(os.getcwd()):
-        kept = (name for name in folders if name not in (".git", "__pycache__"))
-        folders[:] = [name for name in kept if os.path.join(top, name) != skipped]
+    # Links are passed over here, since os.walk's own test would count as the build's looking.
+    for top, folders, files in os.walk(os.getcwd(), followlinks=True):
+        kept = (os.path.join(top, name) for name in folders if name not in (".git", "__pycache__"))
+        folders[:] = [path for path in kept if path != skipped and S_ISDIR(lstat(path).st_mode)]
         for path in (os.path.join(top, name) for name in files):
             status = lstat(path)
             found[path] = status.st_size, status.st_mtime_ns

@@ -59,7 +59,7 @@ def test_its_cache_is_listed_checked_and_published(stored):
 def test_its_matrix_files_open(stored):
     user, tree, _ = stored
     matrix = user.folder.parent / "examples/matrix.toml"
-    options = ("--source", tree, "--ref", "v1", "--offline", "--dry-run", "--json")
+    options = ("--source", tree, "--offline", "--dry-run", "--json")
     assert len(user.run("matrix", matrix, *options).json["cells"]) > 1
 
 

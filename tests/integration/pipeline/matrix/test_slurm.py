@@ -1,6 +1,7 @@
 """--executor slurm, on a real cluster of one node."""
 
 import json
+import os
 import signal
 import subprocess
 import time
@@ -68,8 +69,10 @@ def test_wheels_reach_a_cache_that_the_offline_jobs_cannot(user, cluster, write,
     (tmp_path / "server").mkdir()
     with s3.seaweedfs(program("weed", "seaweedfs"), tmp_path / "server") as endpoint:
         user.variables.update(s3.client_environment(endpoint))
-        build_twice(user, cluster, write(PYTHON_ONLY), "--cache", f"s3://{s3.BUCKET}/apex")
-    assert not list(user.home.rglob("*.whl"))
+        cache = ("--cache", f"s3://{s3.BUCKET}/apex")
+        (cell, *_) = build_twice(user, cluster, write(PYTHON_ONLY), *cache)
+        listed = user.run("cache", "list", "--json", *cache).succeeded()
+    assert os.path.basename(cell["wheel"]) in listed.stdout
 
 
 @pytest.mark.exhaustive
