@@ -23,12 +23,17 @@ def crowd(start_rank, cache, size, *options):
     return ranks
 
 
+def _is_news(line):
+    """Pass over the note that a crowd on few cores causes."""
+    return not line.startswith("Still waiting for the cache")
+
+
 def assert_one_compiles_for_all(start_rank, cache, size, out, right_hash):
     ranks = crowd(start_rank, cache, size)
-    first_words = [hear(rank) for rank in ranks]
+    first_words = [next(filter(_is_news, map(str.strip, rank.stdout))) for rank in ranks]
     assert first_words.count("compiling") == 1
     builder = ranks[first_words.index("compiling")]
     assert sum(f"(process {builder.pid}), who is building" in w for w in first_words) == size - 1
     tell(builder)
-    assert [finish(rank) for rank in ranks] == [[right_hash]] * size
+    assert [[*filter(_is_news, finish(rank))] for rank in ranks] == [[right_hash]] * size
     assert len(list(out.iterdir())) == 1
