@@ -51,12 +51,13 @@ class WheelBuild:
         left_out = [module.name for module in described if module not in recipe.modules]
         own = prepared.own_build.finish(recipe, is_built=bool(compiled), left_out=left_out)
         changed = {module.name: module for module in prepared.own_build.changed}
-        asked = plan.archs if self.resolved.spec.archs else ()
         while True:
             notify(Step("pack", "Packing the wheel"))
             contents = Contents.of(own).without({*described} - {*recipe.modules})
             modules = [_as_built(changed.get(m.name, m), contents) for m in recipe.modules]
-            architectures.require_archs(modules, asked, prepared.own_build.asked_gpu)
+            architectures.require_archs(
+                modules, prepared.required_archs, prepared.own_build.asked_gpu
+            )
             record = self._record(prepared, recipe, modules, contents, bool(compiled))
             undeclared = request.package.undeclared_requirements(recipe, workspace.tree)
             wheel = pack(contents, record, undeclared, workspace.root)

@@ -21,6 +21,7 @@ from apex_build.builder.recipe import Module, Recipe
 from apex_build.builder.workspace import Workspace, create_workspace
 from apex_build.cache.objects import Objects
 from apex_build.core import home
+from apex_build.core.arch import Arch
 from apex_build.core.errors import ToolError, UnsupportedError
 from apex_build.core.events import Caution, Step, ignore, listening, notify
 from apex_build.core.scratch import scratch
@@ -48,6 +49,7 @@ class Prepared:
     own_build: OwnBuild
     recipe: Recipe
     left_out: tuple[Module, ...]  # those that the build would compile, and the Recipe lacks
+    required_archs: tuple[Arch, ...]  # those that every module must hold
     # Returns all that the build has looked for, or has it start again if that finds more extras.
     looked_for: Callable[[], tuple[str, ...]]
 
@@ -137,7 +139,9 @@ class _Attempts:
                 for warning in require_archs(recipe.modules, asked, own_build.asked_gpu):
                     notify(Caution(warning))
                 left_out = tuple(module for module in modules if module not in recipe.modules)
-                return finish(Prepared(copy, workspace, own_build, recipe, left_out, looked_for))
+                return finish(
+                    Prepared(copy, workspace, own_build, recipe, left_out, asked, looked_for)
+                )
             except ToolError:
                 looked_for()  # it may have failed for want of an extra
                 raise

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from apex_build.cache import Caches
 from apex_build.core.events import Note, notify
-from apex_build.core.secrets import with_digests
+from apex_build.core.secrets import names_of, with_digests
 from apex_build.core.spec import Spec
 from apex_build.core.target import Interpreter, Target
 from apex_build.core.toolchain import COMPILER_VARIABLES
@@ -109,7 +109,7 @@ def _find_target(
 
 
 def _name_unused_variables(request: Request) -> None:
-    given = {each.partition("=")[0] for each in request.env}
+    given = set(names_of(request.env))
     unused = sorted(filter(COMPILER_VARIABLES.fullmatch, os.environ.keys() - given))
     if unused := [name for name in unused if os.environ[name]]:
         options = " ".join(f"--env {name}" for name in unused)

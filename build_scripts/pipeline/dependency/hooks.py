@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import distributions
+from importlib.metadata import Distribution, distributions
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -68,9 +68,10 @@ class Hooks:
             # `all` only warns of what it leaves out, and installers hide warnings.
             if ALL_EXTENSIONS in (request.ext or ()) and not with_kernels(result.ext):
                 require_no_kernels(request.package.default_extensions, result.torch, is_rocm=False)
-            self._require_declared(result.wheel)
+            metadata = next(iter(distributions(path=[str(result.wheel)])))
+            self._require_declared(metadata)
             if is_uv:
-                self._require_watched(result.wheel)
+                self._require_watched(metadata)
             version = self.package.version
             return with_public_version(result.wheel, version, out, keep_local=keep_local).name
 
@@ -95,9 +96,9 @@ class Hooks:
         fix = f"Unset {OPTIONS[name].variable}, and write this in {file}:\n{name} = {value}"
         return InputError("setting-uncommitted", cause, fix)
 
-    def _require_watched(self, wheel: Path) -> None:
+    def _require_watched(self, wheel: Distribution) -> None:
         """Refuse a wheel that an exported variable has shaped, unless uv watches that."""
-        record = next(iter(distributions(path=[str(wheel)]))).read_text(RECORD_NAME)
+        record = wheel.read_text(RECORD_NAME)
         for name in json.loads(record or "{}").get("exported", ()):
             if cache_key("env", name).rstrip(",") not in self.package.file.read_text("utf-8"):
                 cause = (
@@ -108,9 +109,9 @@ class Hooks:
                 )
                 raise InputError("setting-uncommitted", cause, fix)
 
-    def _require_declared(self, wheel: Path) -> None:
+    def _require_declared(self, wheel: Distribution) -> None:
         declared = {canonicalize_name(each.name) for each in self.package.dependencies}
-        listed = map(Requirement, next(iter(distributions(path=[str(wheel)]))).requires or [])
+        listed = map(Requirement, wheel.requires or [])
         needed = (each for each in listed if "extra" not in str(each.marker))
         if lacking := [str(r) for r in needed if canonicalize_name(r.name) not in declared]:
             raise UnsupportedError(
