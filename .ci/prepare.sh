@@ -17,12 +17,12 @@ install_system_packages() {
   fi
 }
 
-# The tests' torch is for CUDA 13.0. Without that toolkit, they use NVIDIA's wheels of it.
+# The tests' torch is for CUDA 13.2. Without that toolkit, they use NVIDIA's wheels of it.
 provide_nvcc() {
-  [[ $(nvcc --version 2>/dev/null) == *"release 13.0"* ]] && return
+  [[ $(nvcc --version 2>/dev/null) == *"release 13.2"* ]] && return
   local folder=$PWD/.venv-test/cuda
   if [ ! -x "$folder/nvidia/cu13/bin/nvcc" ]; then
-    pip install --quiet --upgrade --target "$folder" "cuda-toolkit[nvcc,crt,nvvm,cudart,cccl,profiler]==13.0.*"
+    pip install --quiet --upgrade --target "$folder" "cuda-toolkit[nvcc,crt,nvvm,cudart,cccl,profiler]==13.2.*"
   fi
   export PATH=$folder/nvidia/cu13/bin:$PATH
 }

@@ -58,6 +58,7 @@ class Extensions:
     optional: frozenset[str] = frozenset()  # those that `all` may leave out
     left_out: dict[str, str] = field(default_factory=dict)  # from the start, with the reason
     needs: Callable[[str], Collection[str]] = lambda name: ()  # the others that one depends on
+    in_python: tuple[str, ...] = ()  # others, which this tree provides with nothing to compile
 
     def leave_out(self, recipe: "Recipe", reasons: dict[str, str]) -> "Recipe":
         """Drop these extensions and their dependants. Raises for one that is not optional."""

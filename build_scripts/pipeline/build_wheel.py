@@ -138,7 +138,7 @@ class WheelBuild:
             rules=spec.rules,
             patches=copy.rules,
             user_patches=spec.user_patches,
-            extensions=recipe.extensions,
+            extensions=tuple(sorted((*recipe.extensions, *plan.extensions.in_python))),
             left_out=recipe.left_out,
             all_extensions=ALL_EXTENSIONS in spec.extensions,
             archs=architectures.of_wheel(modules, plan.archs),

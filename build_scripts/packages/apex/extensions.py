@@ -10,13 +10,16 @@ from apex_build.core.events import Note, notify
 from apex_build.core.spec import ALL_EXTENSIONS, Spec
 from apex_build.packages.apex.revisions.history import (
     CORE,
+    WRAPPERS,
     Part,
     candidates,
     modules,
     newest_with,
     packages,
+    public_name,
+    with_public_names,
 )
-from apex_build.packages.extensions import NO_CUDA, Extensions, with_kernels
+from apex_build.packages.extensions import NO_CUDA, WITHOUT_CUDA, Extensions, with_kernels
 from apex_build.packages.package import Choice
 
 _FLAG = re.compile(
@@ -46,8 +49,20 @@ def select(spec: Spec, tree: Path) -> Extensions:
             notify(Note(f"Adding {name}: {reason}"))
         names, optional = {*spec.extensions, *added}, set()
     left_out = {} if spec.target.cuda else dict.fromkeys(with_kernels(names), NO_CUDA)
-    built = tuple(sorted(names - left_out.keys()))
-    return Extensions(built, frozenset(optional), left_out, lambda n: with_dependencies([n], tree))
+    in_python = names & {WITHOUT_CUDA} if wrapper_of("apex_C", tree) else set()
+    return Extensions(
+        tuple(sorted(names - left_out.keys() - in_python)),
+        frozenset(optional),
+        left_out,
+        lambda name: with_dependencies([name], tree),
+        tuple(in_python),
+    )
+
+
+def wrapper_of(module: str, folder: Path) -> str | None:
+    """Return the Python module that stands for a compiled one in a tree or wheel, if one does."""
+    name = f"{WRAPPERS}.{public_name(module)}"
+    return name if (folder / f"{name.replace('.', '/')}.py").is_file() else None
 
 
 def known_extensions() -> list[str]:
@@ -61,7 +76,7 @@ def offered_extensions(tree: Path) -> tuple[str, ...]:
 
 
 def mentions_module(tree: Path, module: str) -> bool:
-    return bool(re.search(rf"""["']{module}["']""", _setup_py(tree)))
+    return bool(re.search(rf"""["']_?{module}["']""", _setup_py(tree)))
 
 
 def _setup_py(tree: Path) -> str:
@@ -137,7 +152,7 @@ def with_dependencies(extensions: Sequence[str], tree: Path) -> dict[str, str]:
 
 def _imported_modules(extension: str, tree: Path) -> Iterator[tuple[str, str]]:
     for file in _python_files(extension, tree):
-        lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        lines = with_public_names(file.read_text("utf-8-sig", "replace")).splitlines()
         for index, line in enumerate(lines):
             match = _IMPORT.match(line)
             name = (match[1] or match[2]) if match else ""

@@ -117,7 +117,7 @@ class Apex(Package):
     def undeclared_requirements(self, recipe: Recipe, tree: Path) -> list[str]:
         from packaging.requirements import Requirement
 
-        imported = undeclared_imports(tree, [module.name for module in recipe.modules])
+        imported = undeclared_imports(tree, [history.public_name(m.name) for m in recipe.modules])
         return sorted(imported - {Requirement(text).name for text in recipe.requires})
 
     def static_metadata(self, tree: Path) -> tuple[str, list[str]]:

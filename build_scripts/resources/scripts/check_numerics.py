@@ -86,7 +86,8 @@ CASES: List[Tuple[str, Tuple[str, str], Any, Use]] = [
 
 def fused_class(name: str, package: str, module: str) -> Any:
     """None if the wheel lacks it. A module of an apex that is installed does not count."""
-    if not importlib.machinery.PathFinder.find_spec(module, [os.getcwd()]):
+    find = importlib.machinery.PathFinder.find_spec
+    if not (find(module, [os.getcwd()]) or find("_" + module, [os.getcwd()])):
         return None
     try:
         fused = getattr(importlib.import_module(package), name, None)
@@ -139,7 +140,10 @@ def compare(device: str, modules: Dict[str, str]) -> Dict[str, str]:
     """Run the cases of `modules`, which maps each to its code for `device`: machine or ptx."""
     matched = []
     for name, (package, module), plain, use in CASES:
-        if module not in modules:
+        form = modules.get(module) or modules.get(
+            "_" + module
+        )  # if it only has operators
+        if not form:
             continue
         report(doing="running " + name)
         try:
@@ -148,7 +152,7 @@ def compare(device: str, modules: Dict[str, str]) -> Dict[str, str]:
                 continue
             gap = difference(use(fused, device), use(plain, device))
         except Exception as error:
-            reason = excuse(error, modules[module])
+            reason = excuse(error, form)
             if reason:
                 return answer("skipped", reason)
             return answer("failed", "{} raised {}".format(name, described(error)))
@@ -171,7 +175,7 @@ def gpu_fault(index: int) -> Optional[str]:
 
 def on_a_gpu(served: Dict[str, Dict[str, str]]) -> Dict[str, str]:
     """Compare on the first GPU that works. `served` has the modules for each capability."""
-    compared = {module for _, (_, module), _, _ in CASES}
+    compared = {prefix + module for _, (_, module), _, _ in CASES for prefix in ("", "_")}
     fault, unserved = None, "torch sees no GPU"
     for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
         gpu = torch.cuda.get_device_name(index)

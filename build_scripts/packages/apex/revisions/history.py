@@ -13,6 +13,8 @@ from apex_build.core.tables import table
 from apex_build.core.target import Target
 
 CORE = ("cpp_ext", "cuda_ext")  # the extensions that are built by default
+# From pull request 2009 on, `_amp_C` only registers operators, and `amp_C` in here calls them.
+WRAPPERS = "apex._extensions"
 UPSTREAM = "https://github.com/NVIDIA/apex.git"
 _UPSTREAM = re.compile(r"(.*[/@])?(www\.)?github\.com[/:]NVIDIA/apex(\.git)?/?", re.IGNORECASE)
 
@@ -124,9 +126,20 @@ def known_commit(commit: str | None) -> tuple[str, datetime] | None:
     return next(((name, row["date"]) for name, row in rows if row["commit"] == commit), None)
 
 
+def public_name(module: str) -> str:
+    """Return the name that the table has for a compiled module, or for its wrapper."""
+    name = module.removeprefix(f"{WRAPPERS}.").removeprefix("_")
+    return name if name in modules() else module
+
+
+def with_public_names(code: str) -> str:
+    """Turn imports of the wrappers into imports of the top-level names."""
+    return code.replace(f"from {WRAPPERS} import ", "import ").replace(f"{WRAPPERS}.", "")
+
+
 def extension_for(module: str) -> str | None:
     """Return the --ext that builds an extension module, or that an apex package needs."""
-    return next((part.ext for part in reversed(parts_of(module)) if part.ext), None)
+    return next((part.ext for part in reversed(parts_of(public_name(module))) if part.ext), None)
 
 
 def newest_with(package: str) -> str | None:

@@ -23,6 +23,7 @@ from apex_build.builder.engines.fast.analysis.header_checks import (
 )
 from apex_build.builder.engines.fast.analysis.header_index import DeclaredName, last_name
 from apex_build.builder.engines.fast.analysis.header_text import header_calling
+from apex_build.builder.engines.fast.analysis.registrations import movable
 
 # Features that would reveal the file's namespace. In a failed assert's message, that does no harm.
 _ASKS_FOR_A_NAME = re.compile(
@@ -59,7 +60,8 @@ def why_not_joined(passes: Sequence[Expansion], root: Path) -> Iterator[str]:
 def _escapes_namespace(each: Expansion) -> Iterator[str]:
     """Find what a namespace does not contain: C linkage, assembler and start-up code."""
     constants = {"true", "false", "nullptr", "__null", "sizeof"}
-    for declared in each.declarations:
+    registrations = movable(each)
+    for declared in (d for d in each.declarations if d not in registrations):
         name, outline = " ".join(declared.names[-1:] or declared.head.split()[:3]), declared.outline
         is_plain_variable = declared.kind == "variable" and not outline.startswith("template")
         signature = outline.partition("=")[0] if is_plain_variable else outline

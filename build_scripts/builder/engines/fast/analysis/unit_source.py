@@ -7,6 +7,7 @@ link.py later reconnects the functions that the files declare to each other.
 from collections.abc import Iterable, Sequence
 
 from apex_build.builder.engines.fast.analysis.expansion import Expanded, Expansion
+from apex_build.builder.engines.fast.analysis.registrations import deferred
 from apex_build.builder.engines.fast.analysis.slim_headers import LOGGING, MACRO
 from apex_build.builder.engines.fast.units import CompileMode, SourceFile, Unit, is_torch
 
@@ -30,7 +31,7 @@ def source_for(unit: Unit, files: Sequence[SourceFile], arch: int, expanded: Exp
     macros = {MACRO}.union(*([*index.definitions, *index.predefined] for index in indexes))
     bodies = [passes[file].text for file in files]
     if unit.mode is CompileMode.JOINED:
-        bodies = [f"namespace {file.namespace} {{\n{passes[file].text}}}\n" for file in files]
+        bodies = [f"namespace {f.namespace} {{\n{deferred(f, passes[f])}}}\n" for f in files]
     includes = _includes(passes.values()).values()
     return "".join([*includes, *(f"#undef {m}\n" for m in sorted(words & macros)), *bodies])
 

@@ -1,7 +1,6 @@
 """Compiles and links, and tries again after a failure: in a slower mode, or with fewer jobs."""
 
 from collections.abc import Collection, Sequence
-from functools import cache
 
 from apex_build.builder.engines import Compiled
 from apex_build.builder.engines.compile_errors import compile_error, first_error
@@ -11,7 +10,6 @@ from apex_build.builder.engines.fast.analysis.header_checks import (
     header_conflicts,
     needs_arch_list,
 )
-from apex_build.builder.engines.fast.analysis.join_checks import names_used_as_values
 from apex_build.builder.engines.fast.analysis.modes import ModePlan
 from apex_build.builder.engines.fast.analysis.slim_headers import real_headers
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
@@ -152,10 +150,9 @@ class Attempts:
     def _link(self, units: Sequence[Unit]) -> bool:
         """Link every module. False if some file has to be compiled again first."""
         modules = [module for module in self._modules if module.extension not in self._failed]
-        values = cache(lambda file: names_used_as_values(self._expanded[file]))
         with Workers(self._workspace, self._parallel) as workers:
-            linker = Linker(units, self._workspace, self._compilers, workers)
-            if split := dict([*linker.split_symbols(values), *linker.shared_state(self._expanded)]):
+            linker = Linker(units, self._expanded, self._workspace, self._compilers, workers)
+            if split := dict([*linker.split_symbols(), *linker.shared_state()]):
                 for file, reason in split.items():
                     self._fall_back([file], ALONE, reason)
                 return False

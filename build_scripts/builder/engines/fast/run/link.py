@@ -3,11 +3,14 @@
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
+from apex_build.builder.engines.fast.analysis import registrations
 from apex_build.builder.engines.fast.analysis.expansion import Expanded
 from apex_build.builder.engines.fast.analysis.header_text import header_mentioning
+from apex_build.builder.engines.fast.analysis.join_checks import names_used_as_values
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
 from apex_build.builder.engines.fast.run.workers import Workers
 from apex_build.builder.engines.fast.units import (
@@ -25,6 +28,8 @@ _NM_LINE = re.compile(r"^[0-9a-f ]+ (\S) (.+)$", re.MULTILINE)
 _UNDEFINED, _DEFINED, _WEAK_DATA = "Uwv", "TDBRiuVW", "uV"
 # Symbols that a namespace must not rename: typeinfo, vtables, and the guards of inline variables.
 _STAYS_GLOBAL = re.compile(r"_ZT[ISV]|_ZGV[^Z]")
+# Types that nothing asks the identity of: lambdas, and the functors that torch wraps a kernel in.
+_ANONYMOUS = re.compile(r"\{lambda|c10::CompileTimeFunctionPointer<")
 # Data with internal linkage that no code can tell apart by its value: that of the compilers, of
 # init functions, and the constants and once-only flags of the libraries that every extension uses.
 _STATELESS = re.compile(
@@ -55,9 +60,14 @@ class LinkFailure:
 
 class Linker:
     def __init__(
-        self, units: Sequence[Unit], workspace: Workspace, compilers: Compilers, workers: Workers
+        self,
+        units: Sequence[Unit],
+        expanded: Expanded,
+        workspace: Workspace,
+        compilers: Compilers,
+        workers: Workers,
     ) -> None:
-        self._units = units
+        self._units, self._expanded = units, expanded
         self._workers = workers
         self._workspace = workspace
         self._compilers = compilers
@@ -67,20 +77,16 @@ class Linker:
         }
         self._symbols = self._read_symbols() if self._joined else {}
 
-    def split_symbols(
-        self, values: Callable[[SourceFile], Collection[str]]
-    ) -> Iterator[tuple[SourceFile, str]]:
-        """Find symbols that joining has duplicated or renamed, each with its file and a reason.
-
-        `values` gives the names that a file may take the address of.
-        """
+    def split_symbols(self) -> Iterator[tuple[SourceFile, str]]:
+        """Find symbols that joining has duplicated or renamed, each with its file and a reason."""
+        values = cache(lambda file: names_used_as_values(self._expanded[file]))
         definitions: dict[str, list[tuple[Symbol, Module]]] = defaultdict(list)
         for unit, symbols in self._symbols.items():
             for symbol in symbols:
                 if (
                     symbol.file
                     and _STAYS_GLOBAL.match(symbol.mangled)
-                    and "{lambda" not in symbol.original
+                    and not _ANONYMOUS.search(symbol.original)
                 ):
                     yield symbol.file, f"it needs the {symbol.original}"
                 elif symbol.kind in _DEFINED:
@@ -98,35 +104,27 @@ class Linker:
                 elif here and _function_name(name) in values(symbol.file):
                     yield symbol.file, f"it may compare the address of {name}"
 
-    def shared_state(self, expanded: Expanded) -> Iterator[tuple[SourceFile, str]]:
+    def shared_state(self) -> Iterator[tuple[SourceFile, str]]:
         """Find the files that share a library's static variable, of which each should have one."""
         for unit in (unit for unit in self._symbols if unit.mode is CompileMode.JOINED):
             for symbol in self._symbols[unit]:
                 if symbol.kind in "bd" and not (symbol.file or _STATELESS.match(symbol.original)):
                     # That of a function is named `function()::variable`.
                     name = _function_name(symbol.original.replace("(anonymous namespace)", ""))
-                    headers = {
-                        f: frozenset().union(*(e.headers for e in expanded[f])) for f in unit.files
-                    }
-                    users = [
-                        f
-                        for f in headers
-                        if header_mentioning(self._workspace.root, headers[f], name)
-                    ]
+                    users = [file for file in unit.files if self._includes_word(file, name)]
                     for file in users if len(users) > 1 else ():
                         yield file, f"it would share a library's static {symbol.original}"
 
+    def _includes_word(self, file: SourceFile, word: str) -> bool:
+        headers = frozenset().union(*(each.headers for each in self._expanded[file]))
+        return bool(header_mentioning(self._workspace.root, headers, word))
+
     def link(self, module: Module) -> LinkFailure | None:
-        # Globals are constructed in link order, which must be that of the sources.
-        holding = {f.path: unit for unit in self._units for f in unit.files if f.module is module}
-        units = list(dict.fromkeys(holding[source] for source in module.sources))
+        units = [unit for unit in self._units if any(f.module is module for f in unit.files)]
         joined = [file for unit in units for file in unit.files if file.namespace in self._joined]
         output = self._workspace.built / module.file
         output.parent.mkdir(parents=True, exist_ok=True)
-        # Kernels are registered before the globals of their unit are constructed.
-        objects = (name for unit in units for name in (unit.fatbin(module.name), unit.object))
-        present = [name for name in objects if (self._workspace.root / name).exists()]
-        command = [self._compilers.cxx, *present, *module.link_flags]
+        command = [self._compilers.cxx, *self._inputs(module), *module.link_flags]
         if joined:
             symbols = [s for unit in units for s in self._symbols[unit]]
             own = [s for s in symbols if not s.file or s.file.module is module]
@@ -140,6 +138,19 @@ class Linker:
             suspects = tuple(file for file in joined if file.namespace in dangling)
             return LinkFailure(suspects, "something that it declares is defined elsewhere")
         return None
+
+    def _inputs(self, module: Module) -> list[str]:
+        """List what to link. Globals are constructed in this order, which is the sources'."""
+        holding = {f.path: (f, u) for u in self._units for f in u.files if f.module is module}
+        names: list[str] = []
+        for file, unit in (holding[source] for source in module.sources):
+            names += [unit.fatbin(module.name), unit.object]  # kernels are registered first
+            if file.namespace in self._joined and (
+                source := registrations.constructor(file, self._expanded[file][0])
+            ):
+                names.append(f"{unit.folder}/{file.namespace}.cpp")
+                self._workspace.write(names[-1], source)
+        return [name for name in dict.fromkeys(names) if (self._workspace.root / name).exists()]
 
     def _hide(self, module: Module, others: set[str]) -> list[str]:
         """Return the flags that drop the other modules' code: it is not exported, and unused."""
