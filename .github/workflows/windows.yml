@@ -21,11 +21,11 @@ jobs:
       matrix:
         include:
           - ext: cpp_ext
-            packages: torch==2.14.1
+            packages: torch==2.16.0
           - ext: cpp_ext,cuda_ext
             packages: >-
-              torch==2.14.1+cu130 --extra-index-url https://download.pytorch.org/whl/cu130
-              cuda-toolkit[nvcc,crt,nvvm,cudart,cccl,profiler,cublas,cusparse,cusolver]==13.0.*
+              torch==2.16.0+cu132 --extra-index-url https://download.pytorch.org/whl/cu132
+              cuda-toolkit[nvcc,crt,nvvm,cudart,cccl,profiler,cublas,cusparse,cusolver]==13.2.*
     defaults:
       run:
         shell: cmd

@@ -11,13 +11,13 @@ from apex_build.pipeline.options import Request
 from apex_build.pipeline.resolve import managed_environment
 from apex_build.pipeline.results import BuildResult
 from apex_build.toolchain.python.interpreter import find_interpreter
-from apex_build.toolchain.python.torch_release import DEFAULT_TORCH
+from apex_build.toolchain.python.torch_release import default_torch, own_python
 
 
 def selftest(request: Request) -> BuildResult:
     request = replace(request, source=str(SAMPLE))
     if not request.torch and not request.python and not _has_torch():
-        request = replace(request, torch=DEFAULT_TORCH)
+        request = replace(request, torch=default_torch(own_python()))
         notify(Note(f"No torch was found, so this tests with torch {request.torch}."))
     result = build(request)
     if result.cache == "miss" or not result.wheel:

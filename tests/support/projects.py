@@ -132,7 +132,7 @@ class Clone:
 
     def has_apex_for(self, version):
         report = json.loads(self.run(self.python, "-c", REPORT).succeeded().stdout)
-        return report == [2, f"{version}+cu130", f"{version}+cu130"]
+        return report == [2, f"{version}+cu132", f"{version}+cu132"]
 
 
 @pytest.fixture(scope="module")

@@ -38,7 +38,7 @@ from apex_build.source.content import Tree
 from apex_build.source.locate import Locator, Source
 from apex_build.toolchain.python.interpreter import find_interpreter
 from apex_build.toolchain.python.torch_release import (
-    DEFAULT_TORCH,
+    default_torch,
     own_python,
     predict_target,
     python_version,
@@ -202,7 +202,7 @@ def _target(request: Request, pin_files: list[Path]) -> Target:
         pinned = next((pin.release for file in files for pin in file.pins if pin.release), None)
         if seen and seen.target.cuda and not pinned:
             return seen.target
-        release = pinned or torch_release(DEFAULT_TORCH)
+        release = pinned or torch_release(default_torch(python_version(python) or ""))
         if not (pinned or request.ref):
             notify(Note(f"No torch with CUDA is installed or pinned, so assuming {release}."))
     python = python_version(python) or python_version(None) or ""

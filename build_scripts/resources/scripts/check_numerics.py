@@ -140,9 +140,7 @@ def compare(device: str, modules: Dict[str, str]) -> Dict[str, str]:
     """Run the cases of `modules`, which maps each to its code for `device`: machine or ptx."""
     matched = []
     for name, (package, module), plain, use in CASES:
-        form = modules.get(module) or modules.get(
-            "_" + module
-        )  # if it only has operators
+        form = modules.get(module) or modules.get("_" + module)  # if it only has operators
         if not form:
             continue
         report(doing="running " + name)

@@ -138,6 +138,8 @@ def _create(environment: Environment, log: Path) -> None:
             settings["extra_index_url"] = f"{torch.index} {settings['extra_index_url']}".strip()
         numpy = f"numpy{limits(torch.version).get('numpy', '')}"  # torch does not declare it
         install(settings, torch.requirement, numpy)
+    # uv writes no bytecode, nor does a build. Without it, each import of torch takes seconds more.
+    process.run([environment.python, "-I", "-c", "import torch.utils.cpp_extension"], log=log)
 
 
 @contextmanager

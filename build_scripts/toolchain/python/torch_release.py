@@ -14,7 +14,6 @@ from apex_build.core.target import Target
 from apex_build.core.urls import HOW_TO_WRITE, MISTYPED, hide_login, is_mistyped, redact
 from apex_build.toolchain.download.wheels import abi_tag
 
-DEFAULT_TORCH = Version("2.14.1")
 _PYTORCH_INDEX = "https://download.pytorch.org/whl"
 _VARIANT = re.compile(r"cu\d{2,3}|cpu|rocm[\d.]+")
 
@@ -52,6 +51,13 @@ def torch_release(asked: Version, index: str | None = None) -> TorchRelease:
     if asked.local in (None, on_pypi):
         return TorchRelease(version, on_pypi, None)
     return TorchRelease(version, asked.local, f"{_PYTORCH_INDEX}/{asked.local}")
+
+
+def default_torch(python: str) -> Version:
+    """Return the newest torch in our table for which this Python is not too old."""
+    rows, version = [*table("torch")["series"].values()], Version(python.removesuffix("t"))
+    fitting = [row for row in rows if version >= Version(row["pythons"][0])]
+    return Version(fitting[-1]["last"])
 
 
 def predict_target(torch: TorchRelease, python: str) -> Target | None:

@@ -42,7 +42,7 @@ def test_a_limit_of_its_own_shows_in_the_name(user, tmp_path):
     tree = odd_tree(tmp_path, SETUP_PY % '"-gencode=arch=compute_90,code=sm_90"', FILES)
     options = ("--package", "odd", "--arch", "8.0,9.0")
     run = user.build(tree, *options).succeeded()
-    assert ".torch2.14.sm90.h" in run.wheel.name
+    assert ".torch2.16.sm90.h" in run.wheel.name
     assert (run.json["arch"], "its own limit" in run.stderr) == (["9.0"], True)
     assert user.build(tree, *options).succeeded().json["cache"] == "hit"
     other = user.build(tree, "--package", "odd", "--arch", "8.6", "--dry-run").succeeded()

@@ -35,7 +35,7 @@ def test_it_has_kernels_for_the_architecture_and_the_metadata_of_its_own_build(f
     (wheel,) = distributions(path=[str(run.wheel)])
     assert (wheel.name, wheel.version.partition("+")[0]) == ("Fine.Widget", "1.2")
     own = ["torch", "packaging>=20", 'not-on-any-index; extra == "plots"']
-    assert wheel.requires == ["torch==2.14.*", *own]
+    assert wheel.requires == ["torch==2.16.*", *own]
     assert [(each.name, each.value) for each in wheel.entry_points] == [("widget", "widget:main")]
     data = f"fine_widget-{wheel.version}.data/data/share/widget/notes.txt"
     assert {data, "widget/table.json"} <= set(zipfile.ZipFile(run.wheel).namelist())

@@ -9,17 +9,17 @@ as setup.py would. It gets the quickest that no check objects to, and a slower o
     run/        preprocesses, compiles or restores from the object store, links, and retries
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from apex_build.builder.engines import Compiled
-from apex_build.builder.engines.fast.analysis.modes import plan_modes, why_no_gain
+from apex_build.builder.engines.fast.analysis.modes import ModePlan, plan_modes, why_no_gain
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
 from apex_build.builder.engines.fast.run import messages
 from apex_build.builder.engines.fast.run.attempts import Attempts
 from apex_build.builder.engines.fast.run.preprocess import Preprocessor
 from apex_build.builder.engines.fast.run.store import ObjectStore
 from apex_build.builder.engines.fast.run.workers import Workers
-from apex_build.builder.engines.fast.units import read_files
+from apex_build.builder.engines.fast.units import SourceFile, read_files
 from apex_build.builder.jobs import Jobs
 from apex_build.builder.recipe import Recipe
 from apex_build.builder.workspace import Workspace
@@ -39,14 +39,16 @@ def compile_recipe(
     compilers = Compilers(workspace, jobs.width)
     store = ObjectStore(workspace, compilers, objects)
     files = read_files(recipe, workspace.root)
-    candidates = [file for file in files if compilers.is_gcc and not why_no_gain(file)]
-    with Workers(workspace, jobs.count) as workers:
-        expanded = Preprocessor(workspace, compilers, store, workers).expand(candidates)
 
-    plan = plan_modes(files, expanded, jobs.width, workspace.root)
-    messages.modes_chosen(plan.choices)
+    def examine(some: Sequence[SourceFile], parallel: int) -> ModePlan:
+        candidates = [file for file in some if compilers.is_gcc and not why_no_gain(file)]
+        with Workers(workspace, parallel) as workers:
+            expanded = Preprocessor(workspace, compilers, store, workers).expand(candidates)
+        plan = plan_modes(some, expanded, jobs.width, workspace.root)
+        messages.modes_chosen(plan.choices)
+        return plan
 
-    attempts = Attempts(recipe, plan, expanded, workspace, compilers, store, jobs, optional)
+    attempts = Attempts(recipe, files, examine, workspace, compilers, store, jobs, optional)
     compiled = attempts.run()
     store.trim()
     return compiled

@@ -21,6 +21,7 @@ NAMESPACE = re.compile(rf"{NAMESPACE_PREFIX}[0-9a-f]{{8}}")
 FIXED_TIME = 315_532_800  # given to sources, since line tables record it
 # Objects v1 has these for each CompileMode: through `folder`, they are in every key.
 _FOLDER_NAMES = ("merged", "slim", "plain")
+_DEFAULTS = ("cpp_ext", "cuda_ext")  # nearly every build has both, so they are batched as one
 
 
 class CompileMode(IntEnum):
@@ -217,24 +218,25 @@ def _batches(
     files: Sequence[SourceFile], width: int, host_side: Callable[[SourceFile], object]
 ) -> Iterator[Sequence[SourceFile]]:
     """Batch each --ext alone, so that asking for one more changes no other's units."""
-    groups: dict[str, dict[object, list[SourceFile]]] = defaultdict(lambda: defaultdict(list))
+    groups: dict[object, dict[object, list[SourceFile]]] = defaultdict(lambda: defaultdict(list))
     order = list(dict.fromkeys(file.flag_set for file in files))
     for file in sorted(files, key=lambda file: order.index(file.flag_set)):
-        groups[file.module.extension][file.is_cuda, host_side(file)].append(file)
-    for extension in groups.values():
-        yield from _split(list(extension.values()), width)
+        extension = "" if file.module.extension in _DEFAULTS else file.module.extension
+        groups[extension, file.is_cuda][host_side(file)].append(file)
+    for alike in groups.values():
+        yield from _split(list(alike.values()), width)
 
 
 def _split(groups: list[list[SourceFile]], width: int) -> Iterator[Sequence[SourceFile]]:
-    """Cut the largest groups until every core has a unit, and most cores a CUDA one.
+    """Cut the largest groups of one language until it has its share of the cores.
 
-    cicc uses one core, for minutes if the kernels are heavy, which no source shows beforehand.
+    CUDA gets most: cicc uses one core, for minutes if the kernels are heavy, which no source shows.
     """
+    files, for_cuda = [file for group in groups for file in group], width // 2 + 1
+    for_cxx = width - for_cuda * any(file.module.archs for file in files)
     parts = [-(-len(group) // MAX_FILES_PER_UNIT) for group in groups]
-    cuda = [n for n, group in enumerate(groups) if group[0].is_cuda]
-    for among, wanted in ((cuda, width // 2 + 1), (range(len(groups)), width)):
-        while sum(parts[n] for n in among) < min(wanted, sum(len(groups[n]) for n in among)):
-            parts[max(among, key=lambda n: len(groups[n]) / parts[n])] += 1
+    while sum(parts) < min(for_cuda if files[0].is_cuda else for_cxx, len(files)):
+        parts[max(range(len(groups)), key=lambda n: len(groups[n]) / parts[n])] += 1
     for group, count in zip(groups, parts, strict=True):
         cuts = [-(-len(group) * number // count) for number in range(count + 1)]
         yield from (group[start:end] for start, end in pairwise(cuts))

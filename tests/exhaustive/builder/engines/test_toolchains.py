@@ -45,7 +45,7 @@ def test_cuda_13_from_wheels_with_no_compiler_at_all_and_then_no_network(user, t
     run = user.build(
         tree, *OPTIONS, "--offline", wrap=lambda c: without_system_cuda(c, network=False)
     )
-    assert record_of(run, tmp_path).nvcc.startswith("13.0.")
+    assert record_of(run, tmp_path).nvcc.startswith("13.2.")
     assert run.stderr.count("(fetched by apex-build)") == 2
 
     downloads = (user.home / "toolchains").resolve()

@@ -26,7 +26,7 @@ def test_two_pythons_by_two_architectures_build_once(user, cluster, tmp_path, re
     file.write_text("""
         [matrix]
         python = ["3.11", "3.12"]
-        torch = ["2.14.1"]
+        torch = ["2.16.0"]
         arch = ["8.0", "9.0"]
         [defaults]
         source = "light"

@@ -42,7 +42,7 @@ def test_pip_gets_a_wheel_for_the_torch_that_it_is_about_to_install(team):
 def test_uv_sync_gets_a_wheel_keeps_it_and_follows_torch(team):
     clone = team.project("uv", {"pyproject.toml": uv_project(team)})
     clone.uv("lock", compilers=False).succeeded()
-    assert "cu130" not in (clone.folder / "uv.lock").read_text()
+    assert "cu132" not in (clone.folder / "uv.lock").read_text()
     clone.uv("sync").succeeded()
     assert clone.has_apex_for(OLD)
     assert "apex" not in clone.uv("sync").succeeded().stderr

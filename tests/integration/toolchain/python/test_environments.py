@@ -46,7 +46,9 @@ def failure(**options):
 
 
 def test_the_default_torch_is_expected_as_the_real_one_is_probed(interpreter):
-    default = environment(torch=str(torch_release.DEFAULT_TORCH), python=interpreter.target.python)
+    python = interpreter.target.python
+    default = environment(torch=str(torch_release.default_torch(python)), python=python)
+    assert str(torch_release.default_torch("3.10")) == "2.14.1"
     assert default.predicted_target == interpreter.target
 
 

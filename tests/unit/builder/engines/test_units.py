@@ -18,7 +18,7 @@ def files_of(name, extension, count, *flags, suffix="cu"):
     return [SourceFile(module, path, Includes({path: ""}, {"ATen/ATen.h": None})) for path in paths]
 
 
-@pytest.mark.parametrize(("width", "sizes"), [(2, [8, 2, 1]), (4, [3, 3, 2, 2, 1]), (64, [1] * 11)])
+@pytest.mark.parametrize(("width", "sizes"), [(2, [8, 2, 1]), (4, [4, 4, 2, 1]), (64, [1] * 11)])
 def test_units_are_shared_by_flags_and_split_for_the_cores(width, sizes):
     files = [
         *files_of("a", "cuda_ext", 5, "-O3"),

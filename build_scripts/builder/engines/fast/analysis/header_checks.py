@@ -21,6 +21,7 @@ from apex_build.builder.engines.fast.analysis.header_text import (
     arch_list_use,
     header_mentioning,
 )
+from apex_build.builder.engines.fast.analysis.slim_thrust import headers_needed
 from apex_build.builder.engines.fast.units import SourceFile
 from apex_build.builder.includes import is_library, normalize
 
@@ -40,8 +41,11 @@ def why_not_expanded(file: SourceFile, passes: Sequence[Expansion], root: Path) 
     if not passes:
         yield "it could not be preprocessed apart from its libraries, which takes g++"
         return
+    # A header that the file includes has a stub, so if it really exists, both say that it does.
+    present = (name for name in file.includes.libraries if name in passes[0].index.paths)
+    answered = re.compile(rf"__has_include ?\(<({'|'.join(map(re.escape, present))})>\)")
     for path, text in file.includes.own.items():
-        if asked := _ASKS_THE_PREPROCESSOR.search(text):
+        if asked := _ASKS_THE_PREPROCESSOR.search(answered.sub("", text)):
             yield f"{path.removeprefix('src/')} uses {asked[0]}"
     yield from _shadowed_headers(file, passes[0].index, root)
     for each in passes:
@@ -66,7 +70,7 @@ def _macros_of_arch_list(each: Expansion, root: Path) -> Iterator[str]:
 
 def needs_arch_list(passes: Sequence[Expansion], root: Path) -> bool:
     """Tell whether the file's code for one architecture may depend on which others are built."""
-    headers = frozenset().union(*(each.headers for each in passes))
+    headers = frozenset().union(*(headers_needed(each, root) for each in passes))
     words = frozenset().union(*(each.words for each in passes))
     uses = {header: use for header in headers if (use := arch_list_use(root, header))}
     # A header that is not in the index has the list in a branch that only the device takes.
@@ -76,13 +80,14 @@ def needs_arch_list(passes: Sequence[Expansion], root: Path) -> bool:
     return any(header_mentioning(root, headers.difference(uses), name) for name in names)
 
 
-def has_library_kernels(passes: Sequence[Expansion]) -> bool:
-    return any(each.headers.intersection(each.index.with_kernels) for each in passes)
+def has_library_kernels(passes: Sequence[Expansion], root: Path) -> bool:
+    return any(headers_needed(each, root).intersection(each.index.with_kernels) for each in passes)
 
 
-def may_have_device_code(passes: Sequence[Expansion]) -> bool:
+def may_have_device_code(passes: Sequence[Expansion], root: Path) -> bool:
     """Tell a file with kernels or device variables from one that only calls, say, cuBLAS."""
-    return has_library_kernels(passes) or any(_FOR_THE_DEVICE.search(each.code) for each in passes)
+    is_written = any(_FOR_THE_DEVICE.search(each.code) for each in passes)
+    return is_written or has_library_kernels(passes, root)
 
 
 def _shadowed_headers(file: SourceFile, index: HeaderIndex, root: Path) -> Iterator[str]:
@@ -173,15 +178,15 @@ def _clashes(
         set(WORD.findall(code)),
         index.visible_through_using(["", *namespaces_used(code)]),
     )
-    for qualifier, name in _lookups(code, any_word):
+    for qualifier, name, is_call in _lookups(code, any_word):
         rows = [(h, n) for h, n in index.by_name.get(name, ()) if _is_named(n)]
         kept = {n.scope for header, n in rows if header in rest}
         for header, n in (row for row in rows if row[0] in headers):
             if qualifier in index.namespaces:
                 is_reached = last_name(n.scope) in index.visible_through_using([qualifier])
-            else:  # a function may also be found in its arguments' namespace
-                homes = {t.scope for o in n.operands.split() for _, t in _types(o, index)}
-                is_reached = last_name(n.scope) in visible or n.scope in {"std", *homes}
+            else:  # a call may also find a function in its arguments' namespace
+                homes = {"std", *(t.scope for o in n.operands.split() for _, t in _types(o, index))}
+                is_reached = last_name(n.scope) in visible or (is_call and n.scope in homes)
             is_new = n.kind == "function" or n.scope not in kept
             if is_reached and is_new and _applies(header, n, index, rest):
                 yield f"{n.scope}::{name} (in {os.path.basename(header)})"
@@ -226,8 +231,8 @@ def _types(name: str, index: HeaderIndex) -> list[tuple[str, DeclaredName]]:
 
 
 @cache
-def _lookups(code: str, any_word: bool) -> list[tuple[str, str]]:
-    """Return the qualifier and name wherever another declaration could change what is found.
+def _lookups(code: str, any_word: bool) -> list[tuple[str, str, bool]]:
+    """Return qualifier, name and whether it is called, where a declaration could change the result.
 
     That is in a call, a template's name, a qualified name, and where an address is taken.
     """
@@ -235,10 +240,11 @@ def _lookups(code: str, any_word: bool) -> list[tuple[str, str]]:
     for at in range(len(tokens) - 3):
         earlier, before, name, after = tokens[at : at + 4]
         is_address = before == "&" and earlier in ("(", ",", "=", "return")
+        is_call = after in ("(", "<")
         if before == "::":
-            found.add((earlier, name))
-        elif before not in (".", "->") and (any_word or is_address or after in ("(", "<")):
-            found.add(("", name))
+            found.add((earlier, name, is_call))
+        elif before not in (".", "->") and (any_word or is_address or is_call):
+            found.add(("", name, is_call))
     return sorted(found)
 
 

@@ -54,19 +54,19 @@ class HeaderIndex:
     # Each `using namespace`: the namespace that it stands in, and the one that it names.
     directives: list[tuple[str, str]] = field(default_factory=list)
 
-    def closure(self, names: Iterable[str]) -> frozenset[str]:
-        """Return the headers that a file reads if it includes these."""
-        return frozenset().union(*map(self._reach, [FORCED, *(self.paths[name] for name in names)]))
+    def closure(self, names: Iterable[str], without: str | None = None) -> frozenset[str]:
+        """Return the headers that a file reads if it includes these, and `without` is empty."""
+        return self._reach(frozenset([FORCED, *(self.paths[name] for name in names)]), without)
 
     @cached_property
-    def _reach(self) -> Callable[[str], set[str]]:
+    def _reach(self) -> Callable[[frozenset[str], str | None], frozenset[str]]:
         @cache
-        def reach(header: str) -> set[str]:
-            seen, new = set[str](), {header}
-            while new:
+        def reach(headers: frozenset[str], without: str | None) -> frozenset[str]:
+            seen, new = set[str](), set(headers)
+            while new := new - seen - {without}:
                 seen |= new
-                new = {included for one in new for included in self.includes.get(one, ())} - seen
-            return seen
+                new = {included for one in new for included in self.includes.get(one, ())}
+            return frozenset(seen)
 
         return reach
 

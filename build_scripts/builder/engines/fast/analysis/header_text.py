@@ -47,6 +47,7 @@ def _mentions(root: Path, header: str, word: str) -> bool:
     return plain in text and bool(re.search(rb"(?<!\w)%b(?!\w)" % re.escape(plain), text))
 
 
+@cache
 def _code(root: Path, header: str) -> str:
     text = read_header(root, header).decode("latin-1")
     return _NO_CODE.sub(" ", re.sub(r"\\\r?\n", "", text))
@@ -56,7 +57,9 @@ def _may_call(code: str, name: str) -> bool:
     """Pass over a member, a qualified name, and a declaration, which has a type before the name."""
     # A directive is no type, whatever word it ends in. Nor is a macro's name.
     code = re.sub(r"(?m)^\s*#\s*(define\s+\w+|.*)", ";", code)
-    before = re.findall(rf"(\w+|::|->|\S)\s*\b(?={re.escape(name)}\b)", code)
+    # Searched backwards, so that the pattern starts with the name, which is quick to find.
+    backwards = rf"{re.escape(name[::-1])}(?<!\w{re.escape(name[::-1])})\b(?=\s*(\w+|::|>-|\S))"
+    before = (token[::-1] for token in re.findall(backwards, code[::-1]))
     return any(
         token in _STARTS_EXPRESSION or not re.fullmatch(r"\w+|::|->|\.", token) for token in before
     )

@@ -20,6 +20,7 @@ _MAX_EXAMINED_MB = 4  # more means a library in the tree, such as CUTLASS
 
 @dataclass(frozen=True)
 class ModePlan:
+    expanded: Expanded
     choices: dict[SourceFile, ModeChoice]
     # These two follow the checks alone, so that a file that falls back changes no other's unit.
     joinable: list[SourceFile]
@@ -32,7 +33,7 @@ def plan_modes(files: Sequence[SourceFile], expanded: Expanded, width: int, root
     joinable = [file for file in files if choices[file].mode is CompileMode.JOINED]
     alone = [file for file in files if choices[file].mode is CompileMode.ALONE]
     pch_groups = find_pch_groups(alone, width, lambda file: torch_includes(expanded[file][0]))
-    return ModePlan(choices, joinable, pch_groups)
+    return ModePlan(expanded, choices, joinable, pch_groups)
 
 
 def _quickest_safe_mode(file: SourceFile, passes: Sequence[Expansion], root: Path) -> ModeChoice:

@@ -12,9 +12,7 @@ from apex_build.builder.engines.fast.analysis.declarations import CppDeclaration
 from apex_build.builder.engines.fast.analysis.expansion import Expansion
 from apex_build.builder.engines.fast.units import SourceFile
 
-_START = (
-    r"static\s+const\s+torch::[\w:]*TorchLibraryInit\s+\w*LIBRARY\w*_static_init_\w+\s*\("
-)
+_START = r"static\s+const\s+torch::[\w:]*TorchLibraryInit\s+\w*LIBRARY\w*_static_init_\w+\s*\("
 # Its last arguments are __FILE__ and __LINE__.
 _DEFINITION = re.compile(rf'{_START}.*?",\s*\d+\);', re.DOTALL)
 _HIDDEN = 'extern "C" __attribute__((visibility("hidden"))) void'

@@ -1,10 +1,10 @@
 """Compiles and links, and tries again after a failure: in a slower mode, or with fewer jobs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from apex_build.builder.engines import Compiled
 from apex_build.builder.engines.compile_errors import compile_error, first_error
-from apex_build.builder.engines.fast.analysis.expansion import Expanded
+from apex_build.builder.engines.fast.analysis.expansion import Expansion
 from apex_build.builder.engines.fast.analysis.header_checks import (
     has_library_kernels,
     header_conflicts,
@@ -15,7 +15,7 @@ from apex_build.builder.engines.fast.analysis.slim_headers import real_headers
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
 from apex_build.builder.engines.fast.nvcc.phases import UnknownNvccStepsError, without_arch_list
 from apex_build.builder.engines.fast.run import messages
-from apex_build.builder.engines.fast.run.graph import Graph, StepResult
+from apex_build.builder.engines.fast.run.graph import CompileStep, Graph, StepResult
 from apex_build.builder.engines.fast.run.link import Linker
 from apex_build.builder.engines.fast.run.steps import UnitSteps
 from apex_build.builder.engines.fast.run.store import ObjectStore
@@ -40,8 +40,8 @@ class Attempts:
     def __init__(
         self,
         recipe: Recipe,
-        plan: ModePlan,
-        expanded: Expanded,
+        files: Sequence[SourceFile],
+        examine: Callable[[Sequence[SourceFile], int], ModePlan],
         workspace: Workspace,
         compilers: Compilers,
         store: ObjectStore,
@@ -49,27 +49,39 @@ class Attempts:
         optional: Collection[str],
     ) -> None:
         self._modules, self._optional = recipe.modules, optional
-        self._plan, self._expanded = plan, expanded
+        self._files, self._examine = files, examine
+        self._plans: dict[bool, ModePlan] = {}  # for CUDA, and for C++
+        self._expanded: dict[SourceFile, Sequence[Expansion]] = {}
         self._workspace, self._compilers = workspace, compilers
         self._width, self._parallel = jobs.width, jobs.count
         self._graph = Graph(workspace, compilers, store)
-        self._modes = {file: choice.mode for file, choice in plan.choices.items()}
+        self._modes: dict[SourceFile, CompileMode] = {}
         self._ready: set[Unit] = set()
         self._failed: dict[str, str] = {}  # optional extensions, each with its first error
         self._runs = 0
 
     def run(self) -> Compiled:
-        joinable, pch_groups = self._plan.joinable, self._plan.pch_groups
         while True:  # until no file falls back, and no compiler is killed
-            modes = {f: m for f, m in self._modes.items() if f.module.extension not in self._failed}
-            units = plan_units(joinable, modes, self._width, self._host_side, pch_groups)
             try:
-                if self._compile(units) and self._link(units):
+                if (units := self._compile()) is not None and self._link(units):
                     break
             except UnknownNvccStepsError as error:
                 messages.calling_nvcc_whole(error)
                 self._compilers.call_nvcc_whole()
         return Compiled(self._runs, self._failed)
+
+    def _units(self, is_cuda: bool) -> list[Unit]:
+        """Group the files of one language. The first time, that means examining them."""
+        if is_cuda not in self._plans:
+            files = [file for file in self._files if file.is_cuda == is_cuda]
+            is_beside_steps = any(plan.choices for plan in self._plans.values())
+            plan = self._examine(files, -(-self._parallel // (1 + is_beside_steps)))
+            self._expanded |= plan.expanded
+            self._modes |= {file: choice.mode for file, choice in plan.choices.items()}
+            self._plans[is_cuda] = plan
+        plan = self._plans[is_cuda]
+        modes = {f: self._modes[f] for f in plan.choices if f.module.extension not in self._failed}
+        return plan_units(plan.joinable, modes, self._width, self._host_side, plan.pch_groups)
 
     def _host_side(self, file: SourceFile) -> object:
         """Return what must be equal for two files to share a unit.
@@ -79,12 +91,13 @@ class Attempts:
         """
         phases = self._compilers.phases(file.shortcut_flags) if file.is_cuda else None
         passes, root = self._expanded[file], self._workspace.root
-        if not phases or has_library_kernels(passes) or needs_arch_list(passes, root):
+        if not phases or has_library_kernels(passes, root) or needs_arch_list(passes, root):
             return file.flag_set
         return file.flag_set[0], tuple(map(without_arch_list, phases.host_side))
 
-    def _compile(self, units: Sequence[Unit]) -> bool:
-        """Compile or restore each unit. False if some have to be tried again."""
+    def _compile(self) -> list[Unit] | None:
+        """Compile or restore each unit, and return them. None if some have to be tried again."""
+        units: list[Unit] = []
         failures: list[StepResult] = []
         restored: list[SourceFile] = []
 
@@ -102,9 +115,13 @@ class Attempts:
             else:
                 self._accept(unit, runs)
 
-        context = self._expanded, self._compilers, self._workspace
-        steps = [s for u in units if u not in self._ready for s in UnitSteps(u, *context).steps()]
-        self._graph.run(steps, self._parallel, is_fatal, on_done)
+        def steps(is_cuda: bool) -> list[CompileStep]:
+            units.extend(new := self._units(is_cuda))
+            context = self._expanded, self._compilers, self._workspace
+            return [s for u in new if u not in self._ready for s in UnitSteps(u, *context).steps()]
+
+        # The kernels take longest, so they compile while the C++ files are examined.
+        self._graph.run(steps(True), lambda: steps(False), self._parallel, is_fatal, on_done)
         if restored:
             messages.restored(len(restored), len(self._modes))
         crowded = self._parallel > 1 and any(run.killed for run in failures)
@@ -114,7 +131,7 @@ class Attempts:
         for run in failures:
             if not (crowded and run.killed):
                 self._handle_failure(run)
-        return self._ready.issuperset(units)
+        return units if self._ready.issuperset(units) else None
 
     def _accept(self, unit: Unit, runs: Sequence[StepResult]) -> None:
         """Take a unit's objects, unless a file of it needs other headers than it was given."""

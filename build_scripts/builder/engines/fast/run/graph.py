@@ -2,9 +2,11 @@
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
 from apex_build.builder.engines.compile_errors import was_killed
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
@@ -69,43 +71,59 @@ class Graph:
 
     def run(
         self,
-        steps: Sequence[CompileStep],
+        first: Sequence[CompileStep],
+        plan_rest: Callable[[], Sequence[CompileStep]],
         parallel: int,
         is_fatal: Callable[[Unit], bool],
         on_done: Callable[[Unit, list[StepResult]], None],
     ) -> None:
         """Run the steps, and report each unit when it is complete or one of its steps has failed.
 
-        After a unit that `is_fatal` has failed, no step is started.
+        `plan_rest` takes one job while the `first` steps run. After a unit that `is_fatal` has
+        failed, no step is started.
         """
-        waiting, running = list(steps), dict[Future[StepResult], CompileStep]()
-        runs: dict[Unit, list[StepResult]] = {step.unit: [] for step in steps}
-        lacking = {name for step in steps for name in step.outputs}
+        steps, waiting = list[CompileStep](), list[CompileStep]()
+        running: dict[Future[StepResult], CompileStep] = {}
+        runs: dict[Unit, list[StepResult]] = defaultdict(list)
+        lacking: set[str] = set()
+        is_over = False
+
+        def add(new: Sequence[CompileStep]) -> None:
+            steps.extend(new)
+            waiting.extend(new)
+            lacking.update(name for step in new for name in step.outputs)
+
+        add(first)
         with Workers(self._workspace, parallel) as workers:
+            planning = [workers.pool.submit(plan_rest)]
 
             def start_ready() -> None:
-                ready = [step for step in waiting if lacking.isdisjoint(step.inputs)]
-                for step in sorted(ready, key=self._urgency)[: parallel - len(running)]:
+                ready = [s for s in waiting if lacking.isdisjoint(s.inputs) and not is_over]
+                room = parallel - len(running) - len(planning)
+                for step in sorted(ready, key=self._urgency)[:room]:
                     waiting.remove(step)
                     running[workers.pool.submit(self._obtain, step, workers)] = step
 
             start_ready()
-            while running:
-                done = wait(running, _POLL_SECONDS, FIRST_COMPLETED).done
-                for run in (ended := [future.result() for future in done]):
+            while running or planning:
+                awaited: list[Future[Any]] = [*running, *planning]
+                done = wait(awaited, _POLL_SECONDS, FIRST_COMPLETED).done
+                if done.intersection(planning):
+                    add(planning.pop().result())
+                ended = [future.result() for future in done if running.pop(future, None)]
+                for run in ended:
                     runs[unit := run.step.unit].append(run)
                     if run.status:
-                        waiting[:] = (s for s in waiting if s.unit != unit and not is_fatal(unit))
+                        waiting[:] = (step for step in waiting if step.unit != unit)
+                        is_over |= is_fatal(unit)
                     else:
                         lacking.difference_update(run.step.outputs)
-                for future in done:
-                    del running[future]
                 start_ready()
                 self._report(len(steps), waiting, list(running.values()), parallel)
                 for unit in dict.fromkeys(run.step.unit for run in ended):
                     is_complete = len(runs[unit]) == sum(step.unit == unit for step in steps)
-                    is_over = all(step.unit != unit for step in running.values())
-                    if is_complete or (is_over and any(run.status for run in runs[unit])):
+                    is_idle = all(step.unit != unit for step in running.values())
+                    if is_complete or (is_idle and any(run.status for run in runs[unit])):
                         on_done(unit, runs[unit])
 
     def _urgency(self, step: CompileStep) -> tuple[int, float]:

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from apex_build.builder.engines.fast.analysis import slim_thrust
 from apex_build.builder.engines.fast.analysis.expansion import Expanded
 from apex_build.builder.engines.fast.analysis.header_checks import (
     may_have_device_code,
@@ -58,10 +59,11 @@ class UnitSteps:
         self._include = f"{unit.header_folder}/include"
         self._precompiled = f"{unit.header_folder}/torch.h"
         if not (self._is_plain or (workspace.root / self._include).exists()):
-            passes = (each for file in unit.pch_group or unit.files for each in expanded[file])
+            passes = [each for file in unit.pch_group or unit.files for each in expanded[file]]
             code = "".join(dict.fromkeys(each.code for each in passes))
             torch_include = workspace.interpreter.torch_dir / "include"
-            for name, text in slim_headers(torch_include, code).items():
+            slim = slim_headers(torch_include, code) | slim_thrust.stand_in(passes, workspace.root)
+            for name, text in slim.items():
                 workspace.write(f"{self._include}/{name}", text)
             if unit.pch_group:
                 workspace.write(self._precompiled, torch_includes(expanded[unit.files[0]][0]))
@@ -145,9 +147,11 @@ class UnitSteps:
         return without_arch_list(command) if self._serves_any_archs else command
 
     def _device_side(self, files: tuple[SourceFile, ...], phases: Phases) -> Iterator[CompileStep]:
-        unit, env = self._unit, phases.env
+        unit, env, root = self._unit, phases.env, self._workspace.root
         # With no kernel to find, cicc need not read torch's headers.
-        is_needed = self._is_plain or any(may_have_device_code(self._expanded[f]) for f in files)
+        is_needed = self._is_plain or any(
+            may_have_device_code(self._expanded[f], root) for f in files
+        )
         read = files if is_needed else ()
         for virtual, cicc in phases.cicc.items():
             stem = self._stem(files, virtual)
