@@ -3,7 +3,7 @@
 # Each is run, since the Microsoft Store's python3 and python are stubs until one is installed.
 find_python() {
   local name
-  for name in python3 python python3.{14,13,12,11,10} py /usr/bin/python3; do
+  for name in python3 python python3.{15,14,13,12,11,10} py /usr/bin/python3; do
     if "$name" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))' >/dev/null 2>&1; then
       echo "$name"
       return

@@ -79,20 +79,20 @@ def make_plan(
     *,
     may_fetch: bool = False,
 ) -> Plan:
-    """Choose the compilers. It may take fetching a g++, to try an installed nvcc with."""
+    """Choose the compilers. It may take fetching one, to ask it or to try the other with."""
     requested, compilers, archs = resolved.archs, None, tuple[Arch, ...]()
     if extensions.names:
         named = requested.archs or () if requested else ()
         select = partial(choose, request.compiler_options, interpreter, cuda=bool(requested))
         compilers = select(archs=named)
-        if (cxx := compilers.needed_for_trial) and may_fetch:
-            notify(Step("download", "Fetching a host compiler"))
-            fetch(cxx, request.offline, home.new_log())
+        while may_fetch and (download := compilers.needed_to_plan) and not download.is_fetched:
+            notify(Step("download", f"Fetching {download.what}"))
+            fetch(download, request.offline, home.new_log())
             compilers = select(archs=named)
     if requested and compilers:
         archs = gpus.select_archs(
             requested,
-            nvcc_archs=compilers.archs,
+            nvcc_archs=(*compilers.archs, *(named if compilers.unknown_nvcc else ())),
             nvcc_version=compilers.cuda_version or "",
             torch_archs=gpus.torch_archs(interpreter.torch_dir),
         )

@@ -64,7 +64,9 @@ class Bounds:
             refused = re.search(r"#if \(__clang_major__ >= (\d+)\)", text)
             return int(refused[1]) - 1 if refused else None
         newest = re.search(r"#if __GNUC__ > (\d+)\s*\n\s*#error", text)
-        return int(newest[1] if newest else _row(table("compilers")["cuda"], release)["gcc"])
+        if newest or not is_tabled(release):
+            return int(newest[1]) if newest else None
+        return int(_row(table("compilers")["cuda"], release)["gcc"])
 
     def _torch_limit(self, family: str, release: str) -> Version | None:
         """Return the first version that torch's cpp_extension.py refuses with this CUDA."""
@@ -100,6 +102,11 @@ class Bounds:
         return None
 
 
+def is_tabled(cuda: str) -> bool:
+    """Tell whether compilers.toml reaches this CUDA release. Beyond it, only nvcc itself knows."""
+    return Version(cuda) <= max(map(Version, table("compilers")["cuda"]))
+
+
 def tabled_archs(cuda: str) -> tuple[Arch, ...]:
     """Return the architectures that, by compilers.toml, this CUDA release compiles for."""
     return tuple(map(Arch.parse, _row(table("compilers")["cuda"], cuda)["archs"].split()))
@@ -108,7 +115,12 @@ def tabled_archs(cuda: str) -> tuple[Arch, ...]:
 def require_tabled(named: HostCompiler | None, cuda: str) -> None:
     """Refuse a --cxx that, by compilers.toml, is too new for this CUDA release."""
     newest = int(_row(table("compilers")["cuda"], cuda)["gcc"])
-    if named and named.family == "gcc" and Version(named.version).major > newest:
+    if (
+        named
+        and named.family == "gcc"
+        and is_tabled(cuda)
+        and Version(named.version).major > newest
+    ):
         raise UnsupportedError(
             "gcc-too-new",
             f"--cxx is gcc {named.version}, and nvcc {cuda} takes gcc {newest} at most.",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from apex_build.core.arch import Arch
 from apex_build.core.toolchain import HostCompiler, Toolkit
-from apex_build.toolchain.compilers.bounds import tabled_archs
+from apex_build.toolchain.compilers.bounds import is_tabled, tabled_archs
 from apex_build.toolchain.compilers.host import label
 from apex_build.toolchain.compilers.managed import Download
 
@@ -30,10 +30,16 @@ class CompilerChoice:
         return archs_of(self.toolkit) if self.toolkit else ()
 
     @property
-    def needed_for_trial(self) -> Download | None:
-        """The host compiler, if the toolkit is here and cannot be tried until that is too."""
+    def unknown_nvcc(self) -> Download | None:
+        """An nvcc that is neither here nor in our table, so its architectures are not known."""
+        nvcc = self.toolkit
+        return nvcc if isinstance(nvcc, Download) and not is_tabled(nvcc.version) else None
+
+    @property
+    def needed_to_plan(self) -> Download | None:
+        """That nvcc, or else the host compiler without which a toolkit here cannot be tried."""
         is_waiting = isinstance(self.toolkit, Toolkit)
-        return self.cxx if is_waiting and isinstance(self.cxx, Download) else None
+        return self.cxx if is_waiting and isinstance(self.cxx, Download) else self.unknown_nvcc
 
     @property
     def downloads(self) -> tuple[str, ...]:

@@ -283,7 +283,7 @@ def test_an_installed_cuda_11_needs_no_mirror(machine):
     machine.toolkit("11.8.89")
     choice = choose(CompilerOptions(), machine.torch("2.1.2", "11.8"), cuda=True)
     assert (choice.cuda_version, choice.passed_over) == ("11.8.89", ())
-    assert choice.needed_for_trial.what == "g++ 11"
+    assert choice.needed_to_plan.what == "g++ 11"
 
 
 def test_only_headers_are_fetched_for_the_libraries_that_condas_torch_has(machine):
