@@ -43,7 +43,10 @@ def _parse_words(words: list[str], origin: str) -> Iterator[Arch]:
 
 
 def _parse_phrase(phrase: str) -> tuple[Arch, ...]:
-    if (number := _number(phrase)) and _exists(number):
+    # `sm_130` cannot be a CUDA version, so nvcc may judge one that is newer than our table.
+    if (number := _number(phrase)) and (
+        _exists(number) or (phrase.startswith("sm_") and number.plain > max(known_archs()))
+    ):
         return (number,)
     name = phrase.lower().removesuffix("+ptx")
     archs = _family(name) or _model(name)

@@ -21,6 +21,7 @@ NAMESPACE = re.compile(rf"{NAMESPACE_PREFIX}[0-9a-f]{{8}}")
 FIXED_TIME = 315_532_800  # given to sources, since line tables record it
 # Objects v1 has these for each CompileMode: through `folder`, they are in every key.
 _FOLDER_NAMES = ("merged", "slim", "plain")
+_DEBUG = "-g"
 _DEFAULTS = ("cpp_ext", "cuda_ext")  # nearly every build has both, so they are batched as one
 
 
@@ -84,8 +85,8 @@ class SourceFile:
         flags = list(self.module.nvcc_flags if self.is_cuda else self.module.cxx_flags)
         if "-ccbin" in flags:
             del flags[flags.index("-ccbin") : flags.index("-ccbin") + 2]
-        keeps_debug = self.is_cuda or "-g" in self.module.own_flags
-        return tuple(f for f in flags if f != self.name_flag and (keeps_debug or f != "-g"))
+        keeps_debug = self.is_cuda or _DEBUG in self.module.own_flags
+        return tuple(f for f in flags if f != self.name_flag and (keeps_debug or f != _DEBUG))
 
     @cached_property
     def shortcut_flags(self) -> tuple[str, ...]:

@@ -1,12 +1,18 @@
 """Real downloads, proven on small programs that need no torch."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from apex_build.core import home
+from apex_build.core.arch import arch_list
 from apex_build.core.errors import ApexBuildError
 from apex_build.core.target import Runtime
+from apex_build.packages.extensions import Extensions
+from apex_build.pipeline.options import Request
+from apex_build.pipeline.plan import make_plan
+from apex_build.toolchain import gpus
 from apex_build.toolchain.download import conda
 from support.cuda_mirror import cuda_11_8
 from support.fetched_compilers import (
@@ -18,6 +24,7 @@ from support.fetched_compilers import (
     toolchain_for,
     with_libraries_beside_torch,
 )
+from support.toolchain_fixtures import TOOLKIT_FILES
 from support.toolchains import script, write
 from support.web import serving
 
@@ -78,6 +85,21 @@ def test_a_download_that_does_not_run_is_not_kept(registry, machine, tmp_path, l
     assert caught.value.finding.id == "toolchain-broken"
     assert caught.value.finding.fix.startswith("Nothing was kept.")
     assert not list(home.items())
+
+
+def test_an_nvcc_beyond_the_table_is_fetched_and_asked(registry, machine, tmp_path):
+    answers = "case $1 in --version) echo 'release 13.9, V13.9.1';; --list*) echo sm_70;; esac"
+    files = {f"nvidia/cu13/{name}": "" for name in TOOLKIT_FILES}
+    files["nvidia/cu13/bin/nvcc"] = f"#!/bin/sh\n{answers}\n"
+    registry.add_wheel("cuda-toolkit", "13.9.1", files)
+    machine.gcc("17.1.0")
+    torch = with_libraries_beside_torch(machine.torch("2.30.0", "13.9"), "13.9", tmp_path / "nv")
+    request = Request.parse({"arch": "7.0", "cxx": "g++"})
+    resolved = SimpleNamespace(archs=gpus.resolve_archs(request.arch, partition=None))
+    for may_fetch in (False, True):
+        plan = make_plan(request, resolved, torch, Extensions(("cuda_ext",)), may_fetch=may_fetch)
+        assert arch_list(plan.archs) == "7.0"
+    assert arch_list(plan.compilers.archs) == "7.0"
 
 
 @pytest.mark.parametrize("cuda", ["13.0", "12.4"])

@@ -14,7 +14,7 @@ from apex_build.builder.workspace import HERE, Workspace
 
 FATBIN_SOURCE = "fatbin.c"
 
-_ENTRY = re.compile(r"\n(?:\.\w+ )*\.entry (\S+)\([^{;]*\{")
+_ENTRY = re.compile(r"^(?:\.\w+ )*\.entry (\S+)\([^{;]*\{", re.MULTILINE)
 _BRACE = re.compile(r'//.*|"[^"\n]*"|\{|\}')  # `re` skips quickly to these first characters
 _FILE = re.compile(r'(\.file\s+\d+ )"(.*)".*')
 
@@ -59,7 +59,7 @@ def own_ptx(ptx: str, namespaces: Collection[str], workspace: Workspace) -> str:
 @lru_cache(2)  # the modules of a unit ask one after another
 def _entries(ptx: str) -> list[tuple[str, int, int]]:
     """Return each kernel's name, start and end."""
-    return [(e[1], e.start() + 1, _closing_brace(ptx, e.end())) for e in _ENTRY.finditer(ptx)]
+    return [(e[1], e.start(), _closing_brace(ptx, e.end())) for e in _ENTRY.finditer(ptx)]
 
 
 def _closing_brace(ptx: str, start: int) -> int:

@@ -1,0 +1,59 @@
+"""Build one tree cold with all of the fast engine's shortcuts, then with each switched off.
+
+    python benchmarks/shortcuts.py [--only SHORTCUT]... [OPTIONS OF A BUILD]
+
+Without options it takes the bundled sample. CPU time varies less than wall time, so both are shown.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from engines import timed
+
+from apex_build.cli.outcome import table
+from apex_build.core.tables import SAMPLE
+
+RUN = """
+import runpy
+from apex_build.builder.engines.fast import units
+from apex_build.builder.engines.fast.analysis import modes, slim_thrust
+from apex_build.builder.engines.fast.nvcc import commands
+from apex_build.builder.engines.fast.run import graph, steps
+{}
+runpy.run_module("apex_build", run_name="__main__")
+"""
+SWITCHES = {
+    "none": "",
+    "joining": "modes.why_not_joined = lambda *_: iter(['switched off'])",
+    "slim headers": "steps.slim_headers = lambda *_: {}",
+    "thrust": "slim_thrust._MAY_NEED_IT = __import__('re').compile('')",
+    "debug information": "units._DEBUG = ''",
+    "precompiled header": "modes.find_pch_groups = lambda *_: {}",
+    "phases": "commands._KNOWN_RELEASES = ()",
+    "huge pages": "graph._HUGE_PAGES = {}",
+    "ptxas threads": "commands._MOST_PTXAS_THREADS = 1",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0], allow_abbrev=False)
+    parser.add_argument("--only", action="append", choices=SWITCHES)
+    args, options = parser.parse_known_args()
+    options = options or ["--source", str(SAMPLE), "--arch", "9.0"]
+    timings = []
+    for name in ["none", *(args.only or [*SWITCHES][1:])]:
+        with tempfile.TemporaryDirectory() as home:
+            tool = [sys.executable, "-c", RUN.format(SWITCHES[name])]
+            timings.append(timed(name, options, Path(home), tool))
+    base = timings[0].cpu_seconds
+    rows = [
+        (t.case, f"{t.seconds:.0f}", f"{t.cpu_seconds:.0f}", f"{t.cpu_seconds / base - 1:+.0%}")
+        for t in timings
+    ]
+    print(table(("switched off", "seconds", "CPU-seconds", "more CPU"), rows))
+
+
+if __name__ == "__main__":
+    main()
