@@ -9,6 +9,9 @@ from support import builds
 from support.runs import User
 from support.trees import light_tree
 
+# Before any fixture runs: no test may read the real user's or site's settings.
+os.environ["APEX_BUILD_NO_CONFIG"] = "1"
+
 
 def pytest_itemcollected(item):
     if item.path.is_relative_to(item.config.rootpath / "tests/exhaustive"):

@@ -60,6 +60,7 @@ class User:
     def env(self):
         kept = {k: v for k, v in os.environ.items() if not k.startswith(_AMBIENT)}
         ours = {"APEX_BUILD_HOME": self.folder / "home", "APEX_BUILD_PYTHON": TARGET, "MAX_JOBS": 1}
+        ours["APEX_BUILD_NO_CONFIG"] = 1
         ours[MIRROR] = os.environ.get(MIRROR, os.devnull)
         return {k: str(v) for k, v in {**kept, **ours, **self.variables}.items()}
 

@@ -3,8 +3,8 @@
 import difflib
 import os
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -44,11 +44,11 @@ def read(file: Path) -> Matrix:
     except UnreadableFileError as error:
         raise invalid(error.finding.cause, error.finding.fix, error.finding.evidence) from None
     _require_version(document.get("version", VERSION), file)
-    tables = dict(_Table(file, "the top level").entries(document, _TABLES))
+    tables = dict(Table(file, "the top level").entries(document, _TABLES))
     return Matrix(
         file,
-        axes=_Table(file, "[matrix]").axes(tables.get("matrix", {})),
-        defaults=_Table(file, "[defaults]").settings(tables.get("defaults", {}), KEYS),
+        axes=Table(file, "[matrix]").axes(tables.get("matrix", {})),
+        defaults=Table(file, "[defaults]").settings(tables.get("defaults", {}), KEYS),
         exclude=_rows(file, "exclude", tables.get("exclude", []), AXES),
         include=_rows(file, "include", tables.get("include", []), KEYS),
     )
@@ -67,7 +67,7 @@ def _rows(file: Path, name: str, rows: Any, allowed: Collection[str]) -> tuple[S
     if not isinstance(rows, list):
         cause = f"{file}: {name} is not a list of tables."
         raise invalid(cause, f"Start each with [[{name}]], in double brackets.")
-    tables = [_Table(file, f"[[{name}]] number {n}") for n in range(1, len(rows) + 1)]
+    tables = [Table(file, f"[[{name}]] number {n}") for n in range(1, len(rows) + 1)]
     for table, row in zip(tables, rows, strict=True):
         if not row:
             raise invalid(f"{table} is empty.", 'Give it a setting, such as arch = "9.0".')
@@ -75,11 +75,12 @@ def _rows(file: Path, name: str, rows: Any, allowed: Collection[str]) -> tuple[S
 
 
 @dataclass(frozen=True)
-class _Table:
+class Table:
     """Validates one table of the file, and names it in errors."""
 
     file: Path
     title: str
+    keys: Mapping[str, Option] = field(default_factory=KEYS.copy)
 
     def __str__(self) -> str:
         return f"{self.file}: {self.title}"
@@ -110,7 +111,7 @@ class _Table:
         for item in _as_list(value):
             if isinstance(item, str) and is_mistyped(_place(name, item), self.file.parent):
                 raise invalid(f"{self} has a {name} that {MISTYPED}.", HOW_TO_WRITE)
-        match KEYS[name].kind:
+        match self.keys[name].kind:
             case "switch" if type(value) is not bool:
                 raise invalid(f"{self} has {name} = {value}.", "Write true or false, unquoted.")
             case "count" if type(value) is not int or value < 1:
@@ -124,7 +125,7 @@ class _Table:
         return self._text(name, value)
 
     def _text(self, name: str, value: Any) -> str:
-        key = KEYS[name]
+        key = self.keys[name]
         if value in ("", []) or (isinstance(value, str) and not value.strip()):
             raise invalid(f"{self} has an empty {name}.", "Fill it, or leave it out.")
         if isinstance(value, list | dict):
