@@ -2,7 +2,6 @@
 
 import argparse
 import atexit
-import difflib
 import gc
 import importlib
 import io
@@ -17,9 +16,12 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from apex_build import __version__
+from apex_build.cli import usage
 from apex_build.cli.display import Display
-from apex_build.cli.outcome import Outcome, printable, render_finding
+from apex_build.cli.outcome import Outcome, render_finding
 from apex_build.cli.repeats import Replace, warn_of_replaced
+from apex_build.cli.settings import settings_applied
+from apex_build.cli.terminal import write, write_help
 from apex_build.core.errors import Finding, InputError, from_any_error
 from apex_build.core.events import listening
 from apex_build.core.secrets import hide, mask
@@ -28,20 +30,23 @@ from apex_build.core.urls import hide_login, is_mistyped, is_url
 # Each is a module here with `add_arguments` and `run`. Only the one that runs is imported.
 COMMANDS = {
     "build": "patch, build, verify and cache a wheel (the default command)",
-    "init": "write a package to commit, from which pip, uv and poetry install a compiled apex",
+    "init": "make a compiled apex a dependency, for pip, uv and poetry",
     "patch": "repair a source tree, or an installed apex package, in place",
     "download": "get all that a build needs, so that it then works with --offline",
-    "verify": "check that a wheel works with this Python, this torch and these GPUs",
-    "selftest": "run the whole pipeline on a small sample tree that is laid out like apex",
+    "verify": "check that a wheel works with this Python, torch and GPUs",
+    "selftest": "build and verify a small sample tree, to try this machine",
     "doctor": "find what is wrong with this environment and its apex",
     "explain": "find the root cause in a log, and its fix",
     "cache": "list, verify or prune cached wheels and downloads",
     "index": "write a static package index of the cached wheels",
     "matrix": "build many wheels: here, on Slurm, or as a job list for CI",
+    "extensions": "list the extensions that a revision of apex offers",
+    "completion": "print the script that completes commands in a shell",
+    "help": "show a command's options",
     "backend": "answer an installer; the package that init writes runs this",
 }
 INTERRUPTED = 130
-_COMMON_FLAGS = ("--json", "-v", "--verbose", "-q", "--quiet")
+_COMMON_FLAGS = ("--json", "-v", "--verbose", "-q", "--quiet", "--no-config")
 _CLEAN_UP_SECONDS = 10
 # NAME=VALUE, or `--env NAME VALUE`, up to the next one or option. NUL separates the arguments.
 _ASSIGNMENT = re.compile(
@@ -62,7 +67,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         as_json, verbose = args.json, args.verbose
         with Display(quiet=args.quiet, verbose=verbose) as display, listening(display.show):
             warn_of_replaced(args)
-            outcome: Outcome = args.run(args)
+            with settings_applied(args):
+                outcome: Outcome = args.run(args)
     except KeyboardInterrupt:
         finding = Finding("interrupted", "Interrupted.", "Run the same command to go on.")
         outcome = _failure(finding, INTERRUPTED)
@@ -78,11 +84,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         # An abbreviation that works today would break when an option is added.
-        super().__init__(**{**settings, "allow_abbrev": False})
+        super().__init__(**{**settings, "allow_abbrev": False}, formatter_class=usage.Formatter)
         self.register("action", None, Replace)
 
     def error(self, message: str) -> NoReturn:
         raise InputError("usage", f"{message}.", f"See `{self.prog} --help`.")
+
+    def print_help(self, file: Any = None) -> None:
+        write_help(sys.stdout, self.format_help())
 
 
 def _parse_privately(words: list[str]) -> argparse.Namespace:
@@ -107,18 +116,25 @@ def _parse(words: list[str]) -> argparse.Namespace:
     first = next((word for word in words if word not in _COMMON_FLAGS), None)
     if first in COMMANDS:  # as in `apex-build -v doctor`
         words.insert(0, words.pop(words.index(first)))
-    if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
-        words = ["build", *words]
-    if not words[0].startswith("-") and words[0] not in COMMANDS:
-        near = difflib.get_close_matches(words[0], COMMANDS, n=1)
-        fix = f"Did you mean `{near[0]}`?" if near else "Name a source with --source."
-        raise InputError("usage", f"There is no command {words[0]!r}.", f"{fix} See --help.")
+    if first == "help":
+        topics = [word for word in words if not word.startswith("-") and word != "help"]
+        words = [*topics[:1], "--help"]
+    if words[:1] in (["-h"], ["--help"]):
+        write_help(sys.stdout, usage.overview(COMMANDS))
+        sys.exit()
+    name = words.pop(0) if words and not words[0].startswith("-") else "build"
+    if name not in COMMANDS:
+        raise usage.unknown_command(name, COMMANDS)
     # Importing a command is half of a cache hit, and leaves no garbage to look for.
     gc.disable()
-    parser = _parser(words[0])
+    parser = _Parser(prog=f"apex-build {name}", add_help=False)
+    add_command(parser, name)
     gc.freeze()
     gc.enable()
-    return parser.parse_args([*_unwrapped(words)])
+    args, unknown = parser.parse_known_args([*_unwrapped(words)])
+    if unknown:
+        raise usage.unknown_words(unknown, parser._option_string_actions, name)
+    return args
 
 
 def _unwrapped(words: list[str]) -> Iterator[str]:
@@ -131,26 +147,22 @@ def _unwrapped(words: list[str]) -> Iterator[str]:
         is_wrapped = bool(wrapper) and not value
 
 
-def _parser(chosen: str) -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="apex-build",
-        description="Turn an NVIDIA apex source tree into a verified, cached wheel.",
-        epilog="With no command, options go to `build`: try `apex-build --arch auto`.",
-    )
-    parser.add_argument("--version", action="version", version=f"apex-build {__version__}")
-    common = _Parser(add_help=False)
-    common.add_argument("--json", action="store_true", help="print one JSON object on stdout")
-    common.add_argument("-v", "--verbose", action="store_true", help="show details and tracebacks")
-    common.add_argument("-q", "--quiet", action="store_true", help="show only warnings and errors")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in [chosen] if chosen in COMMANDS else COMMANDS:
-        summary = COMMANDS[name]
-        command = commands.add_parser(name, parents=[common], help=summary, description=summary)
-        if name == chosen:
-            module = importlib.import_module(f"{__name__}.{name}")
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
-    return parser
+def add_command(parser: argparse.ArgumentParser, name: str) -> None:
+    """Give a parser the arguments of one command, and those that every command takes."""
+    parser.description = COMMANDS[name]
+    if name == "help":
+        parser.add_argument("command", nargs="?", choices=COMMANDS)
+    else:
+        module = importlib.import_module(f"{__name__}.{name}")
+        module.add_arguments(parser)
+        parser.set_defaults(run=module.run)
+    add = parser.add_argument_group("with every command").add_argument
+    add("--json", action="store_true", help="print one JSON object on stdout")
+    add("-v", "--verbose", action="store_true", help="show details and tracebacks")
+    add("-q", "--quiet", action="store_true", help="show only warnings and errors")
+    add("--no-config", action="store_true", help="read no settings file")
+    add("-h", "--help", action="help", help="show this help")
+    add("--version", action="version", version=f"apex-build {__version__}", help="show the version")
 
 
 def _stop_on_termination() -> None:
@@ -173,7 +185,7 @@ def _stop_on_termination() -> None:
 
 
 def _failure(finding: Finding, status: int) -> Outcome:
-    print("error:", printable(render_finding(finding)), file=sys.stderr)
+    write(sys.stderr, f"error: {render_finding(finding)}")
     return Outcome({"error": finding.to_json()}, status=status)
 
 
@@ -188,6 +200,6 @@ def _print(outcome: Outcome, as_json: bool) -> None:
         elif outcome.verbatim:
             print(outcome.text, end="", flush=True)
         elif outcome.text:
-            print(printable(outcome.text), flush=True)
+            write(sys.stdout, outcome.text)
     except BrokenPipeError:  # as in `apex-build cache list | head`
         sys.stdout = io.StringIO()

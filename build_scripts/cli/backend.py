@@ -6,6 +6,7 @@ from pathlib import Path
 
 from apex_build.cli.flags import option_values
 from apex_build.cli.outcome import Outcome
+from apex_build.cli.transcript import transcribed
 from apex_build.pipeline.dependency import package
 from apex_build.pipeline.dependency.hooks import Hooks
 from apex_build.pipeline.options import OPTIONS
@@ -30,5 +31,9 @@ def run(args: argparse.Namespace) -> Outcome:
         overrides = option_values(args, package.OVERRIDABLE)
         if os.environ.get(OPTIONS["cache"].variable):
             overrides["cache"] = ()  # the cache then reads that variable itself
-        name = hooks.build_wheel(args.out, overrides, keep_local=not args.public_version)
+        defaults = {name: overrides.pop(name) for name in args.from_files if name in overrides}
+        with transcribed(hooks.package.name):
+            name = hooks.build_wheel(
+                args.out, overrides, defaults, keep_local=not args.public_version
+            )
     return Outcome({"name": name}, name)

@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from apex_build.cli.outcome import printable
+from apex_build.cli.terminal import console, write
 from apex_build.core.events import Caution, Detail, Event, Note, Progress, Step
 
 if TYPE_CHECKING:
@@ -21,8 +22,14 @@ _SECONDS_OF_SILENCE = 20.0  # after which a log gets a line, whatever the step
 
 class Display:
     def __init__(
-        self, *, quiet: bool, verbose: bool, clock: Callable[[], float] = time.monotonic
+        self,
+        *,
+        quiet: bool,
+        verbose: bool,
+        stream: TextIO | None = None,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
+        self._stream = stream or sys.stderr
         self._quiet = quiet
         self._verbose = verbose
         self._bar: Bar | None = None
@@ -35,7 +42,7 @@ class Display:
         self._closed = threading.Event()
 
     def __enter__(self) -> "Display":
-        if not self._quiet and sys.stderr and not sys.stderr.isatty():
+        if not self._quiet and self._stream and not self._stream.isatty():
             threading.Thread(target=self._keep_alive, daemon=True).start()
         return self
 
@@ -63,31 +70,30 @@ class Display:
                 parts = [f"still working after {_minutes(self._clock() - self._step_began_at)}"]
                 if self._progress and self._progress.done != self._progress.total:
                     parts.append(_describe(replace(self._progress, seconds_left=None)))
-                self._print(f"    {'; '.join(parts)}")
+                self._print("; ".join(parts))
             return self._last_line_at + _SECONDS_OF_SILENCE - self._clock()
 
     def _show(self, event: Event) -> None:
         match event:
             case Caution(text):
-                self._print(f"warning: {text}")
+                self._print(f"warning: {text}", indent="")
             case _ if self._quiet:
                 pass
             case Step(_, text):
                 self._close_bar()
                 self._step_began_at, self._progress = self._clock(), None
-                self._print(f"==> {text}")
+                self._print(f"==> {text}", indent="")
             case Note(text):
-                self._print(f"    {text}")
+                self._print(text)
             case Detail(text) if self._verbose:
-                self._print(f"    {text}")
-            case Progress() if sys.stderr.isatty():
+                self._print(text)
+            case Progress() if self._stream.isatty():
                 self._draw(event)
             case Progress():
                 self._write_line(event)
 
-    def _print(self, text: str) -> None:
-        # While the bar is live, rich has replaced sys.stderr and prints above the bar.
-        print(printable(text), file=sys.stderr, flush=True)
+    def _print(self, text: str, indent: str = "    ") -> None:
+        write(self._stream, text, indent)
         self._last_line_at = self._clock()
 
     def _write_line(self, progress: Progress) -> None:
@@ -96,11 +102,11 @@ class Display:
         if progress.done == self._last_done or (progress.unit != "files" and recent):
             return
         self._last_done, self._last_progress_at = progress.done, self._clock()
-        self._print(f"    {_describe(progress)}")
+        self._print(_describe(progress))
 
     def _draw(self, progress: Progress) -> None:
         if not self._bar:
-            self._bar = _open_bar()
+            self._bar = _open_bar(self._stream)
         self._bar.update(
             self._bar.task_ids[0],
             completed=progress.done,
@@ -114,8 +120,7 @@ class Display:
         self._bar = self._last_done = None
 
 
-def _open_bar() -> "Bar":
-    from rich.console import Console
+def _open_bar(stream: TextIO) -> "Bar":
     from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
     from rich.progress import Progress as Bar
     from rich.table import Column
@@ -126,7 +131,7 @@ def _open_bar() -> "Bar":
         BarColumn(bar_width=20),
         TimeElapsedColumn(),
         TextColumn("{task.description}", markup=False, table_column=text),
-        console=Console(stderr=True),
+        console=console(stream),
         transient=True,
         expand=True,
         refresh_per_second=2,

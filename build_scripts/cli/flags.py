@@ -55,8 +55,8 @@ def _argparse_settings(option: Option) -> dict[str, Any]:
 
 def build_request(args: argparse.Namespace) -> Request:
     """Return what the flags, their variables and apex's own variables ask for."""
-    request = Request.parse(option_values(args))
-    return request.with_variables(add_to_ext="has_apex_flags" in args)
+    add_to_ext = "has_apex_flags" in args or "ext" in getattr(args, "from_files", ())
+    return Request.parse(option_values(args)).with_variables(add_to_ext=add_to_ext)
 
 
 def option_values(args: argparse.Namespace, names: Iterable[str] | None = None) -> dict[str, Any]:

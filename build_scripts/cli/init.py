@@ -28,7 +28,8 @@ def run(args: argparse.Namespace) -> Outcome:
     given = option_values(args)
     for name in [name for name in given if getattr(args, name) is None]:
         if name not in ("python", "offline"):
-            notify(Note(f"{OPTIONS[name].variable} is not stored. {OPTIONS[name].flag} would be."))
+            origin = args.from_files.get(name, OPTIONS[name].variable)
+            notify(Note(f"{origin} is not stored. {OPTIONS[name].flag} would be."))
             del given[name]
     request = Request.parse(given).with_variables(add_to_ext="has_apex_flags" in args)
     done = init(args.folder or Path("third_party", request.package.name), request, given)

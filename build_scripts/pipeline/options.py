@@ -183,7 +183,8 @@ class Request:
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Request":
         """Convert the user's values, given by field name. Raises InputError for a wrong one."""
-        if values.get("torch_index") and not values.get("torch"):
+        standing = os.environ.get(OPTIONS["torch_index"].variable)  # which waits for a --torch
+        if values.get("torch_index") not in (None, "", standing) and not values.get("torch"):
             raise InputError("usage", "--torch-index needs --torch.", "Add --torch VERSION.")
         given = with_ref_apart(values).items()
         return cls(**{n: OPTIONS[n].convert(v) for n, v in given if v is not None})

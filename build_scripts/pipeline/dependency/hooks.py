@@ -20,7 +20,7 @@ from apex_build.packages.extensions import require_no_kernels, with_kernels
 from apex_build.pipeline.build import build
 from apex_build.pipeline.dependency.package import StubPackage, cache_key, toml
 from apex_build.pipeline.dependency.torch_choice import choose_torch
-from apex_build.pipeline.options import OPTIONS, Request
+from apex_build.pipeline.options import HOW, OPTIONS, OUTPUT, Request
 from apex_build.project.files import SETTINGS_FILE
 from apex_build.toolchain.python import base_python
 
@@ -47,11 +47,22 @@ class Hooks:
         (folder / "METADATA").write_text("\n".join([*lines, ""]), encoding="utf-8")
         return folder.name
 
-    def build_wheel(self, out: Path, overrides: Mapping[str, Any], *, keep_local: bool) -> str:
-        """Get the wheel from a cache or by building it, and give it the package's version."""
+    def build_wheel(
+        self,
+        out: Path,
+        overrides: Mapping[str, Any],
+        defaults: Mapping[str, Any],
+        *,
+        keep_local: bool,
+    ) -> str:
+        """Get the wheel from a cache or by building it, and give it the package's version.
+
+        `overrides` come from variables, and `defaults` from the settings files.
+        """
         python = base_python.named(self.executable).version
-        options = {**self.package.options, **overrides}
-        if is_uv := self.installer not in ("pip", "poetry"):  # which ask again at every install
+        is_uv = self.installer not in ("pip", "poetry")  # which ask again at every install
+        options = {**self._with_defaults(defaults, is_uv), **overrides}
+        if is_uv:
             options |= self._for_shared_cache(overrides)
         torch = choose_torch(self.package, self.installer, self.executable, python, self.command)
         index = options.pop("torch_index", None)
@@ -74,6 +85,17 @@ class Hooks:
                 self._require_watched(metadata)
             version = self.package.version
             return with_public_version(result.wheel, version, out, keep_local=keep_local).name
+
+    def _with_defaults(self, defaults: Mapping[str, Any], is_uv: bool) -> dict[str, Any]:
+        """Return the package's options over the settings files', which never say what to build.
+
+        They may name the GPUs that `auto` stands for, except to uv, which would miss a change.
+        """
+        options = {n: value for n, value in defaults.items() if OPTIONS[n].group in (HOW, OUTPUT)}
+        options |= self.package.options
+        if not is_uv and options.get("arch", "auto") == "auto" and "partition" not in options:
+            options |= {name: defaults[name] for name in ("arch", "partition") if name in defaults}
+        return options
 
     def _for_shared_cache(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
         """Return the options that make the wheel right for all who share uv's cache.

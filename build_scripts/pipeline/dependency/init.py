@@ -83,7 +83,7 @@ def init(folder: Path, request: Request, given: Mapping[str, Any]) -> Initialise
     pin_files = read_files(torch_from, own_python())
 
     caches = Caches.open(request.cache, offline=request.offline)
-    target = _target(request, torch_from)
+    target = likely_target(request, torch_from)
     source, extensions = resolve_source(request, target, caches)
     checkout = source.check_out()
     settings: Settings = {}
@@ -186,7 +186,7 @@ def _pin_files(project: Path) -> list[Path]:
     return list(dict.fromkeys([*named, *pinning, root / "pyproject.toml"]))
 
 
-def _target(request: Request, pin_files: list[Path]) -> Target:
+def likely_target(request: Request, pin_files: list[Path]) -> Target:
     """Return the torch to choose a revision for: --torch, the project's, or a recent one."""
     if request.torch:
         release, python = torch_release(request.torch, request.torch_index), request.python

@@ -23,6 +23,7 @@ from apex_build.project.torch_pins import Pin, PinFile
 
 _PYPROJECT = """\
 # Installing this package installs a compiled {name}. Written by `apex-build init`.
+# A build's progress is in ~/.cache/apex-build/logs/installing-{name}.log by default.
 [build-system]
 requires = ["pip>=22.3", "uv; python_version < '3.10'"]
 build-backend = "backend"

@@ -87,7 +87,7 @@ def run_hook(hook: str, folder: str, *options: str) -> str:
 
 def tool_python() -> str:
     """Return the Python of apex-build's environment, which is made once for each tool.txt."""
-    settings = read(os.path.join(HERE, "apex-build.toml"))
+    settings = b"".join(map(read, [os.path.join(HERE, "apex-build.toml"), *settings_files()]))
     uses_s3 = b"s3://" in settings or "s3://" in os.environ.get("APEX_BUILD_CACHE", "")
     requirements = ["-r", "tool.txt"] + (["s3fs"] if uses_s3 else [])
     files = [os.path.join(HERE, "tool.txt"), *sorted(glob.glob(glob.escape(HERE) + "/*.whl"))]
@@ -212,6 +212,17 @@ def home() -> str:
         return os.path.join(os.environ["LOCALAPPDATA"], "apex-build", "Cache")
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.path.join(caches, "apex-build")
+
+
+def settings_files() -> List[str]:
+    """Return where the user's and the site's settings may be."""
+    if os.name == "nt":
+        folders = [os.environ.get(name, "") for name in ("LOCALAPPDATA", "PROGRAMDATA")]
+    else:
+        folders = [os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")]
+        folders += (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")
+    is_off = os.environ.get("APEX_BUILD_NO_CONFIG", "").lower() in ("1", "true", "yes", "on")
+    return [] if is_off else [os.path.join(each, "apex-build", "config.toml") for each in folders]
 
 
 def python_in(environment: str) -> str:

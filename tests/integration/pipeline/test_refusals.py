@@ -42,7 +42,10 @@ def test_an_empty_arch_does_not_matter_without_kernels(user, tree):
 
 
 def test_a_mistyped_command(user):
-    assert "Did you mean `verify`?" in user.run("verfy", "--json").refused("usage", 2).stderr
+    assert (
+        "Did you mean `apex-build verify`?"
+        in user.run("verfy", "--json").refused("usage", 2).stderr
+    )
 
 
 def test_a_folder_that_is_not_apex(user, tmp_path):

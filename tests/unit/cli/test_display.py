@@ -1,7 +1,5 @@
 """Progress on a terminal, and signs of life in a log."""
 
-import os
-import pty
 import subprocess
 import sys
 import threading
@@ -9,6 +7,7 @@ import threading
 from apex_build.cli import display
 from apex_build.cli.display import Display
 from apex_build.core.events import Detail, Note, Progress, Step
+from support.terminal import on_terminal, uncoloured
 
 
 def test_progress_on_a_terminal_keeps_stdout_clean():
@@ -18,13 +17,9 @@ def test_progress_on_a_terminal_keeps_stdout_clean():
         "    display.show(Progress(1, 2, running=('[bold]a.cu',)))\n"
         "    display.show(Caution('take\\x1b[2J care'))\n"
     )
-    screen, terminal = pty.openpty()
-    env = {**os.environ, "TERM": "xterm", "COLUMNS": "120"}
-    done = subprocess.run(
-        [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=terminal, env=env
-    )
-    shown = os.read(screen, 2**16).decode()
-    assert (done.returncode, done.stdout) == (0, b"")
+    run = on_terminal([sys.executable, "-c", code], stdout=subprocess.PIPE).succeeded()
+    shown = uncoloured(run.stderr)
+    assert run.stdout == ""
     assert "1/2 files; running: [bold]a.cu" in shown
     assert "warning: take care" in shown
 
@@ -59,7 +54,7 @@ def test_a_log_gets_a_line_whenever_it_has_been_silent(capsys):
 def test_those_lines_come_by_themselves_until_the_end_and_never_if_quiet(monkeypatch):
     lines = threading.Semaphore(0)
     monkeypatch.setattr(display, "_SECONDS_OF_SILENCE", 0.001)
-    monkeypatch.setattr(display, "print", lambda *_, **__: lines.release(), raising=False)
+    monkeypatch.setattr(display, "write", lambda *_: lines.release())
     before = set(threading.enumerate())
     with Display(quiet=True, verbose=False):
         assert set(threading.enumerate()) <= before

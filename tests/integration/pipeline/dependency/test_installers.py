@@ -45,6 +45,8 @@ def test_uv_sync_gets_a_wheel_keeps_it_and_follows_torch(team):
     assert "cu132" not in (clone.folder / "uv.lock").read_text()
     clone.uv("sync").succeeded()
     assert clone.has_apex_for(OLD)
+    progress = (team.folder / "home/logs/installing-apex.log").read_text()
+    assert f"torch {OLD}" in progress and progress.endswith("==> Done\n")
     assert "apex" not in clone.uv("sync").succeeded().stderr
     clone.pip("check").succeeded()
 

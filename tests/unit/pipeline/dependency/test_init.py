@@ -8,7 +8,7 @@ import pytest
 
 from apex_build.core.tables import tomllib
 from apex_build.pipeline.dependency import package, tool_origin
-from apex_build.pipeline.dependency.init import _pin_files, _target
+from apex_build.pipeline.dependency.init import _pin_files, likely_target
 from apex_build.pipeline.dependency.instructions import MATCH_RUNTIME, workspace_root
 from apex_build.pipeline.options import Request
 from support.builds import commit, files_in
@@ -133,7 +133,7 @@ def test_a_workspaces_member_is_told_what_goes_into_the_root(project, tmp_path):
 
 def test_the_revision_is_chosen_for_the_torch_in_pyproject(tmp_path):
     write(tmp_path / "pyproject.toml", '[project]\ndependencies = ["torch==1.13.1"]')
-    assert _target(Request(), _pin_files(tmp_path)).torch == "1.13.1+cu117"
+    assert likely_target(Request(), _pin_files(tmp_path)).torch == "1.13.1+cu117"
 
 
 @pytest.mark.parametrize(
