@@ -14,6 +14,7 @@ from apex_build.core.toolchain import ToolchainMode
 from apex_build.pipeline import build as pipeline
 from apex_build.pipeline.options import OPTIONS, Request
 from apex_build.pipeline.results import BuildResult
+from apex_build.pipeline.settings import read_files
 from apex_build.toolchain import gpus
 from apex_build.toolchain.python.interpreter import find_interpreter
 
@@ -61,6 +62,8 @@ def build(
 ) -> BuildResult:
     """Get a verified apex wheel, from the cache or by building it. Raises ApexBuildError."""
     given = {**locals(), "project": project or None, "cuda_home": cuda_home or None}
+    if not (cache or os.environ.get(OPTIONS["cache"].variable)):
+        given["cache"] = next((file["cache"].value for file in read_files() if "cache" in file), ())
     with listening(on_event):
         return pipeline.build(Request.parse({name: given[name] for name in OPTIONS}))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from apex_build import cli
+from apex_build import api, cli
 from apex_build.cache import Caches
 from apex_build.cli import backend
 from apex_build.cli.flags import build_request
@@ -141,6 +141,12 @@ def test_cache_and_index_take_the_files_cache(config, capsys, tmp_path, monkeypa
     monkeypatch.setattr("apex_build.cli.index.publish", lambda it, *_: seen.extend(it) or [])
     assert cli.main(["index", "site"]) == 0
     assert seen[0].location == f"{tmp_path}/a,b"
+
+
+def test_the_api_takes_only_the_files_cache(config, monkeypatch):
+    config("jobs = 3", 'cache = "/shared"')
+    monkeypatch.setattr("apex_build.pipeline.build.build", lambda it: (it.cache, it.jobs))
+    assert (api.build(), api.build(cache="/a")) == ((("/shared",), None), (("/a",), None))
 
 
 def test_prune_leaves_the_sites_cache_alone_unless_it_is_named(config, capsys, tmp_path):
