@@ -22,7 +22,6 @@ FIXED_TIME = 315_532_800  # given to sources, since line tables record it
 # Objects v1 has these for each CompileMode: through `folder`, they are in every key.
 _FOLDER_NAMES = ("merged", "slim", "plain")
 _DEBUG = "-g"
-_DEFAULTS = ("cpp_ext", "cuda_ext")  # nearly every build has both, so they are batched as one
 
 
 class CompileMode(IntEnum):
@@ -222,8 +221,7 @@ def _batches(
     groups: dict[object, dict[object, list[SourceFile]]] = defaultdict(lambda: defaultdict(list))
     order = list(dict.fromkeys(file.flag_set for file in files))
     for file in sorted(files, key=lambda file: order.index(file.flag_set)):
-        extension = "" if file.module.extension in _DEFAULTS else file.module.extension
-        groups[extension, file.is_cuda][host_side(file)].append(file)
+        groups[file.module.extension, file.is_cuda][host_side(file)].append(file)
     for alike in groups.values():
         yield from _split(list(alike.values()), width)
 

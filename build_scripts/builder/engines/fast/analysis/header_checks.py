@@ -178,8 +178,16 @@ def _clashes(
         set(WORD.findall(code)),
         index.visible_through_using(["", *namespaces_used(code)]),
     )
+    # Nothing leads into an outermost namespace that neither the code nor the `rest` opens or names.
+    tops = {"", *(top for header in rest for top in index.top_namespaces.get(header, ()))}
+    tops.update(n for qualifier, n, _ in _lookups(code, True) if qualifier not in index.namespaces)
+
+    def declared_as(name: str) -> list[tuple[str, DeclaredName]]:
+        rows = index.by_name.get(name, ())
+        return [(h, n) for h, n in rows if n.scope.partition("::")[0] in tops]
+
     for qualifier, name, is_call in _lookups(code, any_word):
-        rows = [(h, n) for h, n in index.by_name.get(name, ()) if _is_named(n)]
+        rows = [(h, n) for h, n in declared_as(name) if _is_named(n)]
         kept = {n.scope for header, n in rows if header in rest}
         for header, n in (row for row in rows if row[0] in headers):
             if qualifier in index.namespaces:
@@ -192,7 +200,7 @@ def _clashes(
                 yield f"{n.scope}::{name} (in {os.path.basename(header)})"
     # Operators and specialisations are found through a type of their namespace, or a `using`.
     scopes = {scope for header in rest for scope in index.scopes_with_types.get(header, ())}
-    for header, n in index.by_name[""]:
+    for header, n in declared_as(""):
         if header not in headers:
             continue
         is_used = n.name in words or n.name == "operator" or n.kind != "function"

@@ -95,6 +95,11 @@ class HeaderIndex:
         """The namespaces in which each header defines a type."""
         return {h: {r[0] for r in rows if r[2] == "type"} for h, rows in self.declared.items()}
 
+    @cached_property
+    def top_namespaces(self) -> dict[str, set[str]]:
+        """The outermost namespaces in which each header declares something."""
+        return {h: {r[0].partition("::")[0] for r in rows} for h, rows in self.declared.items()}
+
     def visible_through_using(self, namespaces: Iterable[str]) -> set[str]:
         """Return these namespaces and those that `using namespace` shows in them, by last name."""
         found = set(namespaces)

@@ -40,9 +40,10 @@ _FACTORIES = "torch/csrc/autograd/generated/variable_factories.h"
 def real_headers(read: Iterable[str], folder: str, paths: Mapping[str, str]) -> set[str]:
     """Return the library headers among the files that the unit in `folder` has read.
 
-    A stand-in counts as its original, except python.h's, which has none of the original's code.
+    A stand-in counts as its original, except the two that have none of the original's code.
     """
-    stand_ins = {name.removeprefix(f"{folder}/include/") for name in read} - {"torch/python.h"}
+    stand_ins = {name.removeprefix(f"{folder}/include/") for name in read}
+    stand_ins -= {"torch/python.h", "thrust/complex.h"}
     real = {name for name in read if not name.startswith((f"{folder}/", "src/"))}
     return real | {paths[name] for name in stand_ins if name in paths}
 
