@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from .rule import Miss, Rewrite, Rule, run_rules
 
@@ -73,6 +74,11 @@ class CppFile:
         index = token.index + offset
         return self.tokens[index].text if 0 <= index < len(self.tokens) else ""
 
+    def is_qualified(self, name: Token) -> bool:
+        before, scope = self.beside(name, -1), self.beside(name, -2)
+        has_scope = scope == ">" or (scope.isidentifier() and scope != "return")
+        return before in (".", "->") or (before == "::" and has_scope)
+
     def closing(self, opening: Token) -> Token | None:
         depth = 0
         for token in self.tokens[opening.index :]:
@@ -102,6 +108,37 @@ class CppFile:
     def line(self, token: Token) -> int:
         return self.text.count("\n", 0, token.start) + 1
 
+    @cached_property
+    def branches(self) -> list[tuple[int, ...]]:
+        """For each token, the indexes of the `#if`, `#elif` and `#else` that it lies under."""
+        found: list[tuple[int, ...]] = []
+        under: tuple[int, ...] = ()
+        for token in self.tokens:
+            directive = token.text if self.beside(token, -1) == "#" else ""
+            if directive.startswith(("el", "endif")):
+                under = under[:-1]
+            if directive.startswith(("el", "if")):
+                under += (token.index,)
+            found.append(under)
+        return found
+
+    def insert_above(self, users: Sequence[Token], code: str) -> Splice:
+        """Insert lines after the last `#include` above these tokens that is compiled whenever they
+        are, and is outside all brackets. Without one, they go before the first token."""
+        first, needed = self.tokens[0], {self.branches[user.index] for user in users}
+        place, lines = first.start, f"{code}\n"
+        depth, is_after_include = 0, False
+        for token in self.tokens[: min(user.index for user in users)]:
+            depth += _DEPTH.get(token.text, 0)
+            if token.text != "#":
+                ends_if = is_after_include and token.text == "endif"
+                is_after_include = ends_if or token.text.startswith("#include")
+                under = self.branches[token.index]
+                if is_after_include and not depth and all(n[: len(under)] == under for n in needed):
+                    place, lines = token.end, f"\n{code}"
+        gap = Token("", 0, place, place)
+        return Splice(gap, gap, lines)
+
 
 @dataclass(frozen=True, kw_only=True)
 class CppRule(Rule):
@@ -130,7 +167,7 @@ def _spliced(text: str, splices: list[Splice]) -> str:
     newline = "\r\n" if text.partition("\n")[0].endswith("\r") else "\n"
     pieces: list[str] = []
     position = 0
-    for splice in sorted(splices, key=lambda each: each.first.start):
+    for splice in sorted(splices, key=lambda each: (each.first.start, each.last.end)):
         if splice.first.start >= position:  # a nested splice waits for the next pass
             new = re.sub(r"(?<!\r)\n", newline, splice.new)
             pieces += [text[position : splice.first.start], new]

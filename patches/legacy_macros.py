@@ -1,83 +1,85 @@
-"""Replace AT_CHECK, which torch removed in 1.5, and the THC layer, removed around 1.11.
+"""Repair uses of what torch has removed: TH and THC, and old macros and headers.
 
-Every replacement also exists in torch 1.4. https://github.com/NVIDIA/apex/pull/1191
+Every replacement also works with torch 1.4. https://github.com/NVIDIA/apex/pull/1191
 """
 
 from collections.abc import Iterator
 
 from apex_build.patcher.cpp import CppFile, CppRule, Edit, Splice, Unmatched
+from apex_build.patcher.removed import define_macros, replace_headers, stand_in, uses
+from apex_build.patches.thc_stand_ins import STAND_INS, STATE
 
-CUDA_BASICS = "#include <ATen/cuda/CUDAContext.h>\n#include <c10/cuda/CUDACachingAllocator.h>"
+_OF_THC = r"|General|Apply|Blas|Stream|\w*Allocator|(Device)?Tensor\w*|Storage\w*|Reduce\w*"
+_CUDA_BASICS = ("ATen/cuda/CUDAContext.h", "c10/cuda/CUDACachingAllocator.h")
 HEADERS = {
-    "THC/THC.h": CUDA_BASICS,
-    "THC/THCGeneral.h": CUDA_BASICS,
-    "THC/THCThrustAllocator.cuh": "#include <c10/cuda/CUDACachingAllocator.h>",
-    "THC/THCNumerics.cuh": "#include <ATen/cuda/NumericLimits.cuh>",
+    rf"(THC/)?THC({_OF_THC})\.(cu)?h": _CUDA_BASICS,
+    r"(TH/)?TH(General|Blas|Tensor|Math)?\.h": ("ATen/ATen.h", "math.h"),
+    "THC/THCNumerics.cuh": ("ATen/cuda/NumericLimits.cuh",),
+    "THC/THCAsmUtils.cuh": ("ATen/cuda/AsmUtils.cuh",),
+    "ATen/CUDAGeneratorImpl.h": ("ATen/cuda/CUDAGeneratorImpl.h",),
+    "ATen/SparseTensorUtils.h": ("ATen/native/SparseTensorUtils.h",),
+    r"ATen/(NamedTensor(Utils)?|LegacyTHFunctions\w+)\.h|c10/util/(Array|either|variant)\.h": (),
 }
-RENAMED = {
+MACROS = {
     "AT_CHECK": "TORCH_CHECK",
+    "AT_WARN": "TORCH_WARN",
+    "AT_INDEX_ERROR(...)": "TORCH_CHECK_INDEX(false, __VA_ARGS__)",
+    "AT_DISPATCH_ALL_TYPES_AND_HALF(...)": "AT_DISPATCH_ALL_TYPES_AND(at::kHalf, __VA_ARGS__)",
     "THCudaCheck": "C10_CUDA_CHECK",
     "THCublasCheck": "TORCH_CUDABLAS_CHECK",
+    "THCusparseCheck": "TORCH_CUDASPARSE_CHECK",
     "THError": "AT_ERROR",
+    "THAssert": "TORCH_INTERNAL_ASSERT",
+    "THArgCheck(ok, n, ...)": 'TORCH_CHECK(ok, "argument ", n, ": ", __VA_ARGS__)',
+    **{f"CHECK_{test}": f"TORCH_CHECK_{test}" for test in ("EQ", "NE", "LT", "LE", "GT", "GE")},
 }
-ALLOCATION = {"THCudaMalloc": "raw_alloc", "THCudaFree": "raw_delete"}
-
-MOVED_GENERATOR = """\
-#if __has_include(<ATen/CUDAGeneratorImpl.h>)
-#include <ATen/CUDAGeneratorImpl.h>
-#else
-#include <ATen/cuda/CUDAGeneratorImpl.h>
-#endif"""
+_TRIGGER = r"\bTH(C|Float|Double)|c10\s*::\s*string_view"
+_GETTERS = "lazyInitCUDA|getTHCState"
+# Up to 2.5 it is a class, and from there to its removal this same alias.
+STRING_VIEW = """
+#if __has_include(<torch/headeronly/version.h>)
+#include <string_view>
+namespace c10 { using string_view = std::string_view; }
+#endif
+"""
 
 
 def edits(file: CppFile) -> Iterator[Edit]:
-    yield from _includes(file)
-    yield from _calls(file)
+    yield from replace_headers(file, HEADERS)
+    yield from define_macros(file, MACROS)
+    views = uses(file, "c10", "::", "string_view")
+    yield from stand_in(file, views, "APEX_BUILD_STRING_VIEW", STRING_VIEW)
     yield from _state(file)
+    for guard, (names, code) in STAND_INS.items():
+        yield from stand_in(file, uses(file, names), guard, code, prefix="apex_build::")
     # Only what is left once nothing more can be rewritten gets reported.
-    for [name] in file.find(r"THC(uda|ublas|[A-Z])\w*"):
-        if not any(file.find("define", name.text)):
+    for name in uses(file, r"THC(uda|ublas|[A-Z])\w*|TH(Float|Double)(Blas|Tensor)\w*"):
+        if file.beside(name, -1) != "/":  # as in __has_include(<THC/THCGeneral.h>)
             yield Unmatched(name, f"no replacement is known for {name.text}")
 
 
-def _includes(file: CppFile) -> Iterator[Edit]:
-    includes = [(token, token.text[10:-1]) for [token] in file.find("#include <.*>")]
-    knows_move = "ATen/cuda/CUDAGeneratorImpl.h" in (header for _, header in includes)
-    for token, header in includes:
-        if header in HEADERS:
-            yield Splice(token, token, HEADERS[header])
-        elif header == "ATen/CUDAGeneratorImpl.h" and not knows_move:
-            yield Splice(token, token, MOVED_GENERATOR)
-
-
-def _calls(file: CppFile) -> Iterator[Edit]:
-    for name, _ in file.find("|".join(RENAMED), r"\("):
-        if not any(file.find("define", name.text)):
-            yield Splice(name, name, RENAMED[name.text])
-    for name, opening in file.find("|".join(ALLOCATION), r"\("):
-        arguments = file.arguments(opening)
-        if len(arguments) == 2 and arguments[1]:
-            start = arguments[1][0]
-            call = f"c10::cuda::CUDACachingAllocator::{ALLOCATION[name.text]}("
-            yield Splice(name, start, call + start.text)
-
-
 def _state(file: CppFile) -> Iterator[Edit]:
-    """Remove torch's global THCState, which apex only passes on as an unused first argument."""
-    for first, *_, last in file.find("extern", "THCState", r"\*", "state", ";"):
-        yield Splice(first, last, "")
-    for _, first, *_, comma in file.find(r"\(", "THCState", r"\*", "state", ","):
-        yield Splice(first, comma, "")
-    if any(file.find("THCState", r"\*", "state")):
-        for function, _, state, comma in file.find(r"\w+", r"\(", "state", ","):
-            if function.text not in ALLOCATION:
-                yield Splice(state, comma, "")
+    """Where torch has no THCState, make it a null pointer. The stand-ins do not read it."""
+    users = [name for [name] in file.find("THCState")]
+    pointer = ("THCState", r"\*", "state")
+    getter = ("at", "::", "globalContext", r"\(", r"\)", r"\.", _GETTERS, r"\(", r"\)")
+    # torch defined a global `state`. Unlike a definition, `using` may be repeated.
+    declared = [*file.find("extern", *pointer, ";"), *file.find(*pointer, "=", *getter, ";")]
+    for first, *_, last, _ in declared:
+        start = file.tokens[first.index - (file.beside(first, -1) in ("static", "const"))]
+        new = f"APEX_BUILD_IF_THC({file.code(start, last)}, using apex_build::state)"
+        yield Splice(start, last, new)
+    for before, first, *_, last in file.find(r"[=(,]|return", *getter):
+        if file.beside(before, -1) != "APEX_BUILD_IF_THC" and file.beside(last, 2) != "using":
+            users.append(first)
+            yield Splice(first, last, f"APEX_BUILD_IF_THC({file.code(first, last)}, nullptr)")
+    yield from stand_in(file, users, "APEX_BUILD_THC_STATE", STATE)
 
 
 RULE = CppRule(
     name="legacy-macros",
-    summary="Replace THC's headers and macros, and AT_CHECK, with today's equivalents",
-    trigger=r"THC|THError|AT_CHECK\s*\(|ATen/CUDAGeneratorImpl\.h",
+    summary="Replace what torch has removed: TH, THC, AT_CHECK and other macros and headers",
+    trigger="|".join([_TRIGGER, _GETTERS, *HEADERS, *(head.split("(")[0] for head in MACROS)]),
     edits=edits,
     general=True,
 )

@@ -1,31 +1,35 @@
-"""Rename apex's own `lerp`, which clashes with the std::lerp that C++20's <math.h> makes global.
+"""Rename a package's own `lerp`, which clashes with the one that C++20's <math.h> brings.
 
-It cannot simply be dropped: std::lerp takes its arguments in another order.
+It cannot simply be dropped: std::lerp rounds differently, and apex's takes its arguments in another
+order. A macro renames it, since the users of a header are in other files.
 https://github.com/NVIDIA/apex/pull/1985
 """
 
 from collections.abc import Iterator
 
-from apex_build.patcher.cpp import CppFile, CppRule, Edit, Splice, Token
+from apex_build.patcher.cpp import CppFile, CppRule, Edit, Token, Unmatched
+
+RENAME = """\
+#if __cplusplus > 201703L
+#include <math.h>
+#define lerp apex_build_lerp
+#endif"""
 
 
 def edits(file: CppFile) -> Iterator[Edit]:
-    if any(_defines(file, name, opening) for name, opening in file.find("lerp", r"\(")):
-        for [name] in file.find("lerp"):
-            if not _is_qualified(file, name):
-                yield Splice(name, name, "apex_lerp")
+    is_own = any(_defines(file, name, opening) for name, opening in file.find("lerp", r"\("))
+    if is_own and not any(file.find("define", "lerp")):
+        names = [name for [name] in file.find("lerp")]
+        if others := [name for name in names if file.is_qualified(name)]:
+            yield Unmatched(others[0], "the file's own lerp cannot be renamed without this one")
+        else:
+            yield file.insert_above(names, RENAME)
 
 
 def _defines(file: CppFile, name: Token, opening: Token) -> bool:
     closing = file.closing(opening)
     has_body = closing is not None and file.beside(closing, 1) in ("{", "noexcept")
-    return has_body and not _is_qualified(file, name) and _is_global(file, name)
-
-
-def _is_qualified(file: CppFile, name: Token) -> bool:
-    before, scope = file.beside(name, -1), file.beside(name, -2)
-    has_scope = scope == ">" or (scope.isidentifier() and scope != "return")
-    return before in (".", "->") or (before == "::" and has_scope)
+    return has_body and not file.is_qualified(name) and _is_global(file, name)
 
 
 def _is_global(file: CppFile, name: Token) -> bool:
@@ -38,9 +42,8 @@ def _is_global(file: CppFile, name: Token) -> bool:
 
 RULE = CppRule(
     name="lerp-clash",
-    summary="Rename apex's own lerp, which clashes with that of C++20",
+    summary="Rename a package's own lerp, which clashes with that of C++20",
     trigger=r"lerp\s*\(",
-    # Not headers: their users in other files would silently get std::lerp.
-    files=("*.cu", "*.cpp", "*.cc"),
     edits=edits,
+    general=True,
 )

@@ -1,4 +1,4 @@
-"""Include the standard headers that a file uses and does not name.
+"""Include the standard and Thrust headers that a file uses and does not name.
 
 Such files relied on what CUDA's and gcc's headers happened to include, which shrinks with each
 release. https://github.com/NVIDIA/apex/issues/1636
@@ -35,9 +35,21 @@ FROM_C = {
     "stdint": "u?int(8|16|32|64|ptr)_t",
     "stdio": "(f|s|sn)?printf",
 }
+_ALGORITHMS = ("copy", "count", "fill", "for_each", "reduce", "remove", "sequence", "unique")
+IN_THRUST = {
+    "execution_policy": "device|host|seq",
+    "extrema": "(min|max|minmax)_element",
+    "iterator/zip_iterator": "(make_)?zip_iterator",
+    "pair": "(make_)?pair",
+    "scan": "(in|ex)clusive_scan(_by_key)?",
+    "sort": "(stable_)?sort(_by_key)?",
+    "tuple": "(make_)?tuple",
+    **{name: f"{name}(_by_key|_copy)?(_if|_n)?" for name in _ALGORITHMS},
+}
 
 
 def edits(file: CppFile) -> Iterator[Edit]:
+    yield from _thrust(file)
     if any(file.find(r"#include <(ATen|c10|torch)/.*")):  # torch includes them all
         return
     missing = [
@@ -55,10 +67,24 @@ def edits(file: CppFile) -> Iterator[Edit]:
         yield Splice(first, first, includes + file.code(first, first))
 
 
+def _thrust(file: CppFile) -> Iterator[Edit]:
+    """Thrust's headers are added for nvcc alone: a host compiler may not find them."""
+    missing = {
+        line: found
+        for header, names in IN_THRUST.items()
+        if not any(file.find(line := f"#include <thrust/{header}.h>"))
+        if (found := [first for first, *_ in file.find("thrust", "::", names)])
+    }
+    if missing:
+        users = [user for found in missing.values() for user in found]
+        yield file.insert_above(users, "\n".join(["#ifdef __CUDACC__", *missing, "#endif"]))
+
+
 RULE = CppRule(
     name="missing-includes",
-    summary="Include the standard headers that a file uses and newer compilers no longer bring",
-    trigger=rf"std\s*::\s*({'|'.join(IN_STD.values())})\b|\b({'|'.join(FROM_C.values())})\b",
+    summary="Include the standard and Thrust headers that a file uses and no longer gets by chance",
+    trigger=rf"std\s*::\s*({'|'.join(IN_STD.values())})\b|\b({'|'.join(FROM_C.values())})\b"
+    r"|thrust\s*::",
     edits=edits,
     general=True,
 )

@@ -13,6 +13,8 @@ from apex_build.patcher.syntax import Edit, PythonFile, Replace, Unmatched, dott
 VALUES = {
     "string_classes": "(str, bytes)",
     "int_classes": "int",
+    "PY2": "False",
+    "PY3": "True",
     "inf": 'float("inf")',
     "nan": 'float("nan")',
     "container_abcs": "collections.abc",

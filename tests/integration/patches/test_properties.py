@@ -2,7 +2,6 @@
 
 import ast
 import codecs
-import re
 
 import pytest
 from hypothesis import given, settings
@@ -17,6 +16,8 @@ each_rule = pytest.mark.parametrize("rule", RULES)
 REWRITES = examples("rewrites")
 # It edits the top of a file, not the fault's place, and another example's includes can settle it.
 AT_THE_TOP = "missing-includes"
+# These may insert lines above all other code.
+INSERTING = ("cuda-removed", "legacy-macros", "lerp-clash", AT_THE_TOP)
 PYTHON_FILLER = ["x=( 1,\n\t2 )  \n", "if a :\n    b ;c\n", "s = '''\n \\n'''\n", "y = 1 # é\n"]
 CPP_FILLER = ["int  x=1'0;\t\n", "#define A \\\n 1\n", "char c = '\"';\n", "/* é\n ' */\n"]
 
@@ -49,9 +50,10 @@ def test_idempotent_and_other_bytes_are_kept(rule, data):
     before = (head + data.draw(faults(rule)) + tail).encode()
     after = run_rule(rule, before).content
     assert after != before
-    if rule == AT_THE_TOP:
-        includes = re.compile(rb"#include <\w+>\n")
-        assert includes.sub(b"", after) == includes.sub(b"", before)
+    if rule in INSERTING:
+        lines = iter(after.splitlines())
+        assert all(line in lines for line in head.encode().splitlines())  # in their order
+        assert after.endswith(tail.encode())
     else:
         assert after.startswith(head.encode()) and after.endswith(tail.encode())
     assert run_rule(rule, after).content == after
