@@ -31,6 +31,7 @@ from apex_build.pipeline.failures import diagnosed
 from apex_build.pipeline.options import Request
 from apex_build.pipeline.patched_copy import PatchedCopy, patch_copy, patched_paths
 from apex_build.pipeline.plan import Plan
+from apex_build.pipeline.removed_names import refuse_removed_names
 from apex_build.pipeline.resolve import Resolved
 from apex_build.source import extras
 from apex_build.toolchain.compilers.provision import provide
@@ -222,6 +223,7 @@ class _Attempts:
         if missing and recipe.may_generate_more:
             recipe, missing = replace(recipe, reference_only="setup.py may generate sources"), {}
         recipe = self.plan.extensions.leave_out(recipe, {**missing, **empty, **recipe.left_out})
+        refuse_removed_names(recipe, workspace)
         if self.request.install:
             names = [module.name for module in recipe.modules]
             package.installer().require_installable(
