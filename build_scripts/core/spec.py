@@ -25,10 +25,11 @@ class Revision:
     committed_at: int | None = None  # seconds since the epoch
     edited: bool = False  # it is not quite that commit
     digest_version: int = 1  # what is stored without one has source/digest_v1.py's digest
+    subdirectory: str = ""  # of the tree, in which the package's build runs
 
     def __str__(self) -> str:
         commit = self.commit and f"commit {self.commit[:8]}{' with edits' * self.edited}"
-        return ", ".join(filter(None, [self.origin, self.ref, commit]))
+        return ", ".join(filter(None, [self.origin, self.subdirectory, self.ref, commit]))
 
 
 @dataclass(frozen=True)

@@ -59,16 +59,19 @@ class Extensions:
     left_out: dict[str, str] = field(default_factory=dict)  # from the start, with the reason
     needs: Callable[[str], Collection[str]] = lambda name: ()  # the others that one depends on
     in_python: tuple[str, ...] = ()  # others, which this tree provides with nothing to compile
+    package: str = ""  # its name, if it has no extensions to choose from
 
     def leave_out(self, recipe: "Recipe", reasons: dict[str, str]) -> "Recipe":
         """Drop these extensions and their dependants. Raises for one that is not optional."""
         for name, reason in reasons.items():
             if name not in self.optional:
-                raise UnsupportedError(
-                    "extension-unavailable",
-                    f"{name} cannot be built: {reason.rstrip('.')}.",
-                    "Remove the cause, choose another --ref, or leave it out of --ext.",
+                cause = f"{self.package or name} cannot be built: {reason.rstrip('.')}."
+                fix = (
+                    "Remove the cause. If an sdist lacks files, build from the package's git URL."
+                    if self.package
+                    else "Remove the cause, choose another --ref, or leave it out of --ext."
                 )
+                raise UnsupportedError("extension-unavailable", cause, fix)
         dependants = {
             name: f"it needs {needed}, which is left out"
             for name in (recipe.extensions if reasons else ())

@@ -7,7 +7,7 @@ from apex_build.core.errors import InputError
 from apex_build.packages.apex.package import Apex
 from apex_build.packages.package import Package
 
-DEFAULT: Package = Apex()
+DEFAULT = Apex()
 
 
 def package_named(text: str) -> Package:

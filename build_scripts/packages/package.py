@@ -34,6 +34,13 @@ _USES_TORCH = re.compile(rb"\b((CUDA|Cpp)Extension|cpp_extension)\b")
 _ITS_OWN_WAY = "Install it as its own instructions say."
 
 
+class WrongPackageError(InputError):
+    def __init__(self, name: str, expected: str) -> None:
+        self.name = name
+        cause = f"This source is {name}, not {expected}."
+        super().__init__("wrong-package", cause, f"Give --package {name}.")
+
+
 @dataclass(frozen=True)
 class Choice:
     """The options that say which revision and extensions are wanted."""
@@ -123,11 +130,12 @@ class Package:
         else:
             return
         cause = f"apex-build cannot build {self.name}: {label} {reason}."
-        raise UnsupportedError("package-unsupported", cause, _ITS_OWN_WAY)
+        search = "`apex-build build FOLDER_OR_URL` finds the extensions below it."
+        raise UnsupportedError("package-unsupported", cause, f"{search} Else: {_ITS_OWN_WAY}")
 
     def select_extensions(self, spec: Spec, tree: Path) -> Extensions:
         """Match the Spec's extensions with those that the tree offers."""
-        return Extensions(spec.extensions)
+        return Extensions(spec.extensions, package=self.name)
 
     def check_revision(self, revision: Revision, spec: Spec) -> None:
         """Refuse a revision that is known not to suit the target."""
@@ -135,8 +143,7 @@ class Package:
     def check_recipe(self, recipe: Recipe, files: Collection[str]) -> None:
         """Refuse another package than was named, and one that would lack its kernels."""
         if canonicalize_name(recipe.name) not in (self.name, "unknown"):
-            cause = f"This source is {recipe.name}, not {self.name}."
-            raise InputError("wrong-package", cause, f"Give --package {recipe.name}.")
+            raise WrongPackageError(recipe.name, self.name)
         switch = "If a variable of its setup.py switches them on, give --env NAME=VALUE."
         if not (recipe.modules and all(module.sources for module in recipe.modules)):
             cause = f"{self.name}'s setup.py leaves no extensions for torch to compile."
@@ -163,10 +170,10 @@ class Package:
         """Estimate a cold build. In general, kernels may take seconds or hours."""
         return None
 
-    def patch(self, tree: Path, *, relax_cuda_check: bool) -> PatchReport:
+    def patch(self, tree: Path, *, relax_cuda_check: bool, subdirectory: str = "") -> PatchReport:
         from apex_build.packages.patching import patch
 
-        return patch(tree)
+        return patch(tree, subdirectory)
 
     def check_patched(self, diff: Path, tree: Path, changed: Collection[str]) -> None:
         """Refuse what a --patch has made of these files."""

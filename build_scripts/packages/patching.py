@@ -1,5 +1,7 @@
 """Applies the rules to a package's tree."""
 
+import glob
+from dataclasses import replace
 from pathlib import Path
 
 from apex_build.core.errors import InputError
@@ -9,12 +11,20 @@ from apex_build.patcher.report import PatchReport
 from apex_build.patches import rules
 
 
-def patch(tree: Path) -> PatchReport:
+def patch(tree: Path, subdirectory: str = "") -> PatchReport:
     """Apply the rules that are not about apex. Files that trigger none need not even parse.
 
-    A file too large to patch is likely generated, and is left as it is.
+    A file too large to patch is likely generated, and is left as it is. So is the Python
+    around the package's `subdirectory`, which is no part of its wheel.
     """
-    general = [rule for rule in rules() if rule.general]
+    inside = f"{subdirectory}/" * bool(subdirectory)
+    general = [
+        replace(rule, files=(*rule.files, *(glob.escape(inside) + each for each in rule.files)))
+        for rule in rules()
+        if rule.general
+    ]
+    files = list_files(tree, [subdirectory, "."], NOT_ITS_CODE)
+    files = [path for path in files if path.startswith(inside) or not path.endswith(".py")]
 
     def is_triggering(path: str) -> bool:
         covering = [rule for rule in general if rule.covers(path)]
@@ -24,9 +34,7 @@ def patch(tree: Path) -> PatchReport:
         return any(rule.is_triggered_by(text) for rule in covering)
 
     try:
-        return patch_files(
-            tree, filter(is_triggering, list_files(tree, ["."], NOT_ITS_CODE)), general
-        )
+        return patch_files(tree, filter(is_triggering, files), general)
     except SyntaxError as error:
         cause = f"{error.filename}:{error.lineno} is not valid Python: {error.msg}."
         raise InputError("syntax-error", cause, "Repair it, and give --source that tree.") from None

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urljoin
 
 from apex_build.core.spec import DIGEST_VERSION, Revision
 from apex_build.source.content import Tree
@@ -34,6 +35,11 @@ class Checkout:
         tree = Tree(unpacked.tree, is_whole=True)
         return cls(revision, tree, unpacked.repository, unpacked.pins, url, clone)
 
+    def submodule_url(self, path: str) -> str:
+        url = self.tree.submodules[path]
+        return urljoin(f"{self.url}/", url) if self.url and url.startswith(("./", "../")) else url
+
     @property
     def folder(self) -> Path:
-        return self.tree.folder
+        """The package's own folder."""
+        return self.tree.folder / self.revision.subdirectory

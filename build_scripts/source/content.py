@@ -25,7 +25,7 @@ _ALWAYS = ("setup.py", "pyproject.toml", ".gitmodules")  # read before any build
 _NEVER = (".git", "__pycache__")
 # What setuptools wrote in an earlier build, and would mix into this one.
 _BUILD_OUTPUT = re.compile(
-    r"((.*/)?[^/]*\.egg-info|\.eggs|build/(lib|temp|bdist|scripts)[.-][^/]*|dist/[^/]*\.whl)(/.*)?"
+    r"(.*/)?([^/]*\.egg-info|\.eggs|build/(lib|temp|bdist|scripts)[.-][^/]*|dist/[^/]*\.whl)(/.*)?"
 )
 # What builds, jobs and editors leave behind, where git does not track it.
 _CLUTTER = re.compile(
@@ -42,6 +42,7 @@ class Tree:
     folder: Path
     is_whole: bool = False  # a commit or an archive, which has no extras
     status: Mapping[str, str] | None = None  # what `git status` says of each path that it lists
+    subdirectory: str = ""  # the package's folder. All that lies outside it is an extra
 
     @property
     def names(self) -> list[str]:
@@ -60,7 +61,7 @@ class Tree:
         untracked = tuple(f"{name}/" for name in status if status[name] == UNTRACKED)
         added = (n for n in self.names if n[-1] != "/" and f"{n}/".startswith(untracked))
         changed = (n for n in status if status[n] not in (UNTRACKED, IGNORED))
-        return {*added, *changed} - submodules.keys()
+        return {n for n in (*added, *changed) if self._is_inside(n)} - submodules.keys()
 
     @cached_property
     def submodules(self) -> dict[str, str]:
@@ -123,14 +124,16 @@ class Tree:
             return
         for entry in list(os.scandir(self.folder / prefix)):
             name = prefix + entry.name
-            state = None if name in _ALWAYS else (self.status or {}).get(name)
+            state = None if self._local(name) in _ALWAYS else (self.status or {}).get(name)
             if state == IGNORED and not entry.is_dir():
                 yield name, True, 0  # at once, since a data set may be many
                 continue
             counts = self.is_whole or (is_tracked and state not in (UNTRACKED, IGNORED))
             if entry.name in _NEVER or not (counts or self._may_be_read(name)):
                 continue
-            if not counts and (state == IGNORED or self._is_extra(name)):
+            is_extra = not counts and (state == IGNORED or self._is_extra(name))
+            leads_inside = f"{self.subdirectory}/".startswith(f"{name}/")
+            if not leads_inside and (is_extra or not self._is_inside(name)):
                 yield name, True, 0
             elif entry.is_symlink() and self._stays_link(self.folder / name):
                 yield name, False, 0
@@ -141,11 +144,18 @@ class Tree:
                 if self.is_whole or name not in self.submodules:
                     yield from self._walk(f"{name}/", counts, (*ancestors, real))
 
+    def _is_inside(self, name: str) -> bool:
+        return not self.subdirectory or name.startswith((f"{self.subdirectory}/", ".gitmodules"))
+
+    def _local(self, name: str) -> str:
+        """Spell a path from the package's folder."""
+        return name.removeprefix(f"{self.subdirectory}/")
+
     def _may_be_read(self, name: str) -> bool:
         """Rule out an earlier build's output, and the environments and caches that CI keeps."""
         path = self.folder / name
         if _BUILD_OUTPUT.fullmatch(name):  # an sdist's .egg-info lists its data files
-            return ".egg-info" in name and (self.folder / "PKG-INFO").exists()
+            return ".egg-info" in name and (self.folder / self.subdirectory / "PKG-INFO").exists()
         return not path.is_dir() or not (
             any(os.path.exists(path / marker) for marker in _MARKERS)
             or path.resolve() == home.root().resolve()
@@ -154,7 +164,7 @@ class Tree:
 
     def _is_extra(self, name: str) -> bool:
         """Judge an entry that git neither tracks nor ignores."""
-        path = self.folder / name
+        path, name = self.folder / name, self._local(name)
         if _CLUTTER.fullmatch(name) or (path.is_file() and path.stat().st_size > LARGE_BYTES):
             return True
         is_stray = path.name[0] == "." or path.is_symlink() or ("/" not in name and path.is_file())

@@ -1,9 +1,9 @@
 """Finds the extras that a build has looked for, and puts them into its copy of the source.
 
 Extras are what a source's digest leaves out: files that git ignores or builds leave behind,
-submodules, and git's own history. A build starts without them, and reports the paths that it looks
-for as glob patterns. What those match is copied in, and the wheel is then cached on the condition
-that the same patterns match the same things.
+submodules, git's own history, and what lies around a package's subdirectory. A build starts without
+them, and reports the paths that it looks for as glob patterns. What those match is copied in, and
+the wheel is then cached on the condition that the same patterns match the same things.
 """
 
 import glob
@@ -15,7 +15,6 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
-from urllib.parse import urljoin
 
 from apex_build.core.events import Note, notify
 from apex_build.source import content, history, snapshot
@@ -69,10 +68,15 @@ def is_no_file(name: str, state: str) -> bool:
 
 def are_edits(checkout: Checkout, found: dict[str, str]) -> bool:
     """Tell whether any of these is more than the commit and its submodules' pinned commits."""
-    return any(
-        not is_no_file(name, state) and state not in ("folder", checkout.pins.get(name))
-        for name, state in found.items()
-    )
+    tree = checkout.tree
+
+    def is_edit(name: str, state: str) -> bool:
+        if name in tree.submodules:
+            return state != checkout.pins.get(name)
+        places = (place.as_posix() for place in (Path(name), *Path(name).parents))
+        return state != "folder" and any(place in (tree.status or ()) for place in places)
+
+    return any(is_edit(name, state) for name, state in found.items() if not is_no_file(name, state))
 
 
 def copy(checkout: Checkout, names: Iterable[str], destination: Path, *, offline: bool) -> None:
@@ -102,7 +106,8 @@ def _matching_files(tree: Tree, patterns: Collection[str]) -> set[str]:
                 content.require_within_limits(len(names), 0, f"What the build reads of {real}")
     names -= {pattern[1:] for pattern in patterns if pattern.startswith(OVERWRITTEN)}
     names = {n for n in names if os.path.isfile(real / n) or os.path.isdir(real / n)}
-    names = {name for name in names if not content.is_left_by_builds(name)}
+    submodules = tuple(f"{path}/" for path in tree.submodules)  # each counts as one
+    names = {n for n in names if not (content.is_left_by_builds(n) or n.startswith(submodules))}
     size = sum((real / name).stat().st_size for name in names)
     content.require_within_limits(0, size, f"What the build reads of {real}")
     return names
@@ -170,10 +175,10 @@ def _copy_submodule(checkout: Checkout, path: str, destination: Path, offline: b
 
 
 def _pinned_checkout(checkout: Checkout, path: str, offline: bool) -> Checkout:
-    commit, url = checkout.pins[path], checkout.tree.submodules[path]
+    commit, url = checkout.pins[path], checkout.submodule_url(path)
     if checkout.clone and (local := Repository.of(checkout.clone / path)):
         return Checkout.of(snapshot.of_commit(local, commit), url, clone=checkout.clone / path)
-    mirror = Mirror(urljoin(f"{checkout.url}/", url) if url.startswith(("./", "../")) else url)
+    mirror = Mirror(url)
     if not mirror.commit_of(commit) and not offline:
         notify(Note(f"Fetching the submodule {path}"))
         mirror.fetch_one(commit)

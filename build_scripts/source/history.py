@@ -54,5 +54,5 @@ def _mirror_working_tree(source: Repository, checkout: Checkout, ours: Repositor
     """Take over the branch that is checked out, and stand in for a subfolder of the repository."""
     if branch := source.branch:
         ours.run("symbolic-ref", "HEAD", branch)
-    if subfolder := "/".join(checkout.folder.relative_to(source.git_dir.parent).parts):
+    if subfolder := "/".join(checkout.tree.folder.relative_to(source.git_dir.parent).parts):
         ours.run("replace", "HEAD^{tree}", f"HEAD:{subfolder}")

@@ -20,8 +20,10 @@ from apex_build.source.checkout import Checkout
 from apex_build.source.content import Tree
 from apex_build.source.git import RemoteUnavailableError, Repository
 from apex_build.source.remote import Remote, usable
+from apex_build.source.requirement import split_subdirectory, with_subdirectory
 
 _URL = re.compile(r"(https?|ssh|git|file)://.+|\w[\w.-]*@\w[\w.-]*:.+")
+_UPWARDS = re.compile(rb"""(?:["'/]\.\.(?=["'/])(?:["'], *)?)+""")  # "../../a", or "..", ".."
 _ARCHIVE = re.compile(r".*\.(zip|tgz|tar(\.\w+)?)")
 
 Choose = Callable[[], ChosenRevision | None]
@@ -62,10 +64,19 @@ class Locator:
     caches: Caches
     offline: bool
     cache_only: bool
+    stands_alone: bool = False  # the package reads nothing around its folder
+    subdirectory: str = ""  # of the source that is being located
 
     def locate(self, source: str | None, ref: str | None, choose: Choose) -> Source:
         """Find --source at --ref. `choose` is asked for a revision if a URL comes without one."""
-        source = self.default if source is None else source
+        source, subdirectory = split_subdirectory(self.default if source is None else source)
+        if subdirectory and self.stands_alone:
+            cause = f"The source of {self.name} cannot have #subdirectory=."
+            raise InputError("source-missing", cause, "Give that folder of a clone.")
+        found = replace(self, subdirectory=subdirectory)._locate(source, ref, choose)
+        return replace(found, place=found.place and with_subdirectory(found.place, subdirectory))
+
+    def _locate(self, source: str, ref: str | None, choose: Choose) -> Source:
         if is_mistyped(url := source.removeprefix("git+")) and not os.path.exists(source):
             raise InputError("source-missing", f"--source {MISTYPED}.", HOW_TO_WRITE)
         if _URL.fullmatch(url):
@@ -95,10 +106,14 @@ class Locator:
                 )
         return f"{source} has no history that git can read, so it is built as it is."
 
-    def _from_folder(self, folder: Path) -> Source:
-        self.require_tree(folder, str(folder))
-        tree, repository = _working_tree(folder.resolve())
-        revision = Revision(tree.digest(), "folder", digest_version=DIGEST_VERSION)
+    def _from_folder(self, given: Path) -> Source:
+        self._require_package(given, str(given))
+        folder = (given / self.subdirectory).resolve()
+        top = folder if self.stands_alone else _top_of(folder, given.resolve())
+        tree, repository = _working_tree(top, "/".join(folder.relative_to(top).parts))
+        revision = Revision(
+            tree.digest(), "folder", digest_version=DIGEST_VERSION, subdirectory=tree.subdirectory
+        )
 
         def check_out() -> Checkout:
             if revision.digest == Tree(SAMPLE).digest():
@@ -112,7 +127,7 @@ class Locator:
             pins = repository.submodule_commits(commit) if tree.submodules else {}
             return Checkout(at_head, tree, repository, pins)
 
-        return Source(revision, cache(check_out), place=str(folder.absolute()))
+        return Source(revision, cache(check_out), place=str(given.absolute()))
 
     def from_repository(self, folder: Path, ref: str) -> Source:
         name, check_out = (folder.resolve().as_uri(), ref), cache(lambda: self._export(folder, ref))
@@ -122,7 +137,7 @@ class Locator:
             if not (known := usable(self.caches.load_ref(*name), cache_only=self.cache_only)):
                 raise
         notify(Note(f"There is no git here, so {ref} means what it did when last built."))
-        return Source(known, check_out, place=str(folder.absolute()))
+        return Source(self._within(known), check_out, place=str(folder.absolute()))
 
     def _export(self, folder: Path, ref: str) -> Checkout:
         if not (repository := Repository.of(folder.resolve())):
@@ -158,20 +173,42 @@ class Locator:
         def check_out() -> Checkout:
             return self.checked(remote.check_out(revision.commit or "", revision.ref), remote.label)
 
-        return Source(revision, cache(check_out), name, without_secrets(url))
+        return Source(self._within(revision), cache(check_out), name, without_secrets(url))
 
     def checked(self, checkout: Checkout, label: str) -> Checkout:
-        self.require_tree(checkout.folder, label)
-        return checkout
+        self._require_package(checkout.tree.folder, label)
+        return replace(checkout, revision=self._within(checkout.revision))
+
+    def _within(self, revision: Revision) -> Revision:
+        return replace(revision, subdirectory=self.subdirectory)
+
+    def _require_package(self, top: Path, label: str) -> None:
+        if not (folder := top / self.subdirectory).is_dir():
+            cause = f"{label} has no folder {self.subdirectory}."
+            raise InputError("source-missing", cause, "Check the path after #subdirectory=.")
+        self.require_tree(folder, with_subdirectory(label, self.subdirectory))
 
 
-def _working_tree(folder: Path) -> tuple[Tree, Repository | None]:
+def _top_of(folder: Path, given: Path) -> Path:
+    """Return the folder, at or above a package's own, in which its build may look for files."""
+    with suppress(RemoteUnavailableError):
+        if repository := Repository.tracking(folder):
+            return repository.git_dir.parent
+    if given in folder.parents:
+        return given
+    # Only the paths in setup.py are left to tell how far the project reaches.
+    text = setup.read_bytes() if (setup := folder / "setup.py").is_file() else b""
+    levels = max((path.count(b"..") for path in _UPWARDS.findall(text)), default=0)
+    return [folder, *folder.parents][min(levels, len(folder.parents))]
+
+
+def _working_tree(folder: Path, subdirectory: str = "") -> tuple[Tree, Repository | None]:
     """Return a folder with what git says of it, and its repository, if git can tell."""
     with suppress(RemoteUnavailableError):
         repository = Repository.tracking(folder)
         if repository and (status := repository.status(folder)) is not None:
-            return Tree(folder, status=status), repository
-    return Tree(folder), None
+            return Tree(folder, status=status, subdirectory=subdirectory), repository
+    return Tree(folder, subdirectory=subdirectory), None
 
 
 def _own_work(repository: Repository, tree: Tree) -> str | None:

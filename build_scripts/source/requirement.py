@@ -1,10 +1,11 @@
-"""Reads a source that is written as for pip: `NAME @ git+URL@REF`."""
+"""Reads a source that is written as for pip: `NAME @ git+URL@REF#subdirectory=PATH`."""
 
 import os
+import posixpath
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from apex_build.core.errors import InputError
 from apex_build.core.urls import is_mistyped, is_url
@@ -16,26 +17,41 @@ _REQUIREMENT = re.compile(
     (?:\#(?P<fragment>(?:egg|subdirectory)=[^@\s]*))? (?:\ +;[^@]*)?""",
     re.VERBOSE,
 )
+_WITH_SUBDIRECTORY = re.compile(r"(.*)#(?:egg=[^&]*&)?subdirectory=([^&@]*)(?:&egg=[^&@]*)?")
 _WITH_REF = re.compile(r"((?:\w+://[^/]*/|[\w.-]+@[\w.-]+:)[^?#]*)@([^@?#]*)(\?[^@]*)?")
 
 
 def split_requirement(text: str) -> tuple[str, str | None]:
     """Split pip's `[NAME @] git+URL[@REF][#egg=NAME]` into URL and ref. Other text stays whole.
 
-    Without `git+`, only `.git@REF` names a ref. A `#subdirectory=` is refused.
+    Without `git+`, only `.git@REF` names a ref. A `#subdirectory=` stays with the URL.
     """
     parts = _REQUIREMENT.fullmatch(text.strip())
     if not parts or not is_url(url := parts["url"]):
         return text, None
-    if re.search(r"subdirectory=(?!\.?/?(&|$))", parts["fragment"] or ""):
-        fix = "Clone the repository, and give --source that folder of it."
-        raise InputError("source-missing", "A source's URL cannot have #subdirectory=.", fix)
+    subdirectory = split_subdirectory(f"#{parts['fragment']}")[1]
     repository, ref = split_ref(url)
     # The last @ may also end a mistyped login, or be in the name of a folder.
     is_folder = url.startswith("file://") and os.path.isdir(unquote(url.removeprefix("file://")))
     has_suffix = repository.partition("?")[0].rstrip("/").endswith(".git")
     is_ref = has_suffix or (parts["git"] and not is_mistyped(url))
-    return (repository, ref) if is_ref and not is_folder else (url, None)
+    url, ref = (repository, ref) if is_ref and not is_folder else (url, None)
+    return with_subdirectory(url, subdirectory), ref
+
+
+def split_subdirectory(source: str) -> tuple[str, str]:
+    """Split `SOURCE#subdirectory=PATH`. The path is "" for the source's top."""
+    if not (found := _WITH_SUBDIRECTORY.fullmatch(source)):
+        return source, ""
+    path = posixpath.normpath(unquote(found[2]).replace("\\", "/"))
+    if re.match(r"/|\w:|\.\.(/|$)", path):
+        cause = f"#subdirectory={path} leads out of the source."
+        raise InputError("source-missing", cause, "Give a path from the source's top folder.")
+    return found[1], "" if path == "." else path
+
+
+def with_subdirectory(source: str, path: str) -> str:
+    return source if path in ("", ".") else f"{source}#subdirectory={quote(path)}"
 
 
 def split_ref(url: str) -> tuple[str, str | None]:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from apex_build.builder.verification.checks import Verifier
     from apex_build.cache import Caches
     from apex_build.patcher.report import PatchReport
+    from apex_build.project.needs import Wanted
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Apex(Package):
     def locator(self, caches: Caches, *, offline: bool, cache_only: bool) -> Locator:
         general = super().locator(caches, offline=offline, cache_only=cache_only)
         default = "." if is_apex_tree(Path.cwd()) else self.upstream
-        return replace(general, default=default, known_commits=history.known_commits())
+        known = history.known_commits()
+        return replace(general, default=default, known_commits=known, stands_alone=True)
 
     def locate(
         self, choice: Choice, target: Target, locator: Locator
@@ -69,6 +71,11 @@ class Apex(Package):
             )
             names = super().named_extensions(choice)
         return source, variables.without_unoffered(names, choice, source)
+
+    def wanted(self) -> Wanted:
+        from apex_build.packages.apex.wanted import WANTED
+
+        return WANTED
 
     def earlier_digest(self, source: Source) -> str | None:
         """apex reads nothing that version 1 of the digest left out."""
@@ -98,7 +105,7 @@ class Apex(Package):
 
         return estimate_seconds(extensions, archs, engine, jobs)
 
-    def patch(self, tree: Path, *, relax_cuda_check: bool) -> PatchReport:
+    def patch(self, tree: Path, *, relax_cuda_check: bool, subdirectory: str = "") -> PatchReport:
         from apex_build.packages.apex.patching import patch
 
         return patch(tree, allow_cuda_minor_mismatch=relax_cuda_check)
