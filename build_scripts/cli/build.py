@@ -1,10 +1,13 @@
-"""`apex-build [build]`"""
+"""`apex-build [build] [WHAT...]`"""
 
 import argparse
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
-from apex_build.cli.flags import add_build_options, build_request
+from apex_build.cli.flags import add_build_options, build_request, option_values
 from apex_build.cli.outcome import Outcome
+from apex_build.core.errors import InputError
 from apex_build.core.events import Note, notify
 from apex_build.core.record import Check
 from apex_build.pipeline import build as pipeline
@@ -12,11 +15,28 @@ from apex_build.pipeline.results import BuildResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    what = "a name with a version, or a folder, archive or git URL, which is searched"
+    parser.add_argument("what", nargs="*", metavar="WHAT", help=what)
+    file = "the extensions in a requirements file, pyproject.toml or environment.yml"
+    parser.add_argument("-r", dest="files", action="append", type=Path, metavar="FILE", help=file)
     add_build_options(parser)
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    return report(pipeline.build(build_request(args)))
+    if not (args.what or args.files):
+        return report(pipeline.build(build_request(args)))
+    if "package" in getattr(args, "given", ()):
+        raise InputError("usage", "WHAT and --package exclude each other.", "Leave one out.")
+    from apex_build.pipeline.matrix.packages import build_all
+
+    results = build_all(args.what, args.files or (), option_values(args))
+    if isinstance(results, BuildResult):
+        return report(results)
+    from apex_build.cli.matrix import summary
+
+    outcome, for_pip = summary(results[0]), results[1]
+    left = f"\n\nLeft for pip: {shlex.join(for_pip)}" * bool(for_pip)
+    return Outcome({**outcome.data, "for_pip": for_pip}, outcome.text + left, outcome.status)
 
 
 def report(result: BuildResult) -> Outcome:

@@ -45,13 +45,14 @@ def run(args: argparse.Namespace) -> Outcome:
         lines = (f"{name}={json.dumps(value)}" for name, value in outputs.items())
         return Outcome(_data(results) | outputs, "\n".join(lines))
     if base.get("dry_run"):
-        return _summary(local.dry_run_cells(cells))
+        return summary(local.dry_run_cells(cells))
     if args.executor == "slurm":
-        return _summary(slurm.build_on_slurm(cells, resources))
-    return _summary(local.build_locally(cells))
+        return summary(slurm.build_on_slurm(cells, resources))
+    return summary(local.build_locally(cells))
 
 
-def _summary(results: Sequence[CellResult]) -> Outcome:
+def summary(results: Sequence[CellResult]) -> Outcome:
+    """Report the failures, then one table."""
     counts = Counter(result.status for result in results)
     tally = ", ".join(f"{count} {status}" for status, count in counts.items())
     failures = [
@@ -64,6 +65,9 @@ def _summary(results: Sequence[CellResult]) -> Outcome:
 
 
 def _table(results: Sequence[CellResult]) -> str:
+    if any(result.cell.place for result in results):
+        found = ([r.cell.shown("package"), r.cell.place, r.status, r.detail] for r in results)
+        return table(["package", "found in", "status", "wheel, source or reason"], found)
     keys = distinguishing_keys([result.cell for result in results])
     rows = ([*(r.cell.shown(key) or "-" for key in keys), r.status, r.detail] for r in results)
     return table([*keys, "status", "wheel or reason"], rows)

@@ -55,15 +55,20 @@ def _setup_cfg(file: ProjectFile, wanted: Wanted) -> Found:
 
 def _setup_py(file: ProjectFile, wanted: Wanted) -> Found:
     """Read the strings in the lists that are given a name such as `install_requires`."""
+    for _, text, line in listed_strings(file, r"(?i)req|dep|extra"):
+        yield from filter(None, [parse_requirement(text, wanted, file.name, line)])
+
+
+def listed_strings(file: ProjectFile, pattern: str) -> Iterator[tuple[str, str, int]]:
+    """Yield the name, each string and its line, of the lists whose name fits `pattern`."""
     for node in ast.walk(syntax_tree(file.text)):
         if not isinstance(node, ast.keyword | ast.Assign | ast.AugAssign | ast.AnnAssign):
             continue
-        if node.value and re.search(r"(?i)req|dep|extra", ast.unparse(node).partition("=")[0]):
+        if node.value and re.search(pattern, name := ast.unparse(node).partition("=")[0]):
             lists = (n for n in ast.walk(node.value) if isinstance(n, ast.List | ast.Tuple))
             for item in (item for found in lists for item in found.elts):
                 if isinstance(item, ast.Constant) and isinstance(item.value, str):
-                    found = parse_requirement(item.value, wanted, file.name, item.lineno)
-                    yield from filter(None, [found])
+                    yield name, item.value, item.lineno
 
 
 def _pyproject(file: ProjectFile, wanted: Wanted) -> Found:

@@ -71,7 +71,7 @@ class _Project:
         notify(Step("project", f"Reading {self.path}"))
         is_folder = self.path.is_dir()
         root = self.path if is_folder else self.path.parent
-        files = list(_files(root, self.wanted, self.unread)) if is_folder else [self.path]
+        files = list(walk(root, self.wanted, self.unread)) if is_folder else [self.path]
         ranks = {file: declared.rank_of(file.absolute().as_posix()) for file in files}
         files.sort(key=lambda f: (-1, 0) if (rank := ranks[f]) is None else (rank, len(f.parts)))
         for done, path in enumerate(files, start=1):
@@ -111,7 +111,9 @@ class _Project:
             self.own_modules += compiled_modules(source, file.name, wanted.modules)
 
 
-def _files(root: Path, wanted: Wanted, unread: list[str]) -> Iterator[Path]:
+def walk(root: Path, wanted: Wanted, unread: list[str]) -> Iterator[Path]:
+    """Yield a project's Python files and those that declare packages, outside its environments."""
+
     def report(error: OSError) -> None:
         unread.append(f"{os.path.relpath(error.filename, root)}: {error.strerror}")
 
@@ -122,7 +124,7 @@ def _files(root: Path, wanted: Wanted, unread: list[str]) -> Iterator[Path]:
             raise InputError(
                 "project-too-large",
                 f"{root} holds more than {MAX_ENTRIES:,} files and folders.",
-                "Give --for the folder with the code alone.",
+                "Give the folder with the code alone.",
             )
         folders[:] = sorted(name for name in folders if not _is_excluded(Path(top, name), wanted))
         inside = Path(top).relative_to(root)

@@ -79,7 +79,7 @@ def _read(file: ProjectFile, python: str, indexes: list[str]) -> PinFile:
     lines = list(_pyproject_lines(file) if path.suffix == ".toml" else _lines(file, seen))
     versions = SpecifierSet()
     for found in _torches(lines):
-        if _applies(found.marker, python):
+        if applies(found.marker, python):
             versions &= found.specifier
     indexes += [os.path.expandvars(m[1]) for m in map(_INDEX.match, lines) if m]
     pins = [Pin(path, versions, index) for index in indexes]
@@ -92,7 +92,7 @@ def _read(file: ProjectFile, python: str, indexes: list[str]) -> PinFile:
 def leaves_torch_out(uv: Mapping[str, Any], python: str) -> bool:
     """Tell whether a [tool.uv] table stops uv from installing torch, as for a container's own."""
     overrides = [*_torches(uv.get("override-dependencies", ()))]
-    is_overridden = bool(overrides) and not any(_applies(r.marker, python) for r in overrides)
+    is_overridden = bool(overrides) and not any(applies(r.marker, python) for r in overrides)
     return is_overridden or "torch" in uv.get("exclude-dependencies", ())
 
 
@@ -104,7 +104,7 @@ def _torches(lines: Iterable[object]) -> Iterator[Requirement]:
                 yield found
 
 
-def _applies(marker: object, python: str) -> bool:
+def applies(marker: object, python: str) -> bool:
     """Tell whether a marker may hold here. Which extras are installed is not known."""
     if not marker or "extra" in str(marker):
         return True
@@ -122,7 +122,7 @@ def _locked(file: ProjectFile, python: str) -> Iterator[Pin]:
             markers = [markers] if isinstance(markers, str) else markers.values()
         source = entry.get("source", {})
         index = source.get("registry") or source.get("url") or ""
-        if (version := entry.get("version")) and any(_applies(m, python) for m in markers):
+        if (version := entry.get("version")) and any(applies(m, python) for m in markers):
             yield Pin(file.path, SpecifierSet(f"==={version}"), index if "://" in index else None)
 
 

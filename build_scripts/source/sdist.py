@@ -3,7 +3,9 @@
 import json
 import re
 import sys
+from collections.abc import Sequence
 from functools import cache
+from itertools import compress
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -25,7 +27,7 @@ _UNREACHED = re.compile(r"Could not fetch URL (?!.* 404 )")
 
 def locate_sdist(package: str, versions: str, locator: Locator) -> Source:
     """Find the newest sdist that fits. A version that the cache knows needs no network."""
-    caches, name = locator.caches, (f"{ORIGIN}:{package}", versions or "newest")
+    caches, name = locator.caches, _saved_name(package, versions)
     may_ask = not (locator.offline or locator.cache_only)
     is_exact = re.fullmatch(r"==[^*,]+", name[1])
     known = caches.load_ref(*name) if is_exact or not may_ask else None
@@ -62,10 +64,30 @@ def locate_sdist(package: str, versions: str, locator: Locator) -> Source:
     return Source(known or check_out().revision, check_out)
 
 
-def _ask_pip(requirement: str, *folder: Path) -> str:
-    script, log = Path(indexes.__file__).with_name("ask_pip.py"), home.new_log()
+def without_wheels(requirements: Sequence[str], locator: Locator) -> list[str]:
+    """Return those that pip would have to build. Offline, those whose sdists the cache has seen."""
+    if requirements and not (locator.offline or locator.cache_only):
+        answer = _run_script(["unbuilt", *requirements], log := home.new_log())
+        if not answer.ok or _UNREACHED.search(answer.output):
+            notify(Caution(f"An index did not answer, so extensions may be missed. See {log}"))
+        if answer.ok:
+            return list(json.loads(answer.tail(1)[0]))
+    saved = (_saved_name(r.name, str(r.specifier)) for r in map(Requirement, requirements))
+    return [*compress(requirements, (locator.caches.load_ref(*name) for name in saved))]
+
+
+def _saved_name(package: str, versions: str) -> tuple[str, str]:
+    return f"{ORIGIN}:{package}", versions or "newest"
+
+
+def _run_script(question: Sequence[str | Path], log: Path) -> process.Completed:
+    script = Path(indexes.__file__).with_name("ask_pip.py")
     env = pip_environment(indexes.read_settings())
-    answer = process.run([sys.executable, script, "sdist", requirement, *folder], env=env, log=log)
+    return process.run([sys.executable, script, *question], env=env, log=log)
+
+
+def _ask_pip(requirement: str, *folder: Path) -> str:
+    answer = _run_script(["sdist", requirement, *folder], log := home.new_log())
     version, without_sdist = json.loads(answer.tail(1)[0]) if answer.ok else (None, None)
     if version and not without_sdist:
         return str(version)

@@ -29,6 +29,7 @@ KEYS = {key: OPTIONS[_FIELDS[key]] for key in (*AXES, *_FIELDS)}
 class Cell:
     settings: Settings
     base: Mapping[str, Any]  # the options from flags and variables, which the settings override
+    place: str = ""  # where a search has found its package
 
     def __str__(self) -> str:
         named = (f"{key} {self.shown(key)}" for key in AXES if key in self.settings)
@@ -99,7 +100,7 @@ def _public(key: str, value: Value) -> Value:
     return redact(value) if isinstance(value, str) else value
 
 
-Status = Literal["pending", "cached", "built", "skipped", "failed"]
+Status = Literal["pending", "cached", "built", "skipped", "failed", "optional"]
 
 # Errors that would occur on any machine skip a cell. Others, such as a missing compiler, fail it.
 _IMPOSSIBLE = {
@@ -122,6 +123,7 @@ class CellResult:
     error: Finding | None = None  # why it failed or was skipped
     compiled: int = 0  # compiler runs
     estimated_seconds: int | None = None  # from a dry run
+    note: str = ""  # shown where there is neither a wheel nor an error
 
     @classmethod
     def of_error(cls, cell: Cell, error: Finding) -> "CellResult":
@@ -129,11 +131,12 @@ class CellResult:
 
     @property
     def detail(self) -> str:
-        return self.error.cause.partition("\n")[0] if self.error else str(self.wheel or "")
+        return self.error.cause.partition("\n")[0] if self.error else str(self.wheel or self.note)
 
     def to_json(self) -> dict[str, Any]:
         return {
             **self.cell.to_json(),
+            **({"found_in": self.cell.place, "note": self.note} if self.cell.place else {}),
             "status": self.status,
             "wheel": self.wheel and str(self.wheel),
             "error": self.error and self.error.to_json(),

@@ -9,6 +9,7 @@ from apex_build.core.text import counted, roughly
 from apex_build.pipeline import build as pipeline
 from apex_build.pipeline.matrix.cell import Cell, CellResult, Status
 from apex_build.pipeline.options import Request
+from apex_build.pipeline.results import BuildResult
 
 
 def dry_run_cells(cells: Sequence[Cell]) -> list[CellResult]:
@@ -86,7 +87,10 @@ def _fetch(cell: Cell) -> CellResult:
 
 
 def _build(cell: Cell) -> CellResult:
-    result = pipeline.build(cell.request)
+    return of_build(cell, pipeline.build(cell.request))
+
+
+def of_build(cell: Cell, result: BuildResult) -> CellResult:
     status: Status = "cached" if result.cache == "hit" else "built"
     return CellResult(cell, status, result.wheel, compiled=result.compiled)
 

@@ -2,6 +2,7 @@
 
     ask_pip.py settings
     ask_pip.py sdist REQUIREMENT [FOLDER]
+    ask_pip.py unbuilt REQUIREMENT...
 
 The last line of output is the answer, as JSON. .ci/bootstrap.py uses this file before the tool is
 installed, so it needs only pip, and only to answer.
@@ -54,11 +55,12 @@ def _settings() -> Settings:
     }
 
 
-def _sdist(text: str, folder: str = "") -> tuple[str | None, str | None]:
+def _sdist(text: str, folder: str = "", *, if_unbuilt: bool = False) -> tuple[str | None, ...]:
     """Find a requirement's newest sdist, and save it if given a folder.
 
     Return its version, and that of a newer release which fits but has only wheels. If only wheels
     fit, the first is the package's newest sdist. `pip download` will not do: it runs setup.py.
+    With `if_unbuilt`, a release that has any wheel gives nothing.
     """
     from pip._vendor.packaging.requirements import Requirement
     from pip._vendor.packaging.version import parse
@@ -77,7 +79,8 @@ def _sdist(text: str, folder: str = "") -> tuple[str | None, str | None]:
         # As in pip, only an exact version gets a yanked file.
         is_exact = any(s.operator in ("==", "===") and "*" not in s.version for s in specifier)
         fitting = [best.version] if best and (is_exact or not best.link.is_yanked) else []
-        if not (newest := max(specifier.filter([*wheels, *fitting]), default=None)):
+        newest = max(specifier.filter([*wheels, *fitting]), default=None)
+        if not newest or (if_unbuilt and newest in wheels):
             return None, None
         if not fitting:
             best = finder.find_best_candidate(name).best_candidate
@@ -87,6 +90,15 @@ def _sdist(text: str, folder: str = "") -> tuple[str | None, str | None]:
         if folder:
             _save(best.link, session, folder)
     return str(best.version), None
+
+
+def _unbuilt(*texts: str) -> list[str]:
+    """Return the requirements whose newest fitting release has an sdist, and no wheel."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    _command("download")  # pip's modules import each other, which is not safe in threads
+    answers = ThreadPoolExecutor(16).map(lambda text: _sdist(text, if_unbuilt=True), texts)
+    return [text for text, answer in zip(texts, answers, strict=True) if answer[0]]
 
 
 def _watch_wheels(finder: Any, name: str) -> list[Any]:
@@ -122,4 +134,5 @@ def _command(name: str) -> Any:
 
 
 if __name__ == "__main__":
-    print(json.dumps(_settings() if sys.argv[1] == "settings" else _sdist(*sys.argv[2:])))
+    questions: dict[str, Any] = {"settings": _settings, "sdist": _sdist, "unbuilt": _unbuilt}
+    print(json.dumps(questions[sys.argv[1]](*sys.argv[2:])))

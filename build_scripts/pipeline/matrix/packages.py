@@ -1,0 +1,150 @@
+"""`apex-build build WHAT...`: builds what a search finds as cells, in the order that they need."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from apex_build.cache import Caches
+from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
+from apex_build.core.events import Note, Step, ignore, listening, notify
+from apex_build.core.urls import redact
+from apex_build.packages.extensions import WITHOUT_CUDA
+from apex_build.packages.lookup import DEFAULT, package_named
+from apex_build.packages.package import WrongPackageError
+from apex_build.pipeline import build as pipeline
+from apex_build.pipeline import lookup
+from apex_build.pipeline.matrix.cell import Cell, CellResult
+from apex_build.pipeline.matrix.local import announce, of_build, try_cell
+from apex_build.pipeline.matrix.search import TYPED, Found, Search, name_key
+from apex_build.pipeline.options import Request
+from apex_build.pipeline.resolve import managed_environment, resolve
+from apex_build.pipeline.results import BuildResult
+from apex_build.project.dependencies import Dependency, Reader
+from apex_build.source.requirement import split_subdirectory, with_subdirectory
+from apex_build.toolchain.python.interpreter import find_interpreter
+
+_OF_APEX = ("source", "ref", "ext", "project", "patches")  # among several packages
+
+
+def build_all(
+    words: Sequence[str], files: Sequence[Path], values: Mapping[str, Any]
+) -> BuildResult | tuple[list[CellResult], list[str]]:
+    """Return one package's result as with --package, or else the cells and what is left for pip."""
+    request = Request.parse(values)
+    environment = managed_environment(request)
+    python = (
+        environment.python_version
+        if environment
+        else find_interpreter(request.python).target.python
+    )
+    search = Search(request, Caches.open(request.cache, offline=request.offline), python)
+    reader = Reader(Path.cwd(), python)
+    typed = [each for word in words for each in reader.parse(word, TYPED)]
+    for each in (each for each in typed if not (each.name or each.source)):
+        cause = f"{redact(each.text)!r} is no package name, folder, local archive or git URL."
+        raise InputError("usage", cause, "Install a wheel with pip. Download an archive first.")
+    if (is_alone := len(typed) == 1 and not files) and typed[0].source and not typed[0].ref:
+        typed, values = [replace(typed[0], ref=request.ref)], {**values, "ref": None}
+    search.run([*typed, *(each for path in files for each in reader.file(path))])
+    builds = _Builds(search, values)
+    if is_alone and not search.has_searched:
+        return builds.build(search.found[0], builds.cell(search.found[0], is_alone=True))
+    if not search.found:
+        cause = f"Found no extension to build in {redact(' '.join([*words, *map(str, files)]))}."
+        fix = "Install it with pip. If it does compile, name it with --package and --source."
+        raise UnsupportedError("no-extensions", cause, fix)
+    for_pip = dict.fromkeys(redact(each.text) for each in search.others if not each.optional)
+    return [*builds.results()], [*for_pip]
+
+
+@dataclass(frozen=True)
+class _Builds:
+    search: Search
+    values: Mapping[str, Any]
+
+    def cell(self, found: Found, *, is_alone: bool = False) -> Cell:
+        each, base = found.dependency, dict(self.values)
+        if found.name == DEFAULT.name:
+            base["project"] = [*self.search.apex_users, *base.get("project", ())]
+        elif not is_alone:
+            base = {key: v for key, v in base.items() if key not in _OF_APEX or v == WITHOUT_CUDA}
+        given = {"package": found.name + each.versions, "source": each.source, "ref": each.ref}
+        return Cell({key: value for key, value in given.items() if value}, base, each.place)
+
+    def build(self, found: Found, cell: Cell) -> BuildResult:
+        """Build a package under the name that its setup.py gives, and keep that for a hit."""
+        if found.error:
+            raise found.error
+        request = Request.parse(cell.values).with_variables()
+        try:
+            result = pipeline.build(request)
+        except WrongPackageError as error:
+            if not found.dependency.source:
+                raise
+            notify(Note(f"setup.py calls this package {error.name}. Starting again."))
+            result = pipeline.build(request := replace(request, package=package_named(error.name)))
+        if found.source and result.wheel:
+            named = replace(found.source.revision, origin="name", ref=request.package.name)
+            self.search.caches.save_ref(*name_key(named), replace(named, commit=None))
+        return result
+
+    def results(self) -> Iterator[CellResult]:
+        """Yield a result for each that is required, in order, and then for the others."""
+        first: dict[str, Found] = {}
+        for found in sorted(self.search.found, key=lambda found: bool(found.dependency.optional)):
+            first.setdefault(found.name, found)
+        needs = {name: self._needs(it) for name, it in first.items() if not it.dependency.optional}
+        failed = set[str]()
+        for name in _in_order(dict(needs), [*needs]):
+            lacking = failed & {each.name for each in needs[name] if not each.optional}
+            result = try_cell(self.cell(first[name]), partial(self._step, first[name], lacking))
+            if result.error:  # a matrix skips what cannot exist, but this package is needed
+                result = replace(result, status="failed")
+                failed.add(name)
+            yield result if self.search.request.dry_run else announce(result)
+        for found in self.search.found:
+            chosen, why = first[found.name], found.dependency.optional
+            if found is chosen and why:
+                yield CellResult(self.cell(found), "optional", note=f"{why}: {_origin(found)}")
+            elif found is not chosen and (found.source or not why):
+                note = f"the one in {chosen.dependency.place} has the same name"
+                yield CellResult(self.cell(found), "skipped", note=note)
+
+    def _needs(self, found: Found) -> list[Dependency]:
+        with suppress(ApexBuildError), listening(ignore):
+            if found.source:
+                return [*Reader(found.source.check_out().folder, self.search.python).project()]
+        return []
+
+    def _step(self, found: Found, lacking: set[str], cell: Cell) -> CellResult:
+        if cell.request.dry_run and not found.error:
+            # Only the caches are asked: a whole dry run would fetch the source and try compilers.
+            request, caches, entry = replace(cell.request, offline=True), self.search.caches, None
+            with suppress(UnsupportedError), listening(ignore):
+                resolved = resolve(request, managed_environment(request), caches)
+                entry = lookup.find(request, resolved, caches)
+            return CellResult(cell, "cached" if entry else "pending", note=_origin(found))
+        if lacking and cell.request.install:  # or pip would fetch a package of that name
+            cause = f"It needs {min(lacking)}, which has failed."
+            raise ApexBuildError("dependency-failed", cause, "Mend that one first.")
+        notify(Step("cell", f"{found.name}, found in {cell.place}"))
+        return of_build(cell, self.build(found, cell))
+
+
+def _in_order(left: dict[str, list[Dependency]], names: Sequence[str]) -> Iterator[str]:
+    """Take each name from `left`, after those that it needs. Unlike graphlib, cut a circle."""
+    for name in (name for name in names if name in left):
+        yield from _in_order(left, [each.name for each in left.pop(name)])
+        yield name
+
+
+def _origin(found: Found) -> str:
+    """Spell a package as WHAT, and say if it has not been seen to be an extension."""
+    each = found.dependency
+    address, subdirectory = split_subdirectory(redact(each.source or found.name + each.versions))
+    what = "git+" * ("://" in address) + address + f"@{each.ref}" * bool(each.ref)
+    is_unseen = each.source and not found.source and found.name != DEFAULT.name
+    return with_subdirectory(what, subdirectory) + " (not fetched)" * bool(is_unseen)
