@@ -220,7 +220,7 @@ class OwnBuild:
         try:
             completed = process.run(
                 script_command(workspace.interpreter.executable, "setup_driver", self._settings()),
-                cwd=workspace.tree,
+                cwd=workspace.package,
                 env={**workspace.env, **self._limits()},
                 log=workspace.log,
                 on_line=self._lines.put,
@@ -233,7 +233,9 @@ class OwnBuild:
     def _limits(self) -> Mapping[str, str]:
         """Share out the jobs. Most modules have two files, so it pays to build several at once."""
         variable = self.setup.parallel_variable
-        if not (variable and variable.encode() in (self.workspace.tree / "setup.py").read_bytes()):
+        if not (
+            variable and variable.encode() in (self.workspace.package / "setup.py").read_bytes()
+        ):
             return {"MAX_JOBS": str(self.jobs)}
         per_module = math.isqrt(self.jobs)
         return {"MAX_JOBS": str(per_module), variable: str(self.jobs // per_module)}
@@ -246,6 +248,7 @@ class OwnBuild:
             "pretended_gpu": newest if self.setup.shows_gpu else None,
             "rehearse": not _unsupported_compiler(workspace.toolchain),
             "folder": workspace.own,
+            "tree": workspace.tree,
             "links": {str(real): link for real, link in workspace.links.items()},
             "include_dirs": cuda.include_dirs if cuda else [],
             "library_dirs": cuda.library_dirs if cuda else [],

@@ -18,6 +18,7 @@ from apex_build.core.record import RECORD_NAME, Record, load
 from apex_build.core.secrets import names_of
 from apex_build.core.spec import ALL_EXTENSIONS, Revision
 from apex_build.core.urls import is_url
+from apex_build.source.requirement import with_subdirectory
 
 NOTES_NAME = "apex_build_rebuild.json"
 
@@ -51,6 +52,7 @@ class Rebuild:
             return replace(options, package=f"{record.package}=={revision.ref}")
         placeholder = "ARCHIVE" if revision.origin == "archive" else "FOLDER"
         source = revision.origin if is_url(revision.origin) else placeholder
+        source = with_subdirectory(source, revision.subdirectory)
         # With no ref, a folder was built as it is, and its commit would leave out the edits.
         return replace(options, source=source, ref=revision.commit if revision.ref else None)
 

@@ -56,7 +56,7 @@ def module_of(facts: dict[str, Any], extension: str, workspace: Workspace) -> Mo
     """Read what resources/scripts/compiling.py says of a module."""
 
     def path(text: str) -> str:
-        return normalize(workspace.root, workspace.relative(str(workspace.tree / text))).replace(
+        return normalize(workspace.root, workspace.relative(str(workspace.package / text))).replace(
             os.sep, "/"
         )
 
@@ -68,7 +68,7 @@ def module_of(facts: dict[str, Any], extension: str, workspace: Workspace) -> Mo
             return path(flag)
         # As in `-include config.h` and `-Wl,--version-script=exports.map`.
         words = [flag] if flag.startswith("-D") else re.split(r"([=,@])", flag)
-        is_file = (re.search(r"[./]", w) and os.path.isfile(workspace.tree / w) for w in words)
+        is_file = (re.search(r"[./]", w) and os.path.isfile(workspace.package / w) for w in words)
         return workspace.relative("".join(path(w) if next(is_file) else w for w in words))
 
     def flags(key: str) -> tuple[str, ...]:

@@ -50,10 +50,16 @@ class Workspace:
     variables: tuple[str, ...]  # each NAME=VALUE of --env
     env: dict[str, str]
     log: Path
+    subdirectory: str = ""
 
     @property
     def tree(self) -> Path:
         return self.root / "src"
+
+    @property
+    def package(self) -> Path:
+        """The folder of the tree in which the package's own build runs."""
+        return self.tree / self.subdirectory
 
     @property
     def built(self) -> Path:

@@ -81,7 +81,7 @@ def _torch_identity(target: Target) -> tuple[object, ...]:
 
 def _unequal(record: Record, spec: Spec) -> Iterator[str]:
     built, wanted = record.target, spec.target
-    if record.package != spec.package:
+    if (record.package, record.revision.subdirectory) != (spec.package, spec.revision.subdirectory):
         yield "is of another package"
     yield from _other_variables(record, spec)
     if record.revision.digest != spec.revision.digest:

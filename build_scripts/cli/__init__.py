@@ -31,6 +31,7 @@ from apex_build.core.urls import hide_login, is_mistyped, is_url
 COMMANDS = {
     "build": "patch, build, verify and cache a wheel (the default command)",
     "init": "make a compiled apex a dependency, for pip, uv and poetry",
+    "install": "build, and install: a package, or all the extensions of a project",
     "patch": "repair a source tree, or an installed apex package, in place",
     "download": "get all that a build needs, so that it then works with --offline",
     "verify": "check that a wheel works with this Python, torch and GPUs",

@@ -5,6 +5,7 @@ import hashlib
 import json
 from collections.abc import Collection
 from dataclasses import astuple, dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -49,10 +50,12 @@ def patch_copy(
         checkout.revision, digest=copied, edited=is_edited and bool(checkout.revision.commit)
     )
 
+    subdirectory = revision.subdirectory
+    patch = partial(package.patch, relax_cuda_check=relax_cuda_check, subdirectory=subdirectory)
     inputs = copied, found, spec.rules, spec.builder, version("libcst"), package, relax_cuda_check
-    key = hashlib.sha256(ascii(inputs).encode()).hexdigest()
+    key = hashlib.sha256(ascii((inputs, subdirectory)).encode()).hexdigest()
     known = objects.find(key, lambda _: True) if objects else None
-    stored = known[1] if known else _dumps(package.patch(tree, relax_cuda_check=relax_cuda_check))
+    stored = known[1] if known else _dumps(patch(tree))
     if objects:
         objects.keep(key, {}, stored)
     results = _restore(stored, tree)

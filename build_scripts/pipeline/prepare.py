@@ -105,11 +105,12 @@ class _Attempts:
                 looked_for=self.patterns,
                 objects=self.objects,
             )
-        system = build_system(root / "src")
+        system = build_system(root / "src" / copy.revision.subdirectory)
         overlays = self._provide(
             [*self.setup_requires, *system.requires, *build_requires.BUILD_NEEDS]
         )
         workspace = self._workspace(root, overlays, copy.revision.committed_at)
+        workspace = replace(workspace, subdirectory=copy.revision.subdirectory)
         setup = Setup(
             system.backend,
             system.backend_path,
@@ -144,7 +145,8 @@ class _Attempts:
                     Prepared(copy, workspace, own_build, recipe, left_out, asked, looked_for)
                 )
             except ToolError:
-                looked_for()  # it may have failed for want of an extra
+                # It may have failed for want of an extra.
+                extras.name_empty_submodules(self.resolved.source.check_out(), looked_for())
                 raise
             except NothingCompiledError:
                 if self.plain_bdist_wheel:
@@ -215,7 +217,8 @@ class _Attempts:
     def _checked(self, recipe: Recipe, workspace: Workspace) -> Recipe:
         """Leave out or refuse what cannot be compiled, and fetch what verification will need."""
         package, tree = self.request.package, self.resolved.source.check_out().tree
-        package.check_recipe(recipe, tree.names)
+        inside = f"{workspace.subdirectory}/" * bool(workspace.subdirectory)
+        package.check_recipe(recipe, [name for name in tree.names if name.startswith(inside)])
         empty = inputs.fill_submodules(
             recipe, workspace, tree.submodules, offline=self.request.offline
         )

@@ -36,6 +36,7 @@ from apex_build.project.torch_pins import read_files
 from apex_build.source import sdist, user_patches
 from apex_build.source.content import Tree
 from apex_build.source.locate import Locator, Source
+from apex_build.source.requirement import with_subdirectory
 from apex_build.toolchain.python.interpreter import find_interpreter
 from apex_build.toolchain.python.torch_release import (
     default_torch,
@@ -93,7 +94,8 @@ def init(folder: Path, request: Request, given: Mapping[str, Any]) -> Initialise
     else:
         settings |= {"package": package.name} if package != DEFAULT else {}
         if origin != package.upstream:
-            settings["source"] = paths.portable(OPTIONS["source"], origin)
+            inner = checkout.revision.subdirectory if checkout.url else ""
+            settings["source"] = paths.portable(OPTIONS["source"], with_subdirectory(origin, inner))
         locator = package.locator(caches, offline=True, cache_only=False)
         if commit := _commit(source, origin, locator):
             settings["ref"] = commit

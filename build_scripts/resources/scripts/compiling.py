@@ -50,11 +50,11 @@ class Compiler:
 
     def install(self) -> None:
         def build_extensions(command: Any) -> None:
-            compiler, links = command.compiler, self.settings["links"]
-            compiler.include_dirs = [through_links(path, links) for path in compiler.include_dirs]
+            compiler = command.compiler
+            compiler.include_dirs = [through_links(p, self.settings) for p in compiler.include_dirs]
             command.force = compiler.force = True  # a module that lies there is not known to fit
             if self.answer is None:
-                self.at_start = files_of(command), flags_of(command)
+                self.at_start = files_of(command, self.settings["tree"]), flags_of(command)
             real_build_extensions(command)
 
         def arch_flags(flags: Optional[List[str]] = None) -> List[str]:
@@ -91,7 +91,7 @@ class Compiler:
         for extension in command.extensions or []:
             can_rehearse = not obstacle and self.settings["rehearse"]
             self.told[extension.name] = self.facts(command, extension, can_rehearse)
-        self.files = files_of(command)
+        self.files = files_of(command, self.settings["tree"])
         is_subclassed = type(command).build_extension is not build_ext.build_extension
         self.answer = self.ask(
             modules=list(self.told.values()),
@@ -107,7 +107,10 @@ class Compiler:
         for name, value in compilers_variables().items():
             if value != self.variables[name]:
                 return "setup.py sets {}, which the compilers read".format(name)
-        if len(command.extensions) > 1 and self.at_start != (files_of(command), flags_of(command)):
+        if len(command.extensions) > 1 and self.at_start != (
+            files_of(command, self.settings["tree"]),
+            flags_of(command),
+        ):
             return "setup.py's {} prepares each module in turn".format(type(command).__name__)
         for extension in command.extensions:
             if extension.extra_objects:
@@ -142,7 +145,7 @@ class Compiler:
 
     def take_or_compile(self, command: Any, extension: Any, built: Optional[str]) -> None:
         is_same = built and self.facts(command, extension, True) == self.told.get(extension.name)
-        if built and is_same and files_of(command) == self.files:
+        if built and is_same and files_of(command, self.settings["tree"]) == self.files:
             path = command.get_ext_fullpath(extension.name)
             os.makedirs(os.path.dirname(path), exist_ok=True)
             shutil.copy(built, path)
@@ -169,7 +172,7 @@ class Compiler:
         # glob's order depends on the file system.
         extension.sources = sorted(map(str, original.sources))
         for kind in ("include_dirs", "library_dirs"):
-            paths = [through_links(str(p), settings["links"]) for p in getattr(original, kind)]
+            paths = [through_links(str(p), settings) for p in getattr(original, kind)]
             setattr(extension, kind, paths + settings[kind] * ("cudart" in original.libraries))
         extension.extra_link_args = [*original.extra_link_args, *settings["link_flags"]]
         flags = extension.extra_compile_args = copy.deepcopy(original.extra_compile_args)
@@ -220,11 +223,11 @@ def flags_of(command: Any) -> str:
     return repr([[getattr(each, key) for key in keys] for each in command.extensions])
 
 
-def files_of(command: Any) -> Dict[str, Any]:
+def files_of(command: Any, tree: str) -> Dict[str, Any]:
     """Return the size and time of each file that a compiler could read in the tree."""
     found, skipped = {}, os.path.abspath(command.build_lib)
     # Links are passed over here, since os.walk's own test would count as the build's looking.
-    for top, folders, files in os.walk(os.getcwd(), followlinks=True):
+    for top, folders, files in os.walk(os.path.realpath(tree), followlinks=True):
         kept = (os.path.join(top, name) for name in folders if name not in (".git", "__pycache__"))
         folders[:] = [path for path in kept if path != skipped and S_ISDIR(lstat(path).st_mode)]
         for path in (os.path.join(top, name) for name in files):
@@ -233,11 +236,11 @@ def files_of(command: Any) -> Dict[str, Any]:
     return found
 
 
-def through_links(path: str, links: Dict[str, str]) -> str:
+def through_links(path: str, settings: Facts) -> str:
     """Spell `path` by the workspace's link to the innermost folder that holds it."""
-    real = os.path.realpath(path)
+    real, links = os.path.realpath(path), settings["links"]
     holders = [folder for folder in links if (real + os.sep).startswith(folder + os.sep)]
-    if not holders or os.path.abspath(path).startswith(os.path.dirname(os.getcwd()) + os.sep):
+    if not holders or os.path.abspath(path).startswith(os.path.dirname(settings["tree"]) + os.sep):
         return path
     folder = max(holders, key=len)
     return links[folder] + real[len(folder) :]

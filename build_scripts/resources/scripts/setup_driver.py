@@ -158,7 +158,7 @@ def main() -> None:
         del sys.modules[name]
     compiler = compiling.Compiler(settings, dialogue.ask, lambda: dialogue.leave_mark("asked-gpu"))
     compiler.install()
-    watch.Watcher(os.path.join(dialogue.folder, "looked-for")).start()
+    watch.Watcher(os.path.join(dialogue.folder, "looked-for"), settings["tree"]).start()
     variables.follow(dialogue.ask)
 
     trials = {name: try_alone(name, flag) for name, flag in settings["flags"].items()}

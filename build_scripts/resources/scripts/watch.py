@@ -33,9 +33,10 @@ HARMLESS = re.compile(
 
 
 class Watcher:
-    def __init__(self, journal: str) -> None:
+    def __init__(self, journal: str, top: str) -> None:
         self.journal = journal
-        self.top = os.getcwd()
+        self.top = os.path.realpath(top)
+        self.package = os.getcwd()  # which may lie below it
         self.seen: Set[str] = set()
 
     def start(self) -> None:
@@ -55,7 +56,7 @@ class Watcher:
         wrap(
             setuptools.glob, "iglob", lambda pattern, *_, **__: self.look(pattern, is_pattern=True)
         )
-        wrap(FileList, "global_include", lambda _, pattern: self.write("**/" + pattern))
+        wrap(FileList, "global_include", lambda _, pattern: self.look(".", "**/" + pattern))
 
     def on_stat(self, path: Any = None, *_: Any, **options: Any) -> None:
         if options.get("dir_fd") is None:
@@ -101,7 +102,7 @@ class Watcher:
     def on_listing(self, folder: Any) -> None:
         """Count all that is listed, unless setuptools is only looking for packages."""
         callers = [frame.f_globals.get("__name__", "") for frame in self.callers()]
-        is_top = self.relative(folder) == "."
+        is_top = self.relative(folder) == self.relative(self.package)
         # setuptools_scm keeps only what git tracks.
         if any(name.startswith(("compiling", "glob", *FROM_GIT)) for name in callers):
             return
@@ -155,9 +156,14 @@ class Watcher:
         if top == HISTORY:
             self.write(HISTORY)
             self.write(BRANCH * (name == BRANCH))
-        elif name and not (top == "build" and self.is_in_setuptools()):  # which makes its own
+        elif name and not (self.is_in_build(name) and self.is_in_setuptools()):  # it makes its own
             parts = [] if name == "." else [name if is_pattern or mark else glob.escape(name)]
             self.write(mark + "/".join(parts + [inner] * bool(inner)))
+
+    def is_in_build(self, name: str) -> bool:
+        return (name + "/").startswith(
+            str(self.relative(os.path.join(self.package, "build"))) + "/"
+        )
 
     def is_in_setuptools(self) -> bool:
         names = (frame.f_globals.get("__name__", "") for frame in self.callers())
