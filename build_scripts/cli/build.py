@@ -24,12 +24,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Outcome:
     if not (args.what or args.files):
-        return report(pipeline.build(build_request(args)))
-    if "package" in getattr(args, "given", ()):
+        request = build_request(args)
+        for folder in filter(Path.is_dir, request.project):
+            command = shlex.join(["apex-build", "install", str(folder)])
+            notify(Note(f"--for builds apex alone. `{command}` builds all of its extensions."))
+        return report(pipeline.build(request))
+    values = option_values(args)
+    flags = {name for name in values if getattr(args, name)} - {*getattr(args, "from_files", ())}
+    if "package" in flags:
         raise InputError("usage", "WHAT and --package exclude each other.", "Leave one out.")
     from apex_build.pipeline.matrix.packages import build_all
 
-    results = build_all(args.what, args.files or (), option_values(args))
+    results = build_all(args.what, args.files or (), values, flags)
     if isinstance(results, BuildResult):
         return report(results)
     from apex_build.cli.matrix import summary

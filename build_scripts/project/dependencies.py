@@ -59,7 +59,7 @@ class Reader:
         found = Dependency(text, place, name, extras=extras, optional=optional)
         # A bare word is a path only if it exists, and is not the package's own Python folder.
         is_there = os.path.exists(path := self.folder / where)
-        if re.search(r"^[.~]|[/\\@]|\.(zip|t?gz|bz2|xz|whl)$", where) or (
+        if re.search(r"^[.~]|[/\\@#]|\.(zip|t?gz|bz2|xz|whl)$", where) or (
             where and is_there and not os.path.exists(path / "__init__.py")
         ):
             yield self._with_source(found, where)

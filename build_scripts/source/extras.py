@@ -16,7 +16,7 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 
-from apex_build.core.events import Note, notify
+from apex_build.core.events import Caution, Note, notify
 from apex_build.source import content, history, snapshot
 from apex_build.source.checkout import Checkout
 from apex_build.source.content import Tree
@@ -86,6 +86,12 @@ def copy(checkout: Checkout, names: Iterable[str], destination: Path, *, offline
             _copy_submodule(checkout, name, destination / name, offline)
         elif name not in (HISTORY, BRANCH):
             checkout.tree.copy(destination, [name])
+
+
+def name_empty_submodules(checkout: Checkout, patterns: Collection[str]) -> None:
+    for path in (path for path, state in find(checkout, patterns).items() if state == EMPTY):
+        fix = "Run `git submodule update --init --recursive` in the source, or give its URL."
+        notify(Caution(f"The build may need the submodule {path}, which is empty. {fix}"))
 
 
 def _matching_files(tree: Tree, patterns: Collection[str]) -> set[str]:

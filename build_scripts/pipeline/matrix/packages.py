@@ -1,6 +1,6 @@
 """`apex-build build WHAT...`: builds what a search finds as cells, in the order that they need."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,18 +19,19 @@ from apex_build.pipeline import lookup
 from apex_build.pipeline.matrix.cell import Cell, CellResult
 from apex_build.pipeline.matrix.local import announce, of_build, try_cell
 from apex_build.pipeline.matrix.search import TYPED, Found, Search, name_key
-from apex_build.pipeline.options import Request
+from apex_build.pipeline.options import OPTIONS, Request
 from apex_build.pipeline.resolve import managed_environment, resolve
 from apex_build.pipeline.results import BuildResult
 from apex_build.project.dependencies import Dependency, Reader
 from apex_build.source.requirement import split_subdirectory, with_subdirectory
 from apex_build.toolchain.python.interpreter import find_interpreter
 
-_OF_APEX = ("source", "ref", "ext", "project", "patches")  # among several packages
+# Another package gets these only from flags, and only if it is built alone.
+_OF_APEX = {"source", "ref", "ext", "project", "patches"}
 
 
 def build_all(
-    words: Sequence[str], files: Sequence[Path], values: Mapping[str, Any]
+    words: Sequence[str], files: Sequence[Path], values: Mapping[str, Any], flags: Collection[str]
 ) -> BuildResult | tuple[list[CellResult], list[str]]:
     """Return one package's result as with --package, or else the cells and what is left for pip."""
     request = Request.parse(values)
@@ -46,16 +47,21 @@ def build_all(
     for each in (each for each in typed if not (each.name or each.source)):
         cause = f"{redact(each.text)!r} is no package name, folder, local archive or git URL."
         raise InputError("usage", cause, "Install a wheel with pip. Download an archive first.")
-    if (is_alone := len(typed) == 1 and not files) and typed[0].source and not typed[0].ref:
+    is_alone = len(typed) == 1 and not files
+    if is_alone and "ref" in flags and typed[0].source and not typed[0].ref:
         typed, values = [replace(typed[0], ref=request.ref)], {**values, "ref": None}
     search.run([*typed, *(each for path in files for each in reader.file(path))])
     builds = _Builds(search, values)
     if is_alone and not search.has_searched:
-        return builds.build(search.found[0], builds.cell(search.found[0], is_alone=True))
+        return builds.build(search.found[0], builds.cell(search.found[0], flags))
     if not search.found:
         cause = f"Found no extension to build in {redact(' '.join([*words, *map(str, files)]))}."
         fix = "Install it with pip. If it does compile, name it with --package and --source."
         raise UnsupportedError("no-extensions", cause, fix)
+    unused = [key for key in _OF_APEX & {*flags} if values[key] not in (None, WITHOUT_CUDA)]
+    if unused and all(found.name != DEFAULT.name for found in search.found):
+        cause = f"{OPTIONS[min(unused)].flag} is for apex, or for a package that is built alone."
+        raise InputError("usage", cause, "Leave it out, or name just that package.")
     for_pip = dict.fromkeys(redact(each.text) for each in search.others if not each.optional)
     return [*builds.results()], [*for_pip]
 
@@ -65,12 +71,16 @@ class _Builds:
     search: Search
     values: Mapping[str, Any]
 
-    def cell(self, found: Found, *, is_alone: bool = False) -> Cell:
+    def cell(self, found: Found, flags: Collection[str] = ()) -> Cell:
         each, base = found.dependency, dict(self.values)
         if found.name == DEFAULT.name:
+            if found.source and split_subdirectory(each.source or "")[1]:  # it takes none
+                each = replace(each, source=str(found.source.check_out().folder), ref=None)
             base["project"] = [*self.search.apex_users, *base.get("project", ())]
-        elif not is_alone:
-            base = {key: v for key, v in base.items() if key not in _OF_APEX or v == WITHOUT_CUDA}
+        else:
+            base = {
+                k: v for k, v in base.items() if k not in _OF_APEX - {*flags} or v == WITHOUT_CUDA
+            }
         given = {"package": found.name + each.versions, "source": each.source, "ref": each.ref}
         return Cell({key: value for key, value in given.items() if value}, base, each.place)
 

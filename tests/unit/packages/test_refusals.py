@@ -4,6 +4,7 @@ from apex_build.core.errors import ApexBuildError
 from apex_build.packages.package import Package
 from apex_build.pipeline.options import Request
 from apex_build.pipeline.validate import validate
+from support.records import make_spec
 from support.toolchains import write
 
 
@@ -44,3 +45,10 @@ def test_options_that_make_no_sense(options, words):
 
 def test_the_order_of_variables_does_not_count_and_the_last_value_does():
     assert Request.parse({"env": ["B=1", "A=x=y", "B=2"]}).variables == ("A=x=y", "B=2")
+
+
+def test_an_error_names_no_option_that_the_package_lacks(tmp_path):
+    extensions = Package("a").select_extensions(make_spec(), tmp_path)
+    with pytest.raises(ApexBuildError, match=r"^a cannot be built: a file is missing\.") as raised:
+        extensions.leave_out(None, {"cuda_ext": "a file is missing"})
+    assert "--" not in str(raised.value)

@@ -65,3 +65,12 @@ def test_the_digests_that_caches_hold_do_not_change(tmp_path):
         digest_v1.digest(Tree(tmp_path, is_whole=True), {"third_party/lib": "f" * 40})
         == "79731f52e8e78260e9cec188e52e5a98c6929fd501fd70d773ccafec170ee2f5"
     )
+
+
+def test_what_lies_around_a_subdirectory_is_an_extra(tmp_path):
+    for name in ("top.txt", "a/near/x", "a/ops/setup.py", "a/ops/build/lib.x/y", "a/ops/dist/z"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    tree = Tree(tmp_path, subdirectory="a/ops")
+    assert tree.names == ["a/", "a/ops/", "a/ops/setup.py"]
+    assert sorted(tree.extras) == ["a/near", "a/ops/build", "a/ops/dist", "top.txt"]

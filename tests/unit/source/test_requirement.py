@@ -50,7 +50,7 @@ def test_a_mistyped_login_stays_mistyped(password, end):
     [
         ("@v1", "v2", "usage"),
         ("@", None, "unknown-ref"),
-        ("#subdirectory=a", None, "source-missing"),
+        ("#subdirectory=a/../..", None, "source-missing"),
     ],
 )
 def test_what_cannot_be_meant(end, ref, id):
