@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> Outcome:
             notify(Note(f"--for builds apex alone. `{command}` builds all of its extensions."))
         return report(pipeline.build(request))
     values = option_values(args)
-    flags = {name for name in values if getattr(args, name)} - {*getattr(args, "from_files", ())}
+    flags = {name for name in values if getattr(args, name)}
     if "package" in flags:
         raise InputError("usage", "WHAT and --package exclude each other.", "Leave one out.")
     from apex_build.pipeline.matrix.packages import build_all

@@ -3,8 +3,7 @@
 import argparse
 
 from apex_build.cli import build
-
-run = build.run
+from apex_build.cli.build import run as run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -63,7 +63,7 @@ def unknown_command(word: str, commands: Collection[str]) -> InputError:
     if near := difflib.get_close_matches(word.lower(), meant, n=1, cutoff=0.7):
         fix = f"Did you mean `apex-build {meant[near[0]]}`?"
     else:
-        fix = "To build a folder or URL, give it as --source."
+        fix = "To build a package, folder or URL, write `apex-build build` before it."
     fix += "\n`apex-build help` lists the commands."
     return InputError("usage", f"There is no command {word!r}.", fix)
 

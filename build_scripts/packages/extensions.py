@@ -66,11 +66,9 @@ class Extensions:
         for name, reason in reasons.items():
             if name not in self.optional:
                 cause = f"{self.package or name} cannot be built: {reason.rstrip('.')}."
-                fix = (
-                    "Remove the cause. If an sdist lacks files, build from the package's git URL."
-                    if self.package
-                    else "Remove the cause, choose another --ref, or leave it out of --ext."
-                )
+                fix = "Remove the cause, choose another --ref, or leave it out of --ext."
+                if self.package:
+                    fix = "Remove the cause. If an sdist lacks files, give the package's git URL."
                 raise UnsupportedError("extension-unavailable", cause, fix)
         dependants = {
             name: f"it needs {needed}, which is left out"

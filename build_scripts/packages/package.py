@@ -5,10 +5,8 @@ A cache hit loads this file, so its methods import what only a build needs.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -30,7 +28,6 @@ if TYPE_CHECKING:
 
 _VENDORED = ("cutlass", "composable_kernel", "third_party", "3rdparty")
 NOT_ITS_CODE = (*_VENDORED, "tests", "test", "examples", "docs")
-_USES_TORCH = re.compile(rb"\b((CUDA|Cpp)Extension|cpp_extension)\b")
 _ITS_OWN_WAY = "Install it as its own instructions say."
 
 
@@ -121,17 +118,10 @@ class Package:
 
     def require_tree(self, folder: Path, label: str) -> None:
         """Refuse a folder that cannot be this package's source. `label` names it."""
-        setup_py = folder / "setup.py"
-        scripts = (path for path in chain([setup_py], folder.rglob("*.py")) if path.is_file())
-        if not setup_py.is_file():
-            reason = "has no setup.py"
-        elif not any(_USES_TORCH.search(path.read_bytes()) for path in scripts):
-            reason = "has no extension that torch.utils.cpp_extension compiles"
-        else:
-            return
-        cause = f"apex-build cannot build {self.name}: {label} {reason}."
-        search = "`apex-build build FOLDER_OR_URL` finds the extensions below it."
-        raise UnsupportedError("package-unsupported", cause, f"{search} Else: {_ITS_OWN_WAY}")
+        if not (folder / "setup.py").is_file():
+            cause = f"apex-build cannot build {self.name}: {label} has no setup.py."
+            fix = f"`apex-build build FOLDER` finds the extensions below it. Else: {_ITS_OWN_WAY}"
+            raise UnsupportedError("package-unsupported", cause, fix)
 
     def select_extensions(self, spec: Spec, tree: Path) -> Extensions:
         """Match the Spec's extensions with those that the tree offers."""

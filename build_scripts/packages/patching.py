@@ -18,11 +18,8 @@ def patch(tree: Path, subdirectory: str = "") -> PatchReport:
     around the package's `subdirectory`, which is no part of its wheel.
     """
     inside = f"{subdirectory}/" * bool(subdirectory)
-    general = [
-        replace(rule, files=(*rule.files, *(glob.escape(inside) + each for each in rule.files)))
-        for rule in rules()
-        if rule.general
-    ]
+    prefix, general = glob.escape(inside), [rule for rule in rules() if rule.general]
+    general = [replace(r, files=(*r.files, *(prefix + f for f in r.files))) for r in general]
     files = list_files(tree, [subdirectory, "."], NOT_ITS_CODE)
     files = [path for path in files if path.startswith(inside) or not path.endswith(".py")]
 

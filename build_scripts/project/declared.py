@@ -54,13 +54,12 @@ def _setup_cfg(file: ProjectFile, wanted: Wanted) -> Found:
 
 
 def _setup_py(file: ProjectFile, wanted: Wanted) -> Found:
-    """Read the strings in the lists that are given a name such as `install_requires`."""
     for _, text, line in listed_strings(file, r"(?i)req|dep|extra"):
         yield from filter(None, [parse_requirement(text, wanted, file.name, line)])
 
 
 def listed_strings(file: ProjectFile, pattern: str) -> Iterator[tuple[str, str, int]]:
-    """Yield the name, each string and its line, of the lists whose name fits `pattern`."""
+    """Yield the name, each string and its line, of the lists such as `install_requires`."""
     for node in ast.walk(syntax_tree(file.text)):
         if not isinstance(node, ast.keyword | ast.Assign | ast.AugAssign | ast.AnnAssign):
             continue

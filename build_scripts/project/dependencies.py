@@ -23,10 +23,10 @@ from apex_build.source.requirement import split_requirement, split_subdirectory,
 _FILES = re.compile(r"requirements\.txt|environment\.ya?ml|pyproject\.toml|setup\.py")
 _INSTRUCTIONS = re.compile(r"(?i)(README|INSTALL)(\.md|\.rst)?|Dockerfile|.*\.sh")
 _MARKER = re.compile(r"\s*;\s*(?=[( ]*(?:python|sys|os|platform|implementation|extra))")
+_PLACE = re.compile(r"^[.~]|[/\\@#]|\.(zip|tar|t?gz|bz2|xz|whl)$")
 _SOURCE = re.compile(
     r"(?:(?P<name>\w[\w.-]*)(?:\[.*?\])?\s*@\s*(?=[\w+]+://|file:|git\+|\.\.?/))?"
-    r"(?P<where>.*?)(?:\[(?P<extras>[\w, -]+)\])?",
-    re.DOTALL,
+    r"(?P<where>.*?)(?:\[(?P<extras>[\w, -]+)\])?"
 )
 
 
@@ -57,11 +57,10 @@ class Reader:
         extras = tuple(map(_extra, re.findall(r"[\w-]+", parts["extras"] or "")))
         name, where = canonicalize_name(parts["name"] or ""), parts["where"]
         found = Dependency(text, place, name, extras=extras, optional=optional)
-        # A bare word is a path only if it exists, and is not the package's own Python folder.
-        is_there = os.path.exists(path := self.folder / where)
-        if re.search(r"^[.~]|[/\\@#]|\.(zip|t?gz|bz2|xz|whl)$", where) or (
-            where and is_there and not os.path.exists(path / "__init__.py")
-        ):
+        # A bare word is a folder if there is one, and that is not the package's own Python.
+        path = self.folder / where
+        is_python = os.path.exists(path / "__init__.py") and not (path / ".git").exists()
+        if _PLACE.search(where) or (where and os.path.isdir(path) and not is_python):
             yield self._with_source(found, where)
             return
         with suppress(InvalidRequirement):
@@ -137,9 +136,7 @@ class Reader:
     def _with_source(self, found: Dependency, where: str) -> Dependency:
         address, subdirectory = split_subdirectory(where)
         if is_mistyped(split_requirement(address)[0], self.folder):
-            raise InputError(
-                "source-missing", f"A source in {found.place} {MISTYPED}.", HOW_TO_WRITE
-            )
+            raise InputError("source-missing", f"{found.place}: a source {MISTYPED}.", HOW_TO_WRITE)
         location = parse_location(address, "", 0)
         path = (location.path or "").partition("#egg=")[0]
         if is_url(path) or re.match(r"(hg|svn|bzr)\+|.*\.whl($|#)", address):

@@ -41,5 +41,4 @@ class Checkout:
 
     @property
     def folder(self) -> Path:
-        """The package's own folder."""
-        return self.tree.folder / self.revision.subdirectory
+        return self.tree.folder / self.revision.subdirectory  # the package's own

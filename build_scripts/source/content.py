@@ -124,7 +124,8 @@ class Tree:
             return
         for entry in list(os.scandir(self.folder / prefix)):
             name = prefix + entry.name
-            state = None if self._local(name) in _ALWAYS else (self.status or {}).get(name)
+            is_always = name.removeprefix(f"{self.subdirectory}/") in _ALWAYS
+            state = None if is_always else (self.status or {}).get(name)
             if state == IGNORED and not entry.is_dir():
                 yield name, True, 0  # at once, since a data set may be many
                 continue
@@ -147,10 +148,6 @@ class Tree:
     def _is_inside(self, name: str) -> bool:
         return not self.subdirectory or name.startswith((f"{self.subdirectory}/", ".gitmodules"))
 
-    def _local(self, name: str) -> str:
-        """Spell a path from the package's folder."""
-        return name.removeprefix(f"{self.subdirectory}/")
-
     def _may_be_read(self, name: str) -> bool:
         """Rule out an earlier build's output, and the environments and caches that CI keeps."""
         path = self.folder / name
@@ -164,7 +161,7 @@ class Tree:
 
     def _is_extra(self, name: str) -> bool:
         """Judge an entry that git neither tracks nor ignores."""
-        path, name = self.folder / name, self._local(name)
+        path, name = self.folder / name, name.removeprefix(f"{self.subdirectory}/")
         if _CLUTTER.fullmatch(name) or (path.is_file() and path.stat().st_size > LARGE_BYTES):
             return True
         is_stray = path.name[0] == "." or path.is_symlink() or ("/" not in name and path.is_file())

@@ -68,15 +68,11 @@ def is_no_file(name: str, state: str) -> bool:
 
 def are_edits(checkout: Checkout, found: dict[str, str]) -> bool:
     """Tell whether any of these is more than the commit and its submodules' pinned commits."""
-    tree = checkout.tree
-
-    def is_edit(name: str, state: str) -> bool:
-        if name in tree.submodules:
-            return state != checkout.pins.get(name)
-        places = (place.as_posix() for place in (Path(name), *Path(name).parents))
-        return state != "folder" and any(place in (tree.status or ()) for place in places)
-
-    return any(is_edit(name, state) for name, state in found.items() if not is_no_file(name, state))
+    submodules, pins = checkout.tree.submodules, checkout.pins
+    files = (name for name in found.keys() - submodules if found[name] != "folder")
+    places = {place.as_posix() for name in files for place in (Path(name), *Path(name).parents)}
+    is_moved = any(found[name] not in (EMPTY, pins.get(name)) for name in found.keys() & submodules)
+    return is_moved or not places.isdisjoint(checkout.tree.status or ())
 
 
 def copy(checkout: Checkout, names: Iterable[str], destination: Path, *, offline: bool) -> None:

@@ -111,9 +111,8 @@ class Locator:
         folder = (given / self.subdirectory).resolve()
         top = folder if self.stands_alone else _top_of(folder, given.resolve())
         tree, repository = _working_tree(top, "/".join(folder.relative_to(top).parts))
-        revision = Revision(
-            tree.digest(), "folder", digest_version=DIGEST_VERSION, subdirectory=tree.subdirectory
-        )
+        revision = Revision(tree.digest(), "folder", digest_version=DIGEST_VERSION)
+        revision = replace(revision, subdirectory=tree.subdirectory)
 
         def check_out() -> Checkout:
             if revision.digest == Tree(SAMPLE).digest():

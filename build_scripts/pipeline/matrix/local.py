@@ -78,12 +78,11 @@ def _dry_run(cell: Cell) -> CellResult:
 
 def _fetch(cell: Cell) -> CellResult:
     try:
-        result = pipeline.build(replace(cell.request, cache_only=True))
+        return of_build(cell, pipeline.build(replace(cell.request, cache_only=True)))
     except ApexBuildError as error:
         if error.finding.id == "cache-miss":
             return CellResult(cell, "pending")
         raise
-    return CellResult(cell, "cached", result.wheel)
 
 
 def _build(cell: Cell) -> CellResult:

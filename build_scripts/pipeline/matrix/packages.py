@@ -23,7 +23,8 @@ from apex_build.pipeline.options import OPTIONS, Request
 from apex_build.pipeline.resolve import managed_environment, resolve
 from apex_build.pipeline.results import BuildResult
 from apex_build.project.dependencies import Dependency, Reader
-from apex_build.source.requirement import split_subdirectory, with_subdirectory
+from apex_build.source.locate import Locator
+from apex_build.source.requirement import split_subdirectory
 from apex_build.toolchain.python.interpreter import find_interpreter
 
 # Another package gets these only from flags, and only if it is built alone.
@@ -36,12 +37,11 @@ def build_all(
     """Return one package's result as with --package, or else the cells and what is left for pip."""
     request = Request.parse(values)
     environment = managed_environment(request)
-    python = (
-        environment.python_version
-        if environment
-        else find_interpreter(request.python).target.python
-    )
-    search = Search(request, Caches.open(request.cache, offline=request.offline), python)
+    python = environment.python_version if environment else ""
+    python = python or find_interpreter(request.python).target.python
+    caches = Caches.open(request.cache, offline=request.offline)
+    locator = Locator("", "", (), lambda *_: None, caches, request.offline, request.cache_only)
+    search = Search(locator, request.dry_run, python)
     reader = Reader(Path.cwd(), python)
     typed = [each for word in words for each in reader.parse(word, TYPED)]
     for each in (each for each in typed if not (each.name or each.source)):
@@ -52,7 +52,7 @@ def build_all(
         typed, values = [replace(typed[0], ref=request.ref)], {**values, "ref": None}
     search.run([*typed, *(each for path in files for each in reader.file(path))])
     builds = _Builds(search, values)
-    if is_alone and not search.has_searched:
+    if is_alone and [found.dependency for found in search.found] == typed:
         return builds.build(search.found[0], builds.cell(search.found[0], flags))
     if not search.found:
         cause = f"Found no extension to build in {redact(' '.join([*words, *map(str, files)]))}."
@@ -78,9 +78,8 @@ class _Builds:
                 each = replace(each, source=str(found.source.check_out().folder), ref=None)
             base["project"] = [*self.search.apex_users, *base.get("project", ())]
         else:
-            base = {
-                k: v for k, v in base.items() if k not in _OF_APEX - {*flags} or v == WITHOUT_CUDA
-            }
+            withheld = _OF_APEX - {*flags}
+            base = {k: v for k, v in base.items() if k not in withheld or v == WITHOUT_CUDA}
         given = {"package": found.name + each.versions, "source": each.source, "ref": each.ref}
         return Cell({key: value for key, value in given.items() if value}, base, each.place)
 
@@ -98,7 +97,7 @@ class _Builds:
             result = pipeline.build(request := replace(request, package=package_named(error.name)))
         if found.source and result.wheel:
             named = replace(found.source.revision, origin="name", ref=request.package.name)
-            self.search.caches.save_ref(*name_key(named), replace(named, commit=None))
+            self.search.locator.caches.save_ref(*name_key(named), replace(named, commit=None))
         return result
 
     def results(self) -> Iterator[CellResult]:
@@ -114,11 +113,11 @@ class _Builds:
             if result.error:  # a matrix skips what cannot exist, but this package is needed
                 result = replace(result, status="failed")
                 failed.add(name)
-            yield result if self.search.request.dry_run else announce(result)
+            yield result if self.search.is_dry_run else announce(result)
         for found in self.search.found:
             chosen, why = first[found.name], found.dependency.optional
             if found is chosen and why:
-                yield CellResult(self.cell(found), "optional", note=f"{why}: {_origin(found)}")
+                yield CellResult(self.cell(found), "optional", note=f"{why}: {found}")
             elif found is not chosen and (found.source or not why):
                 note = f"the one in {chosen.dependency.place} has the same name"
                 yield CellResult(self.cell(found), "skipped", note=note)
@@ -132,16 +131,19 @@ class _Builds:
     def _step(self, found: Found, lacking: set[str], cell: Cell) -> CellResult:
         if cell.request.dry_run and not found.error:
             # Only the caches are asked: a whole dry run would fetch the source and try compilers.
-            request, caches, entry = replace(cell.request, offline=True), self.search.caches, None
+            request, caches = replace(cell.request, offline=True), self.search.locator.caches
             with suppress(UnsupportedError), listening(ignore):
                 resolved = resolve(request, managed_environment(request), caches)
-                entry = lookup.find(request, resolved, caches)
-            return CellResult(cell, "cached" if entry else "pending", note=_origin(found))
+                if lookup.find(request, resolved, caches):
+                    return CellResult(cell, "cached", note=str(found))
+            return CellResult(cell, "pending", note=str(found))
         if lacking and cell.request.install:  # or pip would fetch a package of that name
             cause = f"It needs {min(lacking)}, which has failed."
             raise ApexBuildError("dependency-failed", cause, "Mend that one first.")
         notify(Step("cell", f"{found.name}, found in {cell.place}"))
-        return of_build(cell, self.build(found, cell))
+        result = self.build(found, cell)
+        name = package_named(str(result.wheel and result.wheel.name).partition("-")[0]).name
+        return of_build(replace(cell, settings=cell.settings | {"package": name}), result)
 
 
 def _in_order(left: dict[str, list[Dependency]], names: Sequence[str]) -> Iterator[str]:
@@ -149,12 +151,3 @@ def _in_order(left: dict[str, list[Dependency]], names: Sequence[str]) -> Iterat
     for name in (name for name in names if name in left):
         yield from _in_order(left, [each.name for each in left.pop(name)])
         yield name
-
-
-def _origin(found: Found) -> str:
-    """Spell a package as WHAT, and say if it has not been seen to be an extension."""
-    each = found.dependency
-    address, subdirectory = split_subdirectory(redact(each.source or found.name + each.versions))
-    what = "git+" * ("://" in address) + address + f"@{each.ref}" * bool(each.ref)
-    is_unseen = each.source and not found.source and found.name != DEFAULT.name
-    return with_subdirectory(what, subdirectory) + " (not fetched)" * bool(is_unseen)

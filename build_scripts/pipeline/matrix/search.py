@@ -8,12 +8,10 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from apex_build.cache import Caches
 from apex_build.core.errors import ApexBuildError, InputError
 from apex_build.core.spec import Revision
 from apex_build.core.urls import is_url, redact
 from apex_build.packages.lookup import DEFAULT
-from apex_build.pipeline.options import Request
 from apex_build.project import layout
 from apex_build.project.dependencies import Dependency, Reader
 from apex_build.project.scanner import scan
@@ -37,6 +35,10 @@ class Found:
     source: Source | None = None  # if it has been located
     error: ApexBuildError | None = None
 
+    def __str__(self) -> str:
+        is_unseen = self.dependency.source and not self.source and self.name != DEFAULT.name
+        return redact(self.dependency.text) + " (not fetched)" * bool(is_unseen)
+
 
 def name_key(revision: Revision) -> tuple[str, str]:
     """Return the ref under which a cache keeps the name that this source's build gave."""
@@ -45,13 +47,12 @@ def name_key(revision: Revision) -> tuple[str, str]:
 
 @dataclass
 class Search:
-    request: Request  # the options that all packages share
-    caches: Caches
+    locator: Locator  # takes any tree
+    is_dry_run: bool
     python: str  # the target's version
     found: list[Found] = field(default_factory=list)
     others: list[Dependency] = field(default_factory=list)  # that are no extensions
     apex_users: list[Path] = field(default_factory=list)  # the projects for its --for
-    has_searched: bool = False
     _named: list[Dependency] = field(default_factory=list)  # still to be looked up in the index
     _seen: set[tuple[str | None, str | None]] = field(default_factory=set)
 
@@ -66,7 +67,7 @@ class Search:
         if apex := wanted.pop(DEFAULT.name, None):  # PyPI's is unrelated
             self.found.append(Found(replace(apex, versions=""), apex.name))
         texts = {name + each.versions: each for name, each in wanted.items()}
-        unbuilt = without_wheels([*texts], self._locator(offline=False))
+        unbuilt = without_wheels([*texts], self.locator)
         for text, each in texts.items():
             if text in unbuilt:
                 self._visit(each)
@@ -76,28 +77,21 @@ class Search:
     def _add(self, dependencies: Iterable[Dependency], *, is_searched: bool = False) -> None:
         for each in sorted(dependencies, key=lambda each: bool(each.optional)):
             is_typed, name = each.place == TYPED, _likely_name(each)
-            if is_url(each.source or "") and name == DEFAULT.name:  # its revision may be chosen
+            is_apex_url = name == DEFAULT.name and is_url(each.source or "")  # it may choose a ref
+            if is_apex_url or (is_typed and not each.source):
                 self.found.append(Found(each, name))
             elif not each.source:
-                if is_typed:
-                    self.found.append(Found(each, name))
-                else:
-                    (self._named if each.name else self.others).append(each)
+                (self._named if each.name else self.others).append(each)
             elif (each.source, each.ref) not in self._seen:
                 self._seen.add((each.source, each.ref))
                 self._visit(each, is_searched=is_searched or is_typed)
 
-    def _locator(self, *, offline: bool) -> Locator:
-        offline, cache_only = offline or self.request.offline, self.request.cache_only
-        return Locator("", "", (), lambda folder, label: None, self.caches, offline, cache_only)
-
     def _visit(self, each: Dependency, *, is_searched: bool = False) -> None:
         """Add a source or an sdist if it is an extension. Else search it, or leave it for pip."""
         # Only a build that needs a repository asks a server that the user has not named.
-        is_put_off = bool(each.source and (self.request.dry_run or each.optional))
-        is_put_off &= each.place != TYPED
+        is_put_off = each.place != TYPED and bool(self.is_dry_run or each.optional)
         try:
-            if isinstance(opened := self._open(each, self._locator(offline=is_put_off)), Found):
+            if isinstance(opened := self._open(each, is_put_off), Found):
                 self.found.append(opened)
             elif is_searched:
                 self._search(each, opened)
@@ -107,56 +101,50 @@ class Search:
             is_put_off &= isinstance(error, RemoteUnavailableError)
             self.found.append(Found(each, _likely_name(each), error=None if is_put_off else error))
 
-    def _open(self, each: Dependency, locator: Locator) -> Found | Checkout:
+    def _open(self, each: Dependency, is_put_off: bool) -> Found | Checkout:
         """Locate an extension, or return the files of anything else."""
         top, subdirectory = split_subdirectory(each.source or "")
+        folder = Path(top, subdirectory)
         if not each.source:
-            source = locate_sdist(each.name, each.versions, locator)
-        elif (own := Path(top, subdirectory)).is_dir() and not (
-            each.ref or layout.is_extension(own)
-        ):
+            source = locate_sdist(each.name, each.versions, self.locator)
+        elif folder.is_dir() and not (each.ref or layout.is_extension(folder)):
             return _in_place(Path(top), subdirectory)
         else:
+            locator = replace(self.locator, offline=self.locator.offline or is_put_off)
             source = locator.locate(each.source, each.ref, lambda: None)
-        if saved := self.caches.load_ref(*name_key(source.revision)):
+        if saved := self.locator.caches.load_ref(*name_key(source.revision)):
             return Found(each, saved.ref or "", source)
         if not layout.is_extension(folder := source.check_out().folder):
             return source.check_out()
-        return Found(
-            each, canonicalize_name(layout.declared_name(folder) or _likely_name(each)), source
-        )
+        name = layout.declared_name(folder) or _likely_name(each)
+        return Found(each, canonicalize_name(name), source)
 
     def _search(self, project: Dependency, checkout: Checkout) -> None:
         """Add what a project requires, and what lies below it. Of a submodule, only the latter."""
-        root, is_typed, self.has_searched = checkout.folder, project.place == TYPED, True
-        required = [*Reader(root, self.python).project()] if is_typed else []
-        if unknown := {*project.extras} - {each.optional for each in required}:
+        root, is_typed = checkout.folder, project.place == TYPED
+        listed = [*Reader(root, self.python).project()] if is_typed else []
+        if unknown := {*project.extras} - {each.optional for each in listed}:
             cause = f"The project requires nothing {min(unknown)}."
             raise InputError("usage", cause, "--dry-run lists its optional extensions.")
 
-        def below(folder: Path, why: str = "") -> Dependency:
+        def below(folder: Path, why: str = project.optional) -> Dependency:
             path = f"{project.place}/" * (not is_typed) + folder.relative_to(root).as_posix()
-            why = (
-                why or "a test or an example" * bool(_SIDE_FOLDER.search(path)) or project.optional
-            )
+            why = "a test or an example" if _SIDE_FOLDER.search(path) else why
             return Dependency(f"./{path}", path, source=str(folder), optional=why)
 
-        required = [
-            replace(d, optional="") if d.optional in project.extras else d for d in required
-        ]
-        required += map(below, layout.packages_below(root))
-        self._add(_within(project, checkout, each) for each in required)
-        why = "" if checkout.revision.ref else "an empty submodule"  # as the clone's owner chose
+        listed = [replace(d, optional="") if d.optional in project.extras else d for d in listed]
+        listed += map(below, layout.packages_below(root))
+        self._add(_within(project, checkout, each) for each in listed)
+        why = project.optional if checkout.revision.ref else "an empty submodule"
         empty = (folder for folder in _empty_submodules(checkout) if root in folder.parents)
         self._add((_within(project, checkout, below(f, why)) for f in empty), is_searched=True)
         with suppress(InputError):  # it has no use for apex
             if is_typed and (needs := scan(DEFAULT.wanted(), root)):
                 self.apex_users.append(root)
-                uses = [
-                    f"{u.file}:{u.line}" for u in (*needs.required, *needs.optional, *needs.flags)
-                ]
                 why = "" if needs.required else "the project runs without it"
-                self._named += (Dependency("apex", at, DEFAULT.name, optional=why) for at in uses)
+                for use in (*needs.required, *needs.optional, *needs.flags)[:1]:
+                    place = f"{use.file}:{use.line}"
+                    self._named.append(Dependency(DEFAULT.name, place, DEFAULT.name, optional=why))
 
 
 def _in_place(top: Path, subdirectory: str) -> Checkout:
@@ -182,12 +170,12 @@ def _within(project: Dependency, checkout: Checkout, each: Dependency) -> Depend
             top, address, ref = folder, checkout.submodule_url(name), checkout.pins[name]
     if each.ref or path.is_file() or not path.is_relative_to(top):
         return each
-    return replace(
-        each, source=with_subdirectory(address, path.relative_to(top).as_posix()), ref=ref
-    )
+    source = with_subdirectory(address, path.relative_to(top).as_posix())
+    return replace(each, source=source, ref=ref)
 
 
 def _likely_name(each: Dependency) -> str:
     """Name a source after its folder or repository, until it tells its own name."""
-    stem = Path(split_subdirectory(redact(each.source or ""))[0]).name.removesuffix(".git")
-    return each.name or "-".join(re.findall(r"[a-z\d]+", stem.lower())) or "unnamed"
+    top, subdirectory = split_subdirectory(redact(each.source or ""))
+    words = re.findall(r"[a-z\d]+", f"{Path(top).name.removesuffix('.git')} {subdirectory}".lower())
+    return each.name or "-".join(words) or "unnamed"

@@ -107,10 +107,8 @@ class Compiler:
         for name, value in compilers_variables().items():
             if value != self.variables[name]:
                 return "setup.py sets {}, which the compilers read".format(name)
-        if len(command.extensions) > 1 and self.at_start != (
-            files_of(command, self.settings["tree"]),
-            flags_of(command),
-        ):
+        now = files_of(command, self.settings["tree"]), flags_of(command)
+        if len(command.extensions) > 1 and self.at_start != now:
             return "setup.py's {} prepares each module in turn".format(type(command).__name__)
         for extension in command.extensions:
             if extension.extra_objects:
@@ -227,7 +225,7 @@ def files_of(command: Any, tree: str) -> Dict[str, Any]:
     """Return the size and time of each file that a compiler could read in the tree."""
     found, skipped = {}, os.path.abspath(command.build_lib)
     # Links are passed over here, since os.walk's own test would count as the build's looking.
-    for top, folders, files in os.walk(os.path.realpath(tree), followlinks=True):
+    for top, folders, files in os.walk(tree, followlinks=True):
         kept = (os.path.join(top, name) for name in folders if name not in (".git", "__pycache__"))
         folders[:] = [path for path in kept if path != skipped and S_ISDIR(lstat(path).st_mode)]
         for path in (os.path.join(top, name) for name in files):

@@ -3,6 +3,7 @@
 import glob
 import os
 import pathlib
+import posixpath
 import re
 import sys
 from types import FrameType
@@ -35,8 +36,8 @@ HARMLESS = re.compile(
 class Watcher:
     def __init__(self, journal: str, top: str) -> None:
         self.journal = journal
-        self.top = os.path.realpath(top)
-        self.package = os.getcwd()  # which may lie below it
+        self.top = top
+        self.package = str(self.relative("."))  # where the build runs
         self.seen: Set[str] = set()
 
     def start(self) -> None:
@@ -102,7 +103,7 @@ class Watcher:
     def on_listing(self, folder: Any) -> None:
         """Count all that is listed, unless setuptools is only looking for packages."""
         callers = [frame.f_globals.get("__name__", "") for frame in self.callers()]
-        is_top = self.relative(folder) == self.relative(self.package)
+        is_top = self.relative(folder) == self.package
         # setuptools_scm keeps only what git tracks.
         if any(name.startswith(("compiling", "glob", *FROM_GIT)) for name in callers):
             return
@@ -152,18 +153,13 @@ class Watcher:
 
     def look(self, path: Any, inner: str = "", is_pattern: bool = False, mark: str = "") -> None:
         name = self.relative(path) or ""
-        top = name.partition("/")[0]
-        if top == HISTORY:
+        is_output = (name + "/").startswith(posixpath.normpath(self.package + "/build") + "/")
+        if name.partition("/")[0] == HISTORY:
             self.write(HISTORY)
             self.write(BRANCH * (name == BRANCH))
-        elif name and not (self.is_in_build(name) and self.is_in_setuptools()):  # it makes its own
+        elif name and not (is_output and self.is_in_setuptools()):  # which makes its own
             parts = [] if name == "." else [name if is_pattern or mark else glob.escape(name)]
             self.write(mark + "/".join(parts + [inner] * bool(inner)))
-
-    def is_in_build(self, name: str) -> bool:
-        return (name + "/").startswith(
-            str(self.relative(os.path.join(self.package, "build"))) + "/"
-        )
 
     def is_in_setuptools(self) -> bool:
         names = (frame.f_globals.get("__name__", "") for frame in self.callers())

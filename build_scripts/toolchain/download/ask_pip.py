@@ -14,6 +14,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -94,8 +95,6 @@ def _sdist(text: str, folder: str = "", *, if_unbuilt: bool = False) -> tuple[st
 
 def _unbuilt(*texts: str) -> list[str]:
     """Return the requirements whose newest fitting release has an sdist, and no wheel."""
-    from concurrent.futures import ThreadPoolExecutor
-
     _command("download")  # pip's modules import each other, which is not safe in threads
     answers = ThreadPoolExecutor(16).map(lambda text: _sdist(text, if_unbuilt=True), texts)
     return [text for text, answer in zip(texts, answers, strict=True) if answer[0]]

@@ -8,18 +8,9 @@ from support.records import make_spec
 from support.toolchains import write
 
 
-@pytest.mark.parametrize(
-    ("files", "reason"),
-    [
-        ({"setup.py": "run(['cmake', '.'])", "CMakeLists.txt": ""}, "has no extension"),
-        ({"pyproject.toml": ""}, "has no setup.py"),
-        ({"setup.py": "setup(name='a')"}, "has no extension"),
-    ],
-)
-def test_a_tree_that_torch_does_not_compile(files, reason, tmp_path):
-    for name, text in files.items():
-        write(tmp_path / name, text)
-    with pytest.raises(ApexBuildError, match=reason):
+def test_a_tree_without_setup_py(tmp_path):
+    write(tmp_path / "ops/setup.py")
+    with pytest.raises(ApexBuildError, match=r"has no setup\.py.*apex-build build FOLDER"):
         Package("a").require_tree(tmp_path, "it")
 
 

@@ -1,7 +1,6 @@
 """`apex-build build WHAT...` and `install`, on projects, repositories and an index of our own."""
 
 import os
-import shutil
 import tarfile
 
 import pytest
@@ -167,7 +166,8 @@ def test_extras_choose_the_optional_ones(tmp_path, builds):
     project = write_all(tmp_path / "project", {"pyproject.toml": pyproject})
     assert rows(run(project)) == [("plain-far", "pyproject.toml:1", "optional")]
     assert rows(run(f"{project}[fast]")) == [("plain-far", "pyproject.toml:1", "built")]
-    assert "[slow]" in run(f"{project}[slow]")[0][0].error.cause
+    with pytest.raises(ApexBuildError, match=r"nothing in the extra \[slow\]"):
+        run(f"{project}[slow]")
 
 
 @pytest.mark.parametrize(
@@ -228,14 +228,13 @@ def test_refusals(words, id, status, user):
 
 
 def test_a_project_is_installed_and_then_is_a_hit(tmp_path, user):
-    files = extension("first", "x/a", ["second"], 3) | extension("second", "x/b", value=4)
+    files = extension("first", "x/a", ["plain"], 3) | extension("plain", "x/b", value=4)
     project = write_all(tmp_path / "project", files)
     environment = Environment.make(tmp_path / "env")
     options = ("--ext", "cpp_ext", "--python", environment.python, "--json")
     cells = user.run("install", project, *options).succeeded().json["cells"]
-    assert [(c["package"], c["status"]) for c in cells] == [("second", "built"), ("first", "built")]
+    assert [(c["package"], c["status"]) for c in cells] == [("plain", "built"), ("first", "built")]
     assert environment.evaluate("__import__('first_c').answer()") == "3"
-    shutil.rmtree(user.home / "logs")
     write(project / "train.py", "print()")
     again = user.run("build", project, *options).succeeded()
     assert [cell["status"] for cell in again.json["cells"]] == ["cached", "cached"]
