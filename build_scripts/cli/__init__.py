@@ -55,6 +55,7 @@ _ASSIGNMENT = re.compile(
     r"(?P<value>.*?)(?=\0--|\0[A-Z_]+=[^=\0]|\Z)",
     re.DOTALL,
 )
+_SPLIT_LOGIN = re.compile(r"--[\w-]+[\0=][^\0]*:[^\0]*(\0(?!--)(?!git\+)[^\0@]*)+@")
 _PIP_WRAPPERS = re.compile(r"((--(global|build|install)-option|--config-settings?)(=|$)|-C=?)+")
 
 
@@ -133,7 +134,9 @@ def _parse(words: list[str]) -> argparse.Namespace:
     gc.freeze()
     gc.enable()
     args, unknown = parser.parse_known_args([*_unwrapped(words)])
-    if unknown:
+    what = getattr(args, "what", [])  # may be the rest of an option's value, such as a password's
+    is_split = _SPLIT_LOGIN.search("\0".join(words)) and any("@" in word for word in what)
+    if unknown := (what if first != name or is_split else []) + unknown:
         raise usage.unknown_words(unknown, parser._option_string_actions, name)
     return args
 

@@ -78,8 +78,7 @@ class _Builds:
                 each = replace(each, source=str(found.source.check_out().folder), ref=None)
             base["project"] = [*self.search.apex_users, *base.get("project", ())]
         else:
-            withheld = _OF_APEX - {*flags}
-            base = {k: v for k, v in base.items() if k not in withheld or v == WITHOUT_CUDA}
+            base |= {key: None for key in _OF_APEX - {*flags} if base.get(key) != WITHOUT_CUDA}
         given = {"package": found.name + each.versions, "source": each.source, "ref": each.ref}
         return Cell({key: value for key, value in given.items() if value}, base, each.place)
 

@@ -149,10 +149,9 @@ class Search:
 
 def _in_place(top: Path, subdirectory: str) -> Checkout:
     """Open a project's folder without hashing it, as it may hold data sets."""
-    tree, pins = Tree(top), dict[str, str]()
-    with suppress(RemoteUnavailableError):
-        if tree.submodules and (repository := Repository.of(top)):
-            pins = repository.submodule_commits("HEAD")
+    tree = Tree(top)
+    repository = Repository.of(top) if tree.submodules else None
+    pins = repository.submodule_commits("HEAD") if repository else {}
     return Checkout(Revision("", "folder", subdirectory=subdirectory), tree, pins=pins)
 
 

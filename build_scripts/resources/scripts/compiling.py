@@ -241,7 +241,7 @@ def through_links(path: str, settings: Facts) -> str:
     if not holders or os.path.abspath(path).startswith(os.path.dirname(settings["tree"]) + os.sep):
         return path
     folder = max(holders, key=len)
-    return links[folder] + real[len(folder) :]
+    return str(links[folder]) + real[len(folder) :]
 
 
 def without_threads(flags: List[str]) -> List[str]:

@@ -47,6 +47,7 @@ def test_it_reaches_a_recipe_with_its_repairs(kind, user, tmp_path):
     assert [rule["files"] for rule in repairs if rule["files"]] == [["bindings/torch/setup.py"]]
 
 
+@pytest.mark.exhaustive
 def test_only_what_the_build_reads_around_it_counts(user, tmp_path):
     commit(tree := write_all(tmp_path / "tree", FILES))
 
@@ -63,6 +64,7 @@ def test_only_what_the_build_reads_around_it_counts(user, tmp_path):
     assert build("--dry-run").json["cache"] == "miss"
 
 
+@pytest.mark.exhaustive
 def test_an_empty_submodule_that_setup_py_asserts_is_named(user, tmp_path):
     commit(write_all(tmp_path / "lib", {"lib.h": ""}))
     setup_py = f"{HEADER}assert os.path.exists('../lib/lib.h')\nodd(packages=None)"

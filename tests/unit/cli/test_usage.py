@@ -59,7 +59,8 @@ def test_help_has_colour_only_on_a_terminal(user):
         ("help biuld", "`apex-build build`"),
         ("--instal", "Did you mean --install?"),
         ("cache prune --max-sise=1G", "Did you mean --max-size?"),
-        ("../apex", "--source"),
+        ("../apex", "`apex-build build`"),
+        ("--ext cpp_ext cuda_ext", "unrecognized arguments: cuda_ext"),
     ],
 )
 def test_a_mistyped_word_gets_the_nearest(capsys, typed, meant):

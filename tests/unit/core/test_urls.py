@@ -74,6 +74,14 @@ def test_no_usage_error_shows_a_password():
             assert_private(shown_by(cli._parse_privately, words), url)
 
 
+def test_the_rest_of_a_password_is_not_taken_for_packages():
+    words = ["install", "--cache", "https://me:4711", "Qz7", "Xk9@localhost/a"]
+    shown = shown_by(cli._parse_privately, words)
+    assert "unrecognized" in shown
+    assert_private(shown, words)
+    assert cli._parse([*words[:3], "git+https://localhost/a@v1"]).what
+
+
 @pytest.mark.parametrize(
     ("text", "clean"),
     [

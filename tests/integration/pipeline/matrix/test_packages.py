@@ -227,6 +227,7 @@ def test_refusals(words, id, status, user):
     user.run("build", *words, "--json", "--offline").refused(id, status)
 
 
+@pytest.mark.exhaustive
 def test_a_project_is_installed_and_then_is_a_hit(tmp_path, user):
     files = extension("first", "x/a", ["plain"], 3) | extension("plain", "x/b", value=4)
     project = write_all(tmp_path / "project", files)
