@@ -27,6 +27,8 @@ inputs:
     description: Your own diffs, with commas between them, or as a JSON array if a name has a comma
   env:
     description: Variables for setup.py as NAME=VALUE, or as NAME for one of the job's own, listed as for patch
+  setup-arg:
+    description: Arguments for setup.py, listed as for patch
   partition:
     description: With arch auto, the Slurm partition whose GPUs to build for
   toolchain:
@@ -116,6 +118,7 @@ runs:
         APEX_BUILD_FOR: ${{ inputs.for || env.APEX_BUILD_FOR }}
         APEX_BUILD_PATCH: ${{ inputs.patch || env.APEX_BUILD_PATCH }}
         APEX_BUILD_ENV: ${{ inputs.env || env.APEX_BUILD_ENV }}
+        APEX_BUILD_SETUP_ARG: ${{ inputs.setup-arg || env.APEX_BUILD_SETUP_ARG }}
         APEX_BUILD_PARTITION: ${{ inputs.partition || env.APEX_BUILD_PARTITION }}
         APEX_BUILD_TOOLCHAIN: ${{ inputs.toolchain || env.APEX_BUILD_TOOLCHAIN }}
         APEX_BUILD_CUDA_HOME: ${{ inputs.cuda-home || env.APEX_BUILD_CUDA_HOME }}

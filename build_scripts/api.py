@@ -44,6 +44,7 @@ def build(
     project: Location | Sequence[Location] | None = None,
     patches: Sequence[Location] = (),
     env: Sequence[str] = (),
+    setup_args: Sequence[str] = (),
     allow_cuda_minor_mismatch: bool = False,
     cuda_home: Location | None = None,
     cxx: Location | None = None,

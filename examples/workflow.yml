@@ -60,6 +60,7 @@ jobs:
           for: ${{ matrix.for }}
           patch: ${{ matrix.patch }}
           env: ${{ matrix.env }}
+          setup-arg: ${{ matrix.setup-arg }}
           partition: ${{ matrix.partition }}
           toolchain: ${{ matrix.toolchain }}
           cuda-home: ${{ matrix.cuda-home }}

@@ -9,6 +9,8 @@ from pathlib import Path
 
 _BLOCK_COMMENT = re.compile(r"^[ \t]*/\*.*?\*/", re.DOTALL | re.MULTILINE)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
+# After this, an include may be one that the compiler does not see.
+_DOUBT = re.compile(r'/\*|R"|^[ \t]*#[ \t]*if(?!ndef (\w+)\s+#\s*define \1\b)', re.MULTILINE)
 
 
 @dataclass
@@ -17,6 +19,7 @@ class Includes:
 
     own: dict[str, str] = field(default_factory=dict)  # the source and its own headers, with text
     libraries: dict[str, None] = field(default_factory=dict)  # all other names, in order
+    certain: set[str] = field(default_factory=set)  # those of them that come before any condition
 
 
 def is_library(path: str) -> bool:
@@ -41,24 +44,27 @@ def include_scanner(root: Path, include_dirs: Sequence[str]) -> Callable[[str], 
     own_dirs = [folder for folder in include_dirs if not is_library(folder)]
 
     @cache
-    def read(path: str) -> tuple[str, list[tuple[str, str | None]]]:
-        """Return a file's text, and each name that it includes with the own header of that name."""
+    def read(path: str) -> tuple[str, list[tuple[str, str | None, bool]]]:
+        """Return a file's text, and each include: its name, own header, and whether it is sure."""
         # Latin-1 maps every byte to itself, whatever the file's real encoding is.
         text, named = (root / path).read_text("latin-1").removeprefix("\xef\xbb\xbf"), []
-        for quoted, angled in _INCLUDE.findall(_BLOCK_COMMENT.sub("", text)):
-            name = os.fsdecode((quoted or angled).encode("latin-1"))
-            folders = [os.path.dirname(path), *own_dirs] if quoted else ["", *own_dirs]
+        doubt = _DOUBT.search(code := _BLOCK_COMMENT.sub("", text))
+        for line in _INCLUDE.finditer(code):
+            name = os.fsdecode((line[1] or line[2]).encode("latin-1"))
+            folders = [os.path.dirname(path), *own_dirs] if line[1] else ["", *own_dirs]
             places = (normalize(root, os.path.join(folder, name)) for folder in folders)
-            named.append((name, next((p for p in places if (root / p).is_file()), None)))
+            header = next((place for place in places if (root / place).is_file()), None)
+            named.append((name, header, not doubt or line.end() <= doubt.start()))
         return text, named
 
-    def scan(path: str, found: Includes) -> Includes:
+    def scan(path: str, found: Includes, is_reached: bool) -> Includes:
         found.own[path], named = read(path)
-        for name, header in named:
+        for name, header, is_sure in named:
             if not header:
                 found.libraries[name] = None
+                found.certain.update([name] * (is_reached and is_sure))
             elif header not in found.own:
-                scan(header, found)
+                scan(header, found, is_reached and is_sure)
         return found
 
-    return lambda source: scan(source, Includes())
+    return lambda source: scan(source, Includes(), True)

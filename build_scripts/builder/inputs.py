@@ -12,7 +12,7 @@ from pathlib import Path
 from apex_build.builder.includes import include_scanner, is_library, normalize
 from apex_build.builder.recipe import FOLDER_OPTION, Module, Recipe
 from apex_build.builder.workspace import Workspace
-from apex_build.core import home
+from apex_build.core import home, process
 from apex_build.core.events import Note, notify
 from apex_build.core.tables import table
 from apex_build.toolchain.download import install_into
@@ -27,6 +27,11 @@ _TOOLCHAIN_NOTICE = re.compile(rb"part of the GNU C Library|NVIDIA C(?i:orporati
 _HEADER = re.compile(
     rb"""(\#\s*(?:include\w*|define\s+\w+\s)|__has_include|\.incbin)[\s(]*\\?[<"]([^<>"\\\n]+)\\?[>"]"""
 )
+
+
+# Flags that may add an include folder which `_named_by` does not see.
+_OTHER_FOLDERS = re.compile(r"[=,]-[Ii]|include-path|system-include|sysroot|(^| )@|options-file")
+_INSTALL = "install the library's development package, or give its folder with --env CPATH=DIR"
 
 
 def paths_read(modules: Iterable[Module], workspace: Workspace) -> set[str]:
@@ -48,7 +53,7 @@ def paths_read(modules: Iterable[Module], workspace: Workspace) -> set[str]:
     is_file = cache(lambda path: os.path.isfile(root / path))
     paths, patterns = set[str](), set[str]()
     for module in modules:
-        queue, folders, seen = *_named_by(module), set[str]()
+        queue, folders, seen = *_named_by(module, workspace), set[str]()
         paths.update(path for path in queue if not (is_file(path) or _TOOLCHAIN.match(path)))
         own_folders = [folder for folder in folders if folder.startswith("src/")]
         patterns.update(glob.escape(f) + "/**" * (not (root / f).exists()) for f in own_folders)
@@ -71,9 +76,10 @@ def paths_read(modules: Iterable[Module], workspace: Workspace) -> set[str]:
     return patterns | set(map(glob.escape, paths))
 
 
-def _named_by(module: Module) -> tuple[list[str], list[str]]:
+def _named_by(module: Module, workspace: Workspace) -> tuple[list[str], list[str]]:
     """Return the files and the include folders that a module's sources and flags name."""
     files, folders = [*module.sources], [*module.include_dirs]
+    package = workspace.package.relative_to(workspace.root).as_posix()
     flags = [*module.own_flags, *module.inputs]
     libraries = [*module.libraries, *(flag[2:] for flag in flags if flag.startswith("-l"))]
     for previous, flag in pairwise(["", *flags]):
@@ -86,7 +92,9 @@ def _named_by(module: Module) -> tuple[list[str], list[str]]:
             folders += filter(None, [option[2]])
         else:
             words = (w for w in re.split(r"[=,@\"<>]", flag) if re.match(r"[^-].*[./]\D", w))
-            files += (w if w.startswith(("src/", "deps/", "/")) else f"src/{w}" for w in words)
+            files += (
+                w if w.startswith(("src/", "deps/", "/")) else f"{package}/{w}" for w in words
+            )
     return files, folders
 
 
@@ -140,7 +148,7 @@ def _missing_file(module: Module, workspace: Workspace) -> str | None:
     for source in module.sources:
         if not (root / source).is_file():
             return f"setup.py names {source.removeprefix('src/')}, which is not in the tree"
-    read = map(include_scanner(root, module.include_dirs), module.sources)
+    read = [*map(include_scanner(root, _named_by(module, workspace)[1]), module.sources)]
     included = {name for file in read for name in file.libraries}
     folders = [root / folder for folder in (*module.include_dirs, *_SYSTEM_INCLUDES)]
     major = (workspace.interpreter.target.cuda or "").partition(".")[0]
@@ -149,4 +157,23 @@ def _missing_file(module: Module, workspace: Workspace) -> str | None:
         if is_needed and not any((folder / need["header"]).is_file() for folder in folders):
             package = need["package"].format(major=major)
             return f"it needs {need['header']}: install {package} beside torch"
+    for name in _not_found({name for file in read for name in file.certain}, module, workspace):
+        return f"the header {name} is neither in its source nor on this system: {_INSTALL}"
     return None
+
+
+def _not_found(names: set[str], module: Module, workspace: Workspace) -> list[str]:
+    """Ask the compiler which of these headers it cannot find."""
+    cxx, folders = workspace.toolchain.cxx, _named_by(module, workspace)[1]
+    elsewhere = sorted(
+        n for n in names if not any((workspace.root / f / n).exists() for f in folders)
+    )
+    flags = " ".join(module.cxx_flags + module.nvcc_flags)
+    if not (elsewhere and cxx and flags) or _OTHER_FOLDERS.search(" ".join(module.own_flags)):
+        return []
+    tests = (f'#if !__has_include(<{name}>)\n"{name}"\n#endif\n' for name in elsewhere)
+    (workspace.root / "tmp/find.cpp").write_bytes(os.fsencode("".join(tests)))
+    cuda = workspace.toolchain.cuda.include_dirs if workspace.toolchain.cuda else ()
+    command = [str(cxx.path), *(f"-I{folder}" for folder in cuda), "-E", "-P", "tmp/find.cpp"]
+    output = process.run(command, cwd=workspace.root, env=workspace.env).output
+    return [name for name in elsewhere if f'"{name}"' in output.splitlines()]

@@ -10,6 +10,7 @@ import json
 import math
 import os
 import re
+import shlex
 import signal
 import threading
 import time
@@ -30,7 +31,7 @@ from apex_build.core.errors import Finding, ToolError
 from apex_build.core.events import Caution, Note, Progress, notify
 from apex_build.core.files import atomic_write
 from apex_build.core.secrets import hide
-from apex_build.core.toolchain import COMPILER_VARIABLES, Toolchain
+from apex_build.core.toolchain import COMPILER_VARIABLES, SETUP_ARGUMENTS, Toolchain
 from apex_build.toolchain.python.interpreter import script_command
 
 _ASKING = "(waiting for apex-build)"
@@ -45,6 +46,8 @@ _OF_THE_MACHINE = re.compile(
     r"(CONDA|SLURM|XDG|LC|SSH|GITHUB|RUNNER|PIP|UV)_\S*|CI|HOSTNAME|LANG|SHELL|TERM|COLUMNS"
     r"|\w*(THREADS|JOBS|PARALLEL_LEVEL|VERBOSE)|(?i:\w+_proxy)"
 )
+_CORRECT_IT = "Correct it with --patch FILE, or give it what it asks for: --env or --setup-arg."
+_KERNEL_INSTANCE = re.compile(rb"template\s+__global__")
 
 
 class NothingCompiledError(Exception):
@@ -94,7 +97,9 @@ class OwnBuild:
         self._thread.join()
 
     def requirements(self) -> list[str]:
-        """Return what `setup_requires` names."""
+        """Start setup.py, and return what its `setup_requires` names."""
+        self._next_question()  # torch is imported, and nothing of the tree has been read
+        self._answer({"nvcc_flags": _flags_for_old_code(self.workspace)})
         question = self._next_question()
         self._trials = question["trials"]
         return list(question["requirements"])
@@ -109,12 +114,13 @@ class OwnBuild:
         return Recipe(
             question["distribution"]["name"],
             tuple(question["distribution"]["requires"]),
-            tuple(map(self._module, question["modules"])),
+            tuple(self._module(facts) for facts in question["modules"] if facts["sources"]),
             {name: self.workspace.relative(" ".join(why.split())) for name, why in reasons.items()},
             _unsupported_compiler(self.workspace.toolchain)
             or question["obstacle"]
             or next((f"{name} links its device code separately" for name in linking), None),
             question["may_generate_more"] and not self.setup.flags,
+            question["is_opaque"],
         )
 
     def finish(self, recipe: Recipe, *, is_built: bool, left_out: Collection[str]) -> Path:
@@ -200,7 +206,7 @@ class OwnBuild:
             return None
         if (self.workspace.own / "wanted-wheel").exists() and not self.setup.plain_bdist_wheel:
             raise NothingCompiledError
-        cause, fix = "The tree's setup.py failed.", "Correct it, or choose another --ref."
+        cause, fix = "The package's own build failed.", _CORRECT_IT
         if item.status < 0:
             cause = (
                 f"Python died in torch or in the tree's setup.py: {signal.strsignal(-item.status)}."
@@ -236,7 +242,7 @@ class OwnBuild:
         if not (
             variable and variable.encode() in (self.workspace.package / "setup.py").read_bytes()
         ):
-            return {"MAX_JOBS": str(self.jobs)}
+            return dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(self.jobs))
         per_module = math.isqrt(self.jobs)
         return {"MAX_JOBS": str(per_module), variable: str(self.jobs // per_module)}
 
@@ -247,7 +253,9 @@ class OwnBuild:
             **vars(self.setup),
             "pretended_gpu": newest if self.setup.shows_gpu else None,
             "rehearse": not _unsupported_compiler(workspace.toolchain),
+            "arguments": shlex.split(workspace.env.get(SETUP_ARGUMENTS, "")),
             "folder": workspace.own,
+            "programs": workspace.root / "bin",
             "tree": workspace.tree,
             "links": {str(real): link for real, link in workspace.links.items()},
             "include_dirs": cuda.include_dirs if cuda else [],
@@ -255,6 +263,16 @@ class OwnBuild:
             "link_flags": workspace.toolchain.link_flags,
             "arch_flags": [flag for arch in workspace.archs for flag in arch.gencode_flags()],
         }
+
+
+def _flags_for_old_code(workspace: Workspace) -> list[str]:
+    """Let one file launch a template kernel that another instantiates, which CUDA 13 forbids."""
+    cuda = workspace.toolchain.cuda
+    if not cuda or Version(cuda.release).major < 13:
+        return []
+    files = (f for f in workspace.tree.rglob("*.[ch]*") if f.suffix in (".cu", ".cuh", ".h"))
+    instantiates = any(_KERNEL_INSTANCE.search(f.read_bytes()) for f in files if f.is_file())
+    return ["-static-global-template-stub=false"] * instantiates
 
 
 def _unsupported_compiler(toolchain: Toolchain) -> str | None:

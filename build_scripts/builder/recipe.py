@@ -41,6 +41,7 @@ class Recipe:
     left_out: dict[str, str]  # extension -> why this target cannot have it
     reference_only: str | None = None  # why the fast engine cannot stand in for this setup.py
     may_generate_more: bool = False  # its build_ext may yet write files for the later modules
+    is_opaque: bool = False  # it may compile by other means, so only its wheel shows all modules
 
     @property
     def extensions(self) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from packaging.version import Version
 
 from apex_build.builder.recipe import Module
 from apex_build.builder.torch_check import torch_check
+from apex_build.builder.verification.elf import relative_rpath
 from apex_build.core.record import RECORD_NAME, Record
 
 _FIRST_ZIP_DATE = (1980, 1, 1, 0, 0, 0)
@@ -64,6 +65,11 @@ class Contents:
             names = {module.name.encode() for module in modules}
             files[_TOP_LEVEL] = b"".join(n + b"\n" for n in listed.split() if n not in names)
         return replace(self, files=files)
+
+    def with_relative_rpaths(self, modules: Iterable[Module]) -> "Contents":
+        """Drop this machine's folders from the modules' RPATHs, where CMake puts them."""
+        files = filter(None, map(self.path_of, modules))
+        return replace(self, files=self.files | {f: relative_rpath(self.files[f]) for f in files})
 
     def write(self, folder: Path, version: Version) -> Path:
         """Write the wheel under this version."""

@@ -22,6 +22,7 @@ from packaging.version import Version
 from apex_build.builder.includes import normalize
 from apex_build.core.arch import Arch, arch_list
 from apex_build.core.scratch import PLAIN_PATH
+from apex_build.core.tables import table
 from apex_build.core.target import Interpreter
 from apex_build.core.toolchain import Toolchain, Toolkit
 from apex_build.toolchain.compilers import msvc
@@ -141,6 +142,7 @@ def create_workspace(
         **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(root / "tmp")),
         **_compiler_variables(linked, _link(root / "deps/torch-lib", libtorch)),
         "TORCH_CUDA_ARCH_LIST": arch_list(archs),
+        **(_arch_variables(archs) if archs else {}),
         # What is built must not depend on the GPUs here. To Windows, an empty variable is unset.
         "CUDA_VISIBLE_DEVICES": "-1" if sys.platform == "win32" else "",
         "TORCH_NO_COMPILER_WRAPPER": "1",  # or torch runs any ccache that is on PATH
@@ -153,7 +155,8 @@ def create_workspace(
         env = msvc.environment(toolchain.cxx.path, env)
     (root / "bin").mkdir()
     ninja = _link(root / "bin" / _ninja().name, _ninja())
-    env["PATH"] = os.pathsep.join([str(ninja.parent), env.get("PATH", os.defpath)])
+    required = (overlay / "bin" for overlay in overlays)  # such as cmake
+    env["PATH"] = os.pathsep.join(map(str, [ninja.parent, *required, env.get("PATH", os.defpath)]))
     return Workspace(root, interpreter, linked, archs, links.made, variables, env, log)
 
 
@@ -208,13 +211,26 @@ def _linkable_libraries(cuda: Toolkit, folder: Path) -> tuple[Path, ...]:
     return (folder,)
 
 
+def _arch_variables(archs: Sequence[Arch]) -> dict[str, str]:
+    """Spell the architectures for each build system and package that has a variable for them."""
+    spellings = {
+        "numbers": ";".join(arch.plain.code for arch in archs),
+        "dotted": ";".join(str(arch.plain) for arch in archs),
+        "cmake": ";".join(arch.code + "-real" * (not arch.ptx) for arch in archs),
+    }
+    return {name: spellings[kind] for name, kind in table("libraries")["arch_variables"].items()}
+
+
 def _compiler_variables(toolchain: Toolchain, libtorch: Path) -> dict[str, str]:
-    variables = {"CUDA_HOME": str(toolchain.cuda.home)} if toolchain.cuda else {}
+    variables: dict[str, str] = {}
+    if cuda := toolchain.cuda:
+        variables |= dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT"), str(cuda.home))
     if toolchain.cxx and toolchain.cxx.family != "msvc":
         # Python's own link command often holds an RPATH into the machine that built it.
         # Unlike a plain -L, this one is searched after the compiler's own libstdc++.
         link = f"{toolchain.cxx.path} -shared -Wl,-L,{libtorch}"
-        variables |= dict.fromkeys(("CC", "CXX"), str(toolchain.cxx.path))
+        variables |= dict.fromkeys(("CC", "CXX", "CUDAHOSTCXX"), str(toolchain.cxx.path))
+        variables |= {"CUDACXX": str(cuda.home / "bin/nvcc")} if cuda else {}
         variables |= dict.fromkeys(("LDSHARED", "LDCXXSHARED"), link)
     elif toolchain.cuda and Version(toolchain.cuda.release) >= Version("13.2"):
         # CCCL refuses cl.exe's traditional preprocessor, and only the newest torch passes this.

@@ -8,6 +8,8 @@ from typing import Literal
 from apex_build.core.arch import Arch
 
 ToolchainMode = Literal["auto", "system", "managed"]
+# --setup-arg is kept as this variable, and so is a part of the wheel's identity like any other.
+SETUP_ARGUMENTS = "SETUP_PY_ARGUMENTS"
 # They would change the code, and conda and module files set them for everyone.
 COMPILER_VARIABLES = re.compile(
     r"(C|CXX|CPP|LD|NVCC_(APPEND|PREPEND)_)FLAGS|CPATH|C(PLUS)?_INCLUDE_PATH|LIBRARY_PATH"

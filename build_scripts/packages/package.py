@@ -51,7 +51,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Package:
-    """A setuptools project that compiles with `torch.utils.cpp_extension`.
+    """A project that compiles against torch, usually with `torch.utils.cpp_extension`.
 
     All its modules count as one extension, with CUDA or without.
     """
@@ -63,6 +63,7 @@ class Package:
     default_extensions: ClassVar[tuple[str, ...]] = (WITH_CUDA,)
     shows_gpu: ClassVar[bool] = True  # many a setup.py leaves out its kernels if it sees no GPU
     parallel_variable: ClassVar[str] = ""  # tells its setup.py how many modules to build at once
+    other_revision: ClassVar[str] = ""  # advice on how to get one, after a failure
 
     # Choosing
 
@@ -118,8 +119,9 @@ class Package:
 
     def require_tree(self, folder: Path, label: str) -> None:
         """Refuse a folder that cannot be this package's source. `label` names it."""
-        if not (folder / "setup.py").is_file():
-            cause = f"apex-build cannot build {self.name}: {label} has no setup.py."
+        if not any((folder / name).is_file() for name in ("setup.py", "pyproject.toml")):
+            lack = "has no setup.py or pyproject.toml"
+            cause = f"apex-build cannot build {self.name}: {label} {lack}."
             fix = f"`apex-build build FOLDER` finds the extensions below it. Else: {_ITS_OWN_WAY}"
             raise UnsupportedError("package-unsupported", cause, fix)
 
@@ -135,8 +137,10 @@ class Package:
         if canonicalize_name(recipe.name) not in (self.name, "unknown"):
             raise WrongPackageError(recipe.name, self.name)
         switch = "If a variable of its setup.py switches them on, give --env NAME=VALUE."
-        if not (recipe.modules and all(module.sources for module in recipe.modules)):
-            cause = f"{self.name}'s setup.py leaves no extensions for torch to compile."
+        if recipe.is_opaque:
+            return  # until its wheel shows what it has compiled
+        if not recipe.modules:
+            cause = f"{self.name}'s build has nothing to compile."
             raise UnsupportedError("package-unsupported", cause, f"{switch} Else: {_ITS_OWN_WAY}")
         kernels = [
             f for f in files if f.endswith(".cu") and {*f.split("/")}.isdisjoint(NOT_ITS_CODE)

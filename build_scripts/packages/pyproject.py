@@ -19,7 +19,7 @@ class BuildSystem(NamedTuple):
 
 
 def build_system(tree: Path) -> BuildSystem:
-    """Read [build-system], with pip's defaults, and add what setup.py files import undeclared."""
+    """Read [build-system], with pip's defaults, and add `wheel`, which many import undeclared."""
     file = tree / "pyproject.toml"
     try:
         tables = tomllib.loads(file.read_text("utf-8-sig")) if file.exists() else {}
@@ -28,8 +28,6 @@ def build_system(tree: Path) -> BuildSystem:
     except ValueError as error:
         cause = f"The package's pyproject.toml cannot be read: {error}."
         raise InputError("syntax-error", cause, "Repair it, and give --source that tree.") from None
-    if b"pkg_resources" in (tree / "setup.py").read_bytes():
-        requires.insert(0, "setuptools<81")  # the last to have it
     backend = table.get("build-backend", "setuptools.build_meta:__legacy__")
     return BuildSystem([*requires, "wheel"], backend, tuple(table.get("backend-path", ())))
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from apex_build.builder import architectures, inputs
+from apex_build.builder import architectures, driver_stub, inputs
 from apex_build.builder.engines import Compiled, fast
 from apex_build.builder.recipe import Module, Recipe
 from apex_build.builder.verification.elf import runtime_needs
@@ -25,7 +25,7 @@ from apex_build.pipeline.conditions import PREFIX, Conditions
 from apex_build.pipeline.failures import verification_error
 from apex_build.pipeline.options import Request
 from apex_build.pipeline.plan import Plan
-from apex_build.pipeline.prepare import Prepared
+from apex_build.pipeline.prepare import Prepared, own_files
 from apex_build.pipeline.resolve import Resolved
 from apex_build.pipeline.results import BuildResult
 from apex_build.source import extras
@@ -50,10 +50,15 @@ class WheelBuild:
         described = (*prepared.recipe.modules, *prepared.left_out)
         left_out = [module.name for module in described if module not in recipe.modules]
         own = prepared.own_build.finish(recipe, is_built=bool(compiled), left_out=left_out)
+        if recipe.is_opaque:
+            recipe = self._with_found_modules(recipe, Contents.of(own))
         changed = {module.name: module for module in prepared.own_build.changed}
         while True:
             notify(Step("pack", "Packing the wheel"))
             contents = Contents.of(own).without({*described} - {*recipe.modules})
+            contents = contents.with_relative_rpaths(
+                recipe.modules if prepared.recipe.is_opaque else ()
+            )
             modules = [_as_built(changed.get(m.name, m), contents) for m in recipe.modules]
             architectures.require_archs(
                 modules, prepared.required_archs, prepared.own_build.asked_gpu
@@ -66,6 +71,7 @@ class WheelBuild:
                 wheel,
                 plan.interpreter,
                 archs=record.archs,
+                driver_stub=driver_stub.path_in(workspace),
                 offline=request.offline,
                 log=workspace.log,
             )
@@ -88,6 +94,10 @@ class WheelBuild:
         if recipe.reference_only and asked == "fast":
             cause = f"The fast engine cannot build this: {recipe.reference_only}."
             raise UnsupportedError("engine-unavailable", cause, "Leave out --engine.")
+        if recipe.is_opaque:
+            notify(Step("compile", f"Running its own build, as {recipe.reference_only}"))
+            notify(Note(f"log: {workspace.log}"))
+            return None
         if recipe.reference_only and not asked:
             notify(Note(f"Using the reference engine, because {recipe.reference_only}."))
         engine = "reference" if recipe.reference_only else asked or "fast"
@@ -106,6 +116,20 @@ class WheelBuild:
                 raise
         notify(Note("Using the reference engine, because setup.py may generate a missing file."))
         return None
+
+    def _with_found_modules(self, recipe: Recipe, contents: Contents) -> Recipe:
+        """Add each library in the wheel that neither torch has compiled nor the source holds."""
+        files, extension = own_files(self.resolved), min(self.plan.extensions.names, default="")
+        known = {Path(str(f)).name for f in (*files, *map(contents.path_of, recipe.modules))}
+        found = (
+            Module(name, extension, (), (), (), (), architectures.held_by(data), file)
+            for file, data in contents.files.items()
+            if file.endswith((".so", ".pyd")) and Path(file).name not in known
+            for name in [".".join([*Path(file).parent.parts, Path(file).name.partition(".")[0]])]
+        )
+        recipe = replace(recipe, modules=(*recipe.modules, *found), is_opaque=False)
+        self.request.package.check_recipe(recipe, files)
+        return recipe
 
     def _unimportable(self, verdict: Verdict, recipe: Recipe) -> dict[str, str]:
         """Return the extension whose module failed to import, with the reason."""

@@ -20,19 +20,21 @@ def verification_error(
     failure = Finding(
         "verification-failed",
         "The wheel failed its checks, so it was not kept.",
-        "Correct it (--patch FILE applies a diff), or try another --ref or --engine reference.",
+        "Correct it (--patch FILE applies a diff), or try --engine reference.",
         evidence,
     )
     # An undefined symbol usually means that torch has changed since the build, but not this soon.
     findings = package.explain("\n".join(evidence), interpreter)
-    return diagnosed(failure, [each for each in findings if each.id != "abi-mismatch"], log)
+    return diagnosed(failure, [f for f in findings if f.id != "abi-mismatch"], package, log)
 
 
-def diagnosed(failure: Finding, findings: Sequence[Finding], log: Path) -> ApexBuildError:
+def diagnosed(
+    failure: Finding, findings: Sequence[Finding], package: Package, log: Path
+) -> ApexBuildError:
     """Add the root cause, if one was found, and the log to a failure."""
-    id, cause, fix = failure.id, failure.cause, failure.fix
+    id, cause, fix = failure.id, failure.cause, f"{failure.fix} {package.other_revision}".rstrip()
     for known in findings[:1]:
-        id, cause, fix = known.id, f"{cause} {known.cause}", _advice(known.fix, failure.fix)
+        id, cause, fix = known.id, f"{cause} {known.cause}", _advice(known.fix, fix)
     return ApexBuildError(id, cause, f"{fix}\nThe whole log: {log}", failure.evidence)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from apex_build.builder.engines import EngineName
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, Note, notify
 from apex_build.core.secrets import hide
-from apex_build.core.toolchain import CompilerOptions, ToolchainMode
+from apex_build.core.toolchain import SETUP_ARGUMENTS, CompilerOptions, ToolchainMode
 from apex_build.packages.extensions import parse_extensions
 from apex_build.packages.lookup import DEFAULT, package_named
 from apex_build.packages.package import Choice, Package
@@ -134,6 +135,9 @@ class Request:
     env: Annotated[tuple[str, ...], Option(
         WHAT, "--env NAME[=VALUE]", "a variable for setup.py and the compilers; repeatable",
         _parse_variable, kind="repeated")] = ()
+    setup_args: Annotated[tuple[str, ...], Option(
+        WHAT, "--setup-arg ARG", "an argument for setup.py, as --setup-arg=--blas=mkl; repeatable",
+        kind="repeated")] = ()
 
     python: Annotated[str | None, Option(
         TARGET, "--python PATH", "the interpreter or environment; with --torch, a version",
@@ -187,7 +191,11 @@ class Request:
         if values.get("torch_index") not in (None, "", standing) and not values.get("torch"):
             raise InputError("usage", "--torch-index needs --torch.", "Add --torch VERSION.")
         given = with_ref_apart(values).items()
-        return cls(**{n: OPTIONS[n].convert(v) for n, v in given if v is not None})
+        parsed = {name: OPTIONS[name].convert(v) for name, v in given if v is not None}
+        if arguments := parsed.pop("setup_args", ()):
+            variable = _parse_variable(f"{SETUP_ARGUMENTS}={shlex.join(arguments)}")
+            parsed["env"] = (*parsed.get("env", ()), variable)
+        return cls(**parsed)
 
     def with_variables(self, *, add_to_ext: bool = False) -> "Request":
         """Apply the package's own variables. --ext overrides them unless `add_to_ext`."""

@@ -22,24 +22,22 @@ from apex_build.source.content import Tree
 
 
 @dataclass(frozen=True)
-class PatchedCopy:
+class Copy:
+    tree: Path
     revision: Revision  # of what was copied, in case the folder has been edited since it was hashed
     extras: dict[str, str]  # those that it has, each with its fingerprint
+
+
+@dataclass(frozen=True)
+class PatchedCopy(Copy):
     rules: tuple[AppliedRule, ...]
     digest: str  # after the rules and --patch
 
 
-def patch_copy(
-    request: Request,
-    resolved: Resolved,
-    tree: Path,
-    *,
-    relax_cuda_check: bool,
-    looked_for: Collection[str] = (),
-    objects: Objects | None = None,
-) -> PatchedCopy:
-    """Make the copy at `tree`. The rules take seconds, so what they did is kept in `objects`."""
-    checkout, package, spec = resolved.source.check_out(), request.package, resolved.spec
+def copy_source(
+    request: Request, resolved: Resolved, tree: Path, looked_for: Collection[str] = ()
+) -> Copy:
+    checkout = resolved.source.check_out()
     checkout.tree.copy(tree)
     copied = Tree(tree, is_whole=True).digest()
     found = extras.find(checkout, {*looked_for, *patched_paths(resolved)})
@@ -49,11 +47,24 @@ def patch_copy(
     revision = replace(
         checkout.revision, digest=copied, edited=is_edited and bool(checkout.revision.commit)
     )
+    return Copy(tree, revision, found)
 
-    subdirectory = revision.subdirectory
+
+def patch_copy(
+    request: Request,
+    resolved: Resolved,
+    copy: Copy,
+    *,
+    relax_cuda_check: bool,
+    objects: Objects | None = None,
+) -> PatchedCopy:
+    """Apply the rules and --patch. The rules take seconds, so their work is kept in `objects`."""
+    checkout, package, spec = resolved.source.check_out(), request.package, resolved.spec
+    tree, subdirectory = copy.tree, copy.revision.subdirectory
     patch = partial(package.patch, relax_cuda_check=relax_cuda_check, subdirectory=subdirectory)
-    inputs = copied, found, spec.rules, spec.builder, version("libcst"), package, relax_cuda_check
-    key = hashlib.sha256(ascii((inputs, subdirectory)).encode()).hexdigest()
+    inputs = copy.revision.digest, copy.extras, subdirectory, package, relax_cuda_check
+    code = spec.rules, spec.builder, version("libcst")
+    key = hashlib.sha256(ascii((inputs, code)).encode()).hexdigest()
     known = objects.find(key, lambda _: True) if objects else None
     stored = known[1] if known else _dumps(patch(tree))
     if objects:
@@ -70,7 +81,7 @@ def patch_copy(
         notify(Note(f"applied {user_patch.path}"))
     history.attach(checkout, tree)
     rules = tuple(AppliedRule(r.rule, r.status, r.files) for r in results)
-    return PatchedCopy(revision, found, rules, Tree(tree, is_whole=True).digest())
+    return PatchedCopy(tree, copy.revision, copy.extras, rules, Tree(tree, is_whole=True).digest())
 
 
 def patched_paths(resolved: Resolved) -> set[str]:
@@ -83,8 +94,8 @@ def try_patching(request: Request, resolved: Resolved) -> None:
     """Raise if a --patch does not apply to a throwaway copy."""
     if resolved.patches:
         with scratch() as root, listening(ignore):
-            relax = request.allow_cuda_minor_mismatch
-            patch_copy(request, resolved, root / "src", relax_cuda_check=relax)
+            copy = copy_source(request, resolved, root / "src")
+            patch_copy(request, resolved, copy, relax_cuda_check=request.allow_cuda_minor_mismatch)
 
 
 def _dumps(report: PatchReport) -> bytes:

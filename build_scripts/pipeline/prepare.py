@@ -6,15 +6,17 @@ setuptools' `bdist_wheel` in place of one that downloads. It then starts again, 
 
 import glob
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 from packaging.requirements import Requirement
 
-from apex_build.builder import inputs
+from apex_build.builder import driver_stub, inputs
 from apex_build.builder.architectures import require_archs
 from apex_build.builder.own_build import NothingCompiledError, OwnBuild, Setup
 from apex_build.builder.recipe import Module, Recipe
@@ -29,7 +31,7 @@ from apex_build.core.toolchain import Toolchain
 from apex_build.packages.pyproject import build_system
 from apex_build.pipeline.failures import diagnosed
 from apex_build.pipeline.options import Request
-from apex_build.pipeline.patched_copy import PatchedCopy, patch_copy, patched_paths
+from apex_build.pipeline.patched_copy import PatchedCopy, copy_source, patch_copy, patched_paths
 from apex_build.pipeline.plan import Plan
 from apex_build.pipeline.removed_names import refuse_removed_names
 from apex_build.pipeline.resolve import Resolved
@@ -38,6 +40,8 @@ from apex_build.toolchain.compilers.provision import provide
 from apex_build.toolchain.python import build_requires
 
 _FIRST_ZIP_SECOND = 315_532_800
+_OLD = "setuptools<81"
+_NEEDS_OLD_SETUPTOOLS = re.compile(r"No module named 'pkg_resources'|File .*numpy.distutils.\w+")
 T = TypeVar("T")
 
 
@@ -78,7 +82,14 @@ def run_prepared(
             notify(Step("patch", f"Starting again, with {reason}"))
         except ToolError as error:
             findings = request.package.explain(error.output, plan.interpreter)
-            raise diagnosed(error.finding, findings, log) from error
+            raise diagnosed(error.finding, findings, request.package, log) from error
+
+
+def own_files(resolved: Resolved) -> list[str]:
+    """List the source's files that lie in the package's folder."""
+    checkout = resolved.source.check_out()
+    inside = checkout.revision.subdirectory and f"{checkout.revision.subdirectory}/"
+    return [name for name in checkout.tree.names if name.startswith(inside)]
 
 
 @dataclass
@@ -96,15 +107,21 @@ class _Attempts:
 
     def run(self, root: Path, finish: Callable[[Prepared], T]) -> T:
         request, plan, package = self.request, self.plan, self.request.package
-        with listening(ignore) if self.toolchain else nullcontext():  # it was said the first time
-            copy = patch_copy(
-                request,
-                self.resolved,
-                root / "src",
-                relax_cuda_check=plan.relaxes_cuda_check,
-                looked_for=self.patterns,
-                objects=self.objects,
-            )
+        copy = copy_source(request, self.resolved, root / "src", self.patterns)
+        is_repeated = bool(self.toolchain)
+
+        @cache
+        def patched() -> PatchedCopy:
+            relax = plan.relaxes_cuda_check
+            with listening(ignore) if is_repeated else nullcontext():
+                return patch_copy(
+                    request, self.resolved, copy, relax_cuda_check=relax, objects=self.objects
+                )
+
+        # Patching can wait until the target imports torch, unless it may change pyproject.toml, or
+        # fail only after a download.
+        if self.resolved.patches or (plan.compilers and plan.compilers.downloads):
+            patched()
         system = build_system(root / "src" / copy.revision.subdirectory)
         overlays = self._provide(
             [*self.setup_requires, *system.requires, *build_requires.BUILD_NEEDS]
@@ -121,8 +138,9 @@ class _Attempts:
             (*package.variables(), package.parallel_variable),
             self.plain_bdist_wheel,
         )
-        notify(Step("describe", "Asking setup.py what to build"))
         with OwnBuild(workspace, setup, plan.jobs.count) as own_build:
+            patched()
+            notify(Step("describe", "Asking setup.py what to build"))
             modules: list[Module] = []
 
             def looked_for() -> tuple[str, ...]:
@@ -142,9 +160,12 @@ class _Attempts:
                     notify(Caution(warning))
                 left_out = tuple(module for module in modules if module not in recipe.modules)
                 return finish(
-                    Prepared(copy, workspace, own_build, recipe, left_out, asked, looked_for)
+                    Prepared(patched(), workspace, own_build, recipe, left_out, asked, looked_for)
                 )
-            except ToolError:
+            except ToolError as error:
+                if _NEEDS_OLD_SETUPTOOLS.search(error.output) and _OLD not in self.setup_requires:
+                    self.setup_requires = [_OLD, *self.setup_requires]
+                    raise _StartAgainError(f"{_OLD}, which has what setup.py imports") from None
                 # It may have failed for want of an extra.
                 extras.name_empty_submodules(self.resolved.source.check_out(), looked_for())
                 raise
@@ -217,8 +238,7 @@ class _Attempts:
     def _checked(self, recipe: Recipe, workspace: Workspace) -> Recipe:
         """Leave out or refuse what cannot be compiled, and fetch what verification will need."""
         package, tree = self.request.package, self.resolved.source.check_out().tree
-        inside = f"{workspace.subdirectory}/" * bool(workspace.subdirectory)
-        package.check_recipe(recipe, [name for name in tree.names if name.startswith(inside)])
+        package.check_recipe(recipe, own_files(self.resolved))
         empty = inputs.fill_submodules(
             recipe, workspace, tree.submodules, offline=self.request.offline
         )
@@ -227,6 +247,7 @@ class _Attempts:
             recipe, missing = replace(recipe, reference_only="setup.py may generate sources"), {}
         recipe = self.plan.extensions.leave_out(recipe, {**missing, **empty, **recipe.left_out})
         refuse_removed_names(recipe, workspace)
+        driver_stub.provide(recipe, workspace)
         if self.request.install:
             names = [module.name for module in recipe.modules]
             package.installer().require_installable(

@@ -10,9 +10,12 @@ _ERROR = re.compile(
     r"^\S.*?(?::\d+(?::\d+)?|\(\d+(?:,\d+)?\)) ?: (?:fatal |catastrophic )?error\b.*"
     r"|^(?:nvcc|ptxas|nvlink|fatbinary)\b.*\b(?:fatal|error) *:.*"
     r"|^\S.* : (?:fatal )?error LNK\d+.*"
-    r"|^\S*(?:ld|cc1plus|\+\+)(?:\.\w+)?: (?!warning).*"
+    r"|^\S*(?:ld|cc1plus|\+\+)(?:\.\w+)?: (?!warning|.*: in function ).*"
+    r"|^\S.*: undefined reference to .*"
 )
 _KILLED = re.compile(r"Killed\b|died due to signal 9|out of memory|virtual memory exhausted")
+_ABSENT = re.compile(r"fatal error: (\S+): No such file")
+_NO_LIBRARY = re.compile(r"cannot find -l([^\s:]+)")
 _CONTEXT_LINES = 3
 
 
@@ -49,5 +52,18 @@ def compile_error(output: str, workspace: Workspace, *, killed: bool = False) ->
     if "No space left on device" in output:
         fix = f"Set TMPDIR to a folder with more room. {log}"
         return UnsupportedError("disk-full", "The disk filled up while compiling.", fix, evidence)
-    fix = "Correct that file (--patch FILE applies a diff), or choose another --ref."
-    return ToolError(Finding("compile-failed", "Compiling failed.", fix, evidence), output)
+    failure = (
+        "compile-failed",
+        "Compiling failed.",
+        "Correct that file (--patch FILE applies a diff).",
+    )
+    if absent := _ABSENT.search(evidence[0] if evidence else ""):
+        fix = (
+            "Install the library's development package, or give its folder with --env CPATH=DIR. "
+            "If an sdist lacks it, give the package's git URL."
+        )
+        failure = ("header-missing", f"The header {absent[1]} was not found.", fix)
+    elif absent := _NO_LIBRARY.search(evidence[0] if evidence else ""):
+        fix = "Install its development package, or give its folder with --env LIBRARY_PATH=DIR."
+        failure = ("library-missing", f"The library lib{absent[1]} was not found.", fix)
+    return ToolError(Finding(*failure, evidence), output)

@@ -40,6 +40,7 @@ class Verifier:
         archs: Sequence[Arch] = (),
         driver_cuda: str | None = None,
         extensions: Sequence[str] | None = None,
+        driver_stub: Path | None = None,
         offline: bool,
         log: Path,
     ) -> Verdict:
@@ -59,7 +60,7 @@ class Verifier:
             if suits_python(wheel, interpreter.target):
                 needs = self.requirements(wheel.requires)
                 overlays = build_requires.provide(interpreter, needs, offline=offline, log=log)
-                runner = Runner(wheel, interpreter.executable, overlays, log, cuda)
+                runner = Runner(wheel, interpreter.executable, overlays, log, cuda, driver_stub)
                 imports, failed_import = self.check_imports(runner)
                 if imports.status == "passed":
                     numerics = self.check_numerics(runner)

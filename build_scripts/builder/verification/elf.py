@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from apex_build.core.target import Runtime
 
-__all__ = ["ELFError", "library_paths", "runtime_needs"]
+__all__ = ["ELFError", "library_paths", "relative_rpath", "runtime_needs"]
 
 
 def runtime_needs(modules: Iterable[bytes]) -> Runtime:
@@ -29,6 +29,18 @@ def library_paths(module: bytes) -> Iterator[str]:
     for section in _sections(module):
         for tag in section.iter_tags() if isinstance(section, DynamicSection) else ():
             yield from filter(None, getattr(tag, "rpath", getattr(tag, "runpath", "")).split(":"))
+
+
+def relative_rpath(module: bytes) -> bytes:
+    """Keep only the folders of its RPATH that start at $ORIGIN. The text is cut short in place."""
+    for section in (each for each in _sections(module) if isinstance(each, DynamicSection)):
+        strings = section.elffile.get_section(section["sh_link"])["sh_offset"]
+        for tag in (t for t in section.iter_tags() if t["d_tag"] in ("DT_RPATH", "DT_RUNPATH")):
+            start = strings + tag["d_val"]
+            folders = module[start : module.index(b"\0", start)].split(b":")
+            kept = b":".join(folder for folder in folders if b"ORIGIN" in folder) + b"\0"
+            module = module[:start] + kept + module[start + len(kept) :]
+    return module
 
 
 def _symbol_versions(module: bytes) -> Iterator[str]:

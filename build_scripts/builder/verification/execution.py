@@ -14,7 +14,7 @@ def check_imports(
 ) -> tuple[Check, str | None]:
     """Import these in one process. Return the check, and the first module that raised."""
     modules = {"required": required, "users": users, "compiled": len(runner.wheel.modules)}
-    outcome = runner.run("check_imports", modules)
+    outcome = runner.run("check_imports", {**modules, "driver_stub": runner.driver_stub})
     check = _judge("imports", outcome, lambda: runner.run("check_imports", None))
     return check, outcome.report.get("failed_import") if check.status == "failed" else None
 

@@ -65,6 +65,7 @@ class Runner:
     overlays: Sequence[Path]  # folders with the requirements that the target lacks
     log: Path
     cuda: str  # the release that compiled the wheel's device code
+    driver_stub: Path | None = None  # to load where there is no libcuda
 
     def run(self, script: str, argument: Any) -> Outcome:
         for_gpu = {key: value for key, value in os.environ.items() if _GPU_VARIABLES.fullmatch(key)}

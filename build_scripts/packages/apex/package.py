@@ -36,6 +36,7 @@ class Apex(Package):
     default_extensions = history.CORE
     shows_gpu = False
     parallel_variable = "APEX_PARALLEL_BUILD"
+    other_revision = "Or choose another --ref."
 
     def check_choice(self, choice: Choice) -> None:
         if self.versions:

@@ -12,6 +12,7 @@ from typing import Any, List, Optional
 
 import torch  # extension modules find libtorch only once it is loaded
 
+GPU = "a GPU"
 MACHINE_ERRORS = (errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EIO, errno.ESTALE)
 
 
@@ -35,6 +36,23 @@ def lacks_gpu(error: Exception) -> bool:
         except Exception:
             return True
     return False
+
+
+def unmet_need(error: Exception) -> Optional[str]:
+    """Name what an import lacks, if that is nothing that a wheel could hold."""
+    if lacks_gpu(error) or "libcuda.so.1: cannot open" in str(error):
+        return GPU
+    if str(error) == "attempted relative import beyond top-level package":
+        return "the source's own folders"
+    return missing_package(error, [name.partition(".")[0] for name in os.listdir(".")])
+
+
+def load_driver(stub: str) -> None:
+    """Load the real driver or else the stub, so that a module which links it finds its name."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        ctypes.CDLL(stub)
 
 
 def missing_package(error: Exception, in_wheel: List[str]) -> Optional[str]:
@@ -71,14 +89,10 @@ def check(required: List[str], users: List[str], compiled: int) -> None:
             load(name)
         except Exception as error:
             fault = "import {}: {}: {}".format(name, type(error).__name__, error)
-            need = (
-                "a GPU"
-                if lacks_gpu(error)
-                else missing_package(error, [n.partition(".")[0] for n in os.listdir(".")])
-            )
+            need = unmet_need(error)
             if need and name not in required:
                 excused[name] = need
-            elif need != "a GPU" and not is_machine_error(error):
+            elif need != GPU and not is_machine_error(error):
                 traceback.print_exc()
                 if not faults:  # stands even if a later import hangs
                     report(status="failed", detail=fault, failed_import=name)
@@ -104,6 +118,9 @@ def main() -> None:
     sys.path[0] = os.getcwd()
     modules = json.loads(sys.argv[1])
     if modules:
+        stub = modules.pop("driver_stub")
+        if stub and os.path.exists(stub):
+            load_driver(stub)
         check(**modules)
     else:
         report(status="passed")

@@ -16,7 +16,6 @@ from os import lstat  # not the one that watch.py follows
 from stat import S_ISDIR
 from typing import Any, Callable, Dict, List, Optional
 
-import torch
 from setuptools.command.build_ext import build_ext
 from torch.utils import cpp_extension
 
@@ -27,6 +26,10 @@ TORCHS_FLAG = re.compile(
     r"-D(TORCH_(API_INCLUDE_\w+|EXTENSION_NAME=)|PYBIND11_|_GLIBCXX_USE_CXX11)"
 )
 COMPILABLE = (".cu", ".cpp", ".cc", ".cxx")
+SEARCH_VARIABLES = {
+    "include_dirs": ("CPATH", "CMAKE_INCLUDE_PATH"),
+    "library_dirs": ("LIBRARY_PATH", "CMAKE_LIBRARY_PATH"),
+}
 real_build_extension = build_ext.build_extension
 real_build_extensions = build_ext.build_extensions
 
@@ -34,12 +37,9 @@ real_build_extensions = build_ext.build_extensions
 class Compiler:
     """`ask` sends apex-build the facts of the modules, or a failure, and returns its answer."""
 
-    def __init__(
-        self, settings: Facts, ask: Callable[..., Facts], on_gpu: Callable[[], None]
-    ) -> None:
+    def __init__(self, settings: Facts, ask: Callable[..., Facts]) -> None:
         self.settings = settings
         self.ask = ask
-        self.on_gpu = on_gpu  # is told when setup.py asks for the GPU's capability
         self.variables = compilers_variables()
         self.answer: Optional[Facts] = None
         self.told: Dict[str, Facts] = {}
@@ -61,18 +61,10 @@ class Compiler:
             """Replace torch's, which refuses the `f` suffix and architectures newer than itself."""
             return [] if any(map(ARCH_FLAG.match, flags or [])) else [*self.settings["arch_flags"]]
 
-        def capability(*device: Any, **options: Any) -> Any:
-            self.on_gpu()
-            return tuple(self.settings["pretended_gpu"])
-
         build_ext.build_extensions = build_extensions
         build_ext.build_extension = lambda command, extension: self.build(command, extension)
         cpp_extension._get_cuda_arch_flags = arch_flags
         cpp_extension.CUDA_HOME = os.environ.get("CUDA_HOME")  # torch would fall back on a guess
-        if self.settings["pretended_gpu"]:
-            torch.cuda.is_available = lambda: True
-            torch.cuda.device_count = lambda: 1
-            torch.cuda.get_device_capability = capability
 
     def build(self, command: Any, extension: Any) -> None:
         with self.lock:
@@ -84,8 +76,15 @@ class Compiler:
                 return
         self.compile(command, extension)
 
-    def describe(self, command: Any, obstacle: Optional[str] = None) -> Facts:
+    def describe(
+        self, command: Any, obstacle: Optional[str] = None, is_opaque: bool = False
+    ) -> Facts:
         """Tell apex-build of all modules. `obstacle` is why the fast engine cannot have them."""
+        if is_opaque:  # CMake and make must find the parts of CUDA that lie outside the toolkit
+            for kind, names in SEARCH_VARIABLES.items():
+                for name in names:
+                    paths = [*filter(None, [os.environ.get(name)]), *self.settings[kind]]
+                    os.environ[name] = os.pathsep.join(paths)
         if command.extensions and not obstacle:
             obstacle = self.obstacle(command)
         for extension in command.extensions or []:
@@ -96,6 +95,7 @@ class Compiler:
         self.answer = self.ask(
             modules=list(self.told.values()),
             obstacle=obstacle,
+            is_opaque=is_opaque,
             may_generate_more=is_subclassed and len(self.told) > 1,
             distribution=command.distribution,
         )
@@ -177,6 +177,10 @@ class Compiler:
         if isinstance(flags, dict):
             # Before torch 1.7 or so, a missing key is a KeyError.
             flags.update(cxx=flags.get("cxx", []), nvcc=without_threads(flags.get("nvcc", [])))
+        elif settings["nvcc_flags"] and any(s.endswith(".cu") for s in extension.sources):
+            flags = extension.extra_compile_args = {"cxx": flags, "nvcc": [*flags]}
+        if isinstance(flags, dict):
+            flags["nvcc"] = [*settings["nvcc_flags"], *flags["nvcc"]]
         return extension
 
 

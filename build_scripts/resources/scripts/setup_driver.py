@@ -16,10 +16,11 @@ import setuptools
 from setuptools import build_meta
 
 if TYPE_CHECKING:
-    from apex_build.resources.scripts import compiling, confine, variables, watch
+    from apex_build.resources.scripts import compiling, confine, pretend_gpu, variables, watch
 else:
     import compiling
     import confine
+    import pretend_gpu
     import variables
     import watch
 
@@ -105,7 +106,7 @@ def load_backend(settings: Facts, flags: List[str]) -> Any:
     """Import the PEP 517 backend. setuptools' own has no way to pass flags in every version."""
 
     def run_setup(backend: Any, *arguments: Any, **options: Any) -> None:
-        sys.argv = ["setup.py", *sys.argv[1:], *flags]
+        sys.argv = ["setup.py", *sys.argv[1:], *flags, *settings["arguments"]]
         real_run_setup(backend, *arguments, **options)
 
     real_run_setup = build_meta._BuildMetaBackend.run_setup
@@ -127,7 +128,10 @@ def follow_commands(compiler: compiling.Compiler, settings: Facts) -> None:
         if is_due and name == "bdist_wheel" and not (sources and all(sources)):
             command = distribution.get_command_obj("build_ext")
             command.ensure_finalized()
-            compiler.describe(command, "a module has no sources" if sources else None)
+            is_opaque = not settings["flags"] and bool(settings["extension"])
+            compiler.describe(
+                command, "it does not compile through torch" if is_opaque else None, is_opaque
+            )
         real_run_command(distribution, name)
         if compiler.answer is None and name == "build_ext":
             obstacle = "setup.py's build_ext compiles by its own means"
@@ -149,15 +153,15 @@ def main() -> None:
     confine.redirect_installers(os.path.join(dialogue.folder, "environment"))
     confine.refuse_wheels(lambda: dialogue.leave_mark("wanted-wheel"))
     sys.path[0] = os.getcwd()
-    for name in (
-        "compiling",
-        "confine",
-        "variables",
-        "watch",
-    ):  # the tree may have modules of these names
+    # The tree may have modules of these names.
+    for name in ("compiling", "confine", "pretend_gpu", "variables", "watch"):
         del sys.modules[name]
-    compiler = compiling.Compiler(settings, dialogue.ask, lambda: dialogue.leave_mark("asked-gpu"))
+    compiler = compiling.Compiler(settings, dialogue.ask)
     compiler.install()
+    if settings["pretended_gpu"]:
+        mark = os.path.join(dialogue.folder, "asked-gpu")
+        pretend_gpu.install(settings["pretended_gpu"], mark, settings["programs"])
+    settings.update(dialogue.ask(ready=True))  # the tree was being patched
     watch.Watcher(os.path.join(dialogue.folder, "looked-for"), settings["tree"]).start()
     variables.follow(dialogue.ask)
 
@@ -165,6 +169,11 @@ def main() -> None:
     backend = load_backend(settings, [settings["flags"][n] for n in trials if trials[n]["modules"]])
     dialogue.ask(requirements=requirements(backend, dialogue), trials=trials)
     follow_commands(compiler, settings)
+    may_be_setuptools = settings["backend_path"] and os.path.exists("setup.py")
+    if not (settings["backend"].startswith("setuptools") or may_be_setuptools):
+        command = setuptools.Distribution().get_command_obj("build_ext")
+        command.ensure_finalized()
+        compiler.describe(command, "its backend is " + settings["backend"], is_opaque=True)
     backend.build_wheel(dialogue.folder)
     if hasattr(gc, "freeze"):
         gc.freeze()  # else Python goes through all of torch's objects as it exits
