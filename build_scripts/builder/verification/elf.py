@@ -2,16 +2,17 @@
 
 import io
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from elftools.common.exceptions import ELFError
-from elftools.elf.dynamic import DynamicSection
+from elftools.elf.dynamic import DynamicSection, DynamicSegment
 from elftools.elf.elffile import ELFFile
 from elftools.elf.gnuversions import GNUVerNeedSection
 from packaging.version import Version
 
 from apex_build.core.target import Runtime
 
-__all__ = ["ELFError", "library_paths", "relative_rpath", "runtime_needs"]
+__all__ = ["ELFError", "library_paths", "needed_libraries", "relative_rpath", "runtime_needs"]
 
 
 def runtime_needs(modules: Iterable[bytes]) -> Runtime:
@@ -41,6 +42,15 @@ def relative_rpath(module: bytes) -> bytes:
             kept = b":".join(folder for folder in folders if b"ORIGIN" in folder) + b"\0"
             module = module[:start] + kept + module[start + len(kept) :]
     return module
+
+
+def needed_libraries(path: Path) -> list[str]:
+    """List the libraries that a file is linked to, without reading all of it."""
+    with path.open("rb") as file:
+        segments = ELFFile(file).iter_segments()
+        dynamic = [segment for segment in segments if isinstance(segment, DynamicSegment)]
+        tags = (tag for segment in dynamic for tag in segment.iter_tags("DT_NEEDED"))
+        return [getattr(tag, "needed", "") for tag in tags]
 
 
 def _symbol_versions(module: bytes) -> Iterator[str]:
