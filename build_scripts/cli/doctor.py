@@ -1,4 +1,4 @@
-"""`apex-build doctor`: what is wrong with this environment and its installed apex."""
+"""`apex-build doctor`: what is wrong with this environment and its torch extensions."""
 
 import argparse
 import re
@@ -13,7 +13,7 @@ _LONGEST_TIMEOUT = 3600
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.description = (
-        "Inspect Python, torch, GPUs, compilers and the installed apex. "
+        "Inspect Python, torch, GPUs, compilers and the installed extensions. "
         "Changes nothing, and prints the commands that would."
     )
     parser.epilog = "Exit status: 1 if a problem was found, else 0."

@@ -10,8 +10,8 @@ from apex_build.core.events import Note, notify
 from apex_build.diagnose import examine
 
 _NOTHING_KNOWN = (
-    "No known cause in this log lies with apex. If it is an excerpt, give the whole output: the "
-    "first error counts, not the last. `apex-build doctor` checks the environment itself."
+    "No known cause in this log lies with a torch extension. If it is an excerpt, give the whole "
+    "output: the first error counts, not the last. `apex-build doctor` checks the environment."
 )
 
 

@@ -13,8 +13,10 @@ from apex_build.core.errors import Finding, InputError
 from apex_build.core.target import Interpreter
 from apex_build.diagnose.cleanup import clean
 from apex_build.diagnose.log_file import read_blocks
+from apex_build.diagnose.matcher import Matcher
+from apex_build.diagnose.patterns import Match
 from apex_build.diagnose.ranking import PATTERNS, Report, rank_matches
-from apex_build.diagnose.scanner import Scanner
+from apex_build.diagnose.scanner import matches_on, pages
 
 __all__ = ["Report", "examine", "explain", "explain_text"]
 
@@ -29,26 +31,30 @@ def explain(*logs: Log) -> tuple[Finding, ...]:
     return examine(logs).findings
 
 
-def explain_text(text: str, interpreter: Interpreter | None = None) -> tuple[Finding, ...]:
-    """Explain a log in memory. With `interpreter`, every error counts as one of apex there."""
-    scanner = Scanner(PATTERNS)
-    scanner.scan(clean([text]), 0)
+def explain_text(
+    text: str, interpreter: Interpreter | None = None, package: str = "apex"
+) -> tuple[Finding, ...]:
+    """Explain a log in memory. With `interpreter`, every error counts as the package's there."""
+    matcher = Matcher(PATTERNS)
+    matches = [match for page in pages(clean([text])) for match in matches_on(page, matcher, 0)]
     given = {}
     if interpreter:
         target, path = interpreter.target, str(interpreter.executable)
         given = {"python_path": path, "python": target.python, "torch": target.torch_series}
-    return rank_matches(scanner.matches, ["the log"], given).findings
+        given |= {"owner": package, "cuda": target.cuda or ""}
+    return rank_matches(matches, ["the log"], given).findings
 
 
 def examine(logs: Sequence[Log]) -> Report:
     """Like `explain`, but return the notes too."""
-    scanner = Scanner(PATTERNS)
+    matcher, matches, has_text = Matcher(PATTERNS), list[Match](), False
     names = [os.fspath(log) if isinstance(log, str | Path) else "the input" for log in logs]
-    has_text = False
     for number, log in enumerate(logs):
         try:
             with open(log, "rb") if isinstance(log, str | Path) else nullcontext(log) as stream:
-                has_text |= scanner.scan(clean(read_blocks(stream, names[number])), number)
+                for page in pages(clean(read_blocks(stream, names[number]))):
+                    has_text = has_text or bool(page.flat)
+                    matches += matches_on(page, matcher, number)
         except OSError as error:
             raise InputError(
                 "log-unreadable",
@@ -61,4 +67,4 @@ def examine(logs: Sequence[Log]) -> Report:
             f"There is nothing in {' or '.join(names) or 'the log'}.",
             "Errors go to stderr, so save both streams: COMMAND > build.log 2>&1",
         )
-    return rank_matches(scanner.matches, names, {})
+    return rank_matches(matches, names, {})

@@ -37,8 +37,7 @@ BUILD_FAILED = (
     Pattern("Failed building wheel for", "Error building extension '"),
     Pattern("Building wheel for", "setup.py install for", then=r"[\w(). -]{1,60}?(?:\.error|did)"),
 )
-_FLAG = Pattern("--global-option", "--build-option", "--install-option", then="='?-", hint=True)
-PATTERNS = (MENTION, *BUILD_FAILED, _FLAG)
+PATTERNS = (MENTION, *BUILD_FAILED)
 
 # apex is built and run through these, so their frames do not tell whose failure it is.
 _TOOLS = re.compile(
@@ -60,14 +59,14 @@ _CLUE = (
     r"(?: module|')|\.cuda\.o|Building (?:C|CXX|CUDA) object|CMake Error|(?:gyp|npm) ERR!)"
     # amp wraps torch's functions, so every error in one of them passes through this frame.
     rf"|(?<!{_PATH})(?:{_PATH}*/wrap\.py[^/]{{0,40}} return orig_fn"
-    rf"|(?P<file>{_PATH}*?\.(?:py(?='?,?line|in|:\d+,?in)"
+    rf"|(?P<file>{_PATH}*?\.(?:py(?='?,?line|in(?!stall)|:\d+,?in)"
     r"|so(?=[:)])|(?:cu|cpp|cc|c|hip)(?=[(:]\d|-|nvcc))))"
     rf"|(?P<apex>{NAMES_APEX}|(?<=Error:) Fused\w+\.\w+\(\))"
 )
 
 
 def owner_of(match: Match, matches: Sequence[Match]) -> str:
-    """Return APEX, the name of another package, or "" if the log does not say."""
+    """Return APEX, another package's name, UNNAMED, or "" if the log does not say."""
     library = compiled(r"\(required by ([^)]*)").match(match.below)
     if library and (owner := _owner_of_file(library[1].decode(errors="replace"))):
         return owner
@@ -81,9 +80,7 @@ def owner_of(match: Match, matches: Sequence[Match]) -> str:
         mentions &= {match.position}  # a program may fail long after it has named apex
         if not mentions and compiled(r"torch/[\w/]+\.py'").search(match.above):
             return "torch"
-    if mentions:
-        return APEX
-    return UNNAMED if any(m.pattern is _FLAG for m in matches) else _closest(match.below)
+    return APEX if mentions else _closest(match.below)
 
 
 @lru_cache(maxsize=256)
@@ -97,8 +94,10 @@ def _closest(flat: bytes) -> str:
                 owner = ""
             case "traceback" if owner == APEX:  # its own frames have to lead there
                 owner = ""
-            case "file":
-                owner = _owner_of_file(text) or owner
+            case "file":  # a source file is of the package that is being built; a frame may not be
+                is_named = owner not in ("", APEX) and not re.search(r"(?<!setup)\.py$", text)
+                found = _owner_of_file(text)
+                owner = owner if is_named and found == UNNAMED else found or owner
             case "package" | "module":
                 owner = _owner_of_package(text.partition(".")[0]) or owner
             case "unnamed":
@@ -120,4 +119,4 @@ def _owner_of_file(path: str) -> str:
         return ""
     if re.search(rf"(?<!envs/)(?<!home/)apex(?:/|[^/]*/(?:setup|csrc/))|(?:{_OWN})\.", path):
         return APEX
-    return "" if re.search(_UNTELLING, path) else f"the project that holds {path[-120:]}"
+    return "" if re.search(_UNTELLING, path) else UNNAMED

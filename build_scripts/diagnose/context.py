@@ -5,19 +5,26 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from packaging.version import Version
+
+from apex_build.core.tables import table
+from apex_build.diagnose.attribution import APEX
 from apex_build.diagnose.patterns import Match, Pattern
 from apex_build.packages.apex import fixes
 
 # Lines that are no fault, but tell which Python, torch and compiler a log is from.
 NVCC = Pattern("Cuda compilation tools, release", then=r"(?P<nvcc>\d+\.\d)")
-_RELEASE = r"(?P<torch>\d\.\d+)\.\d(?:\+cu(?P<cuda_major>1\d|9))?"
+_RELEASE = r"(?P<torch>\d\.\d+)\.\d(?:\+cu(?P<variant>1\d\d|9\d))?"
 TORCH = Pattern("torch.__version__ =", "PyTorch version:", then=_RELEASE)
-PIP = Pattern("Using pip", then=r"[\d.]+ from [^(]+\(python (?P<python>3\.\d+)\)")
+_PYTHON = (
+    Pattern("Using pip", then=r"[\d.]+ from [^(]+\(python (?P<python>[23]\.\d+)\)"),
+    Pattern("(default,", "(main,", after=r"Python (?P<python>[23]\.\d+)\.\d+", hint=True),
+)
 
 ENVIRONMENT = Pattern(
     *(f"-packages/{name}" for name in ("apex", "pip", "torch/utils/", "torch/nn/", "torch/dist")),
     after=r"(?:File '?|'\(|Error:|\d from)(?P<prefix_path>(?:[A-Za-z]:)?/[^':()]*?)"
-    r"/[Ll]ib(?:64)?/(?:python(?P<python>3\.\d+)/)?(?:site|dist)",
+    r"/[Ll]ib(?:64)?/(?:python(?P<python>[23]\.\d+)/)?(?:site|dist)",
     not_after=r"pip-build-env-[^']*",
     hint=True,
 )
@@ -33,6 +40,7 @@ _WINDOWS = (
     Pattern("cl.exe", "nvcc.exe", "[WinError", "error C1", "error LNK", "DLL load", "win-amd64"),
 )
 _MACOS = Pattern("File '/Users/", ".macosx-")
+_JIT = Pattern("Error building extension '", "in _jit_compile", "in _import_module_from_library")
 # A frame that imports apex only if it is installed, with apex's right below it.
 OPTIONAL_IMPORT = Pattern(
     "-packages/transformers/",
@@ -57,13 +65,13 @@ ATTEMPT = Pattern(
 )
 
 PATTERNS = (
-    *(NVCC, _NVCC_PATH, TORCH, PIP, ENVIRONMENT, LAUNCHED, ATTEMPT),
+    *(NVCC, _NVCC_PATH, TORCH, *_PYTHON, ENVIRONMENT, LAUNCHED, ATTEMPT, _JIT),
     *(PACKAGE, *_WINDOWS, _MACOS, OPTIONAL_IMPORT, *_USES.values()),
 )
 
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]")
 _SHARED_PREFIX = re.compile(r"/usr(/local)?|.*/\.local")
-_PLAIN_PATH = re.compile(r"[\w .:+@~/\\-]+")
+_PLAIN_PATH = re.compile(r"[\w .:+@~/\\=#-]+")
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,7 @@ class MatchContext:
     own: tuple[Match, ...]  # of this diagnosis: errors before warnings, each in the log's order
     matches: tuple[Match, ...]  # of every pattern
     given: Mapping[str, str]  # facts that the caller knows better than the log
+    owner: str  # as `attribution.owner_of` gives it
 
     @property
     def first(self) -> Match:
@@ -98,15 +107,37 @@ class MatchContext:
             return "Windows"
         return "macOS" if self.has(_MACOS) else "Linux"
 
+    def torch_cuda(self) -> str | None:
+        variant = self.fact("variant")
+        return self.fact("cuda") or (variant and f"{variant[:-1]}.{variant[-1]}")
+
     def toolkit(self) -> str | None:
         """Return CUDA's version: from nvcc's output, else from its path, else from torch's."""
-        return self.fact("nvcc") or self.fact("in_folder") or self.fact("cuda_major")
+        return self.fact("nvcc") or self.fact("in_folder") or self.torch_cuda()
+
+    def has_old_python(self) -> bool:
+        return is_before(self.fact("python"), "3.6")
+
+    def obstacles(self) -> list[str]:
+        """Name what stands in the way of the usual advice, the gravest first."""
+        fetchable = min(table("compilers")["redistributables"], key=Version)
+        cuda, is_linux = self.torch_cuda(), self.platform() == "Linux"
+        # No torch before 1.11 was made for a CUDA that can be fetched.
+        is_old = not cuda and is_before(self.fact("torch"), "1.11")
+        found = {
+            "old Python": self.has_old_python(),
+            "JIT": self.owner != APEX and self.has(_JIT),
+            self.platform(): True,
+            "CUDA 11": is_linux and is_before(cuda, fetchable) and not is_before(cuda, "11.0"),
+            "no fetch": not is_linux or is_old or is_before(cuda or self.toolkit(), fetchable),
+        }
+        return [name for name, holds in found.items() if holds]
 
     def interpreter(self) -> str | None:
-        """Return the Python that wrote the log, quoted for its shell."""
+        """Return the Python that wrote the log, quoted for its shell, if apex-build takes it."""
         if given := self.given.get("python_path"):
             return _for_shell(given)
-        return (path := self._python_path()) and quoted(path)
+        return None if self.has_old_python() else quoted(self._python_path())
 
     def _python_path(self) -> str | None:
         if launched := self.fact("python_path"):
@@ -123,15 +154,19 @@ class MatchContext:
     def ref_with(self, *names: str) -> str | None:
         """Return a --ref that has `names`, and the packages that the log shows in use."""
         in_use = [name for name, pattern in _USES.items() if self.has(pattern)]
-        python = self.fact("python")
+        python = None if self.has_old_python() else self.fact("python")
         if python in fixes.OLD_PYTHONS:  # the default for these has both
             in_use = []
-        return fixes.ref_with([*names, *in_use], python, self.fact("torch"))
+        return fixes.ref_with([*names, *in_use], python, self.fact("torch"), self.torch_cuda())
 
 
-def quoted(path: str) -> str | None:
+def is_before(version: str | None, bound: str) -> bool:
+    return bool(version and Version(version) < Version(bound))
+
+
+def quoted(path: str | None) -> str | None:
     """Quote a path from a log. Return None if a shell might read it as more than a path."""
-    return _for_shell(path) if _PLAIN_PATH.fullmatch(path) else None
+    return _for_shell(path) if path and _PLAIN_PATH.fullmatch(path) else None
 
 
 def _for_shell(path: str) -> str:

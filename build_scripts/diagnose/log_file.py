@@ -5,6 +5,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from typing import AnyStr, BinaryIO
 
@@ -29,7 +30,7 @@ _NEVER_IN_TEXT = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 
 def read_blocks(stream: BinaryIO, name: str) -> Iterator[str]:
     """Return the text of a plain or gzipped log, in blocks. Raise InputError if it is binary."""
-    head, raw = _peek(_read(stream), b"")
+    head, raw = _peek(iter(partial(stream.read, BLOCK), b""), b"")
     if head.startswith(_GZIP):
         head, raw = _peek(_gunzip(raw, name), b"")
     kind = next((kind for magic, kind in _BINARY_FORMATS.items() if head.startswith(magic)), None)
@@ -61,18 +62,6 @@ def _peek(blocks: Iterator[AnyStr], empty: AnyStr) -> tuple[AnyStr, Iterator[Any
     """Return the first block, and all the blocks."""
     first = next(blocks, empty)
     return first, chain([first], blocks)
-
-
-def _read(stream: BinaryIO) -> Iterator[bytes]:
-    """Yield full blocks, although a pipe may hand over a few bytes at a time."""
-    block = b""
-    while piece := stream.read(BLOCK - len(block)):
-        block += piece
-        if len(block) >= BLOCK:
-            yield block
-            block = b""
-    if block:
-        yield block
 
 
 def _gunzip(source: Iterator[bytes], name: str) -> Iterator[bytes]:

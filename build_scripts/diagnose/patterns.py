@@ -45,14 +45,10 @@ class Pattern:
         near: str = "",  # is in the lines above, such as a frame of the traceback
         warning: bool = False,  # the program goes on after printing this
         hint: bool = False,  # the search for it may stop after many misses
-        vague: bool = False,  # any package can give this, so it must be shown to be apex's
+        vague: bool = False,  # any package can give this, so the log must show whose it is
     ) -> None:
         self.phrases, self.then, self.after, self.not_after = phrases, then, after, not_after
         self.near, self.warning, self.hint, self.vague = near, warning, hint, vague
-
-    def may_precede(self, flat: bytes, end: int) -> bool:
-        """Check only what follows the phrase, which is the quick half of `confirm`."""
-        return not self.then or bool(compiled(self.then).match(flat, end, end + ADJACENT))
 
     def confirm(self, flat: bytes, start: int, end: int) -> list[re.Match[bytes]] | None:
         """Match the regexes around the phrase at flat[start:end]. Return None if one fails."""
@@ -76,17 +72,10 @@ class Pattern:
         return None if _ending(_SOURCE_CODE).search(flat, behind, start) else found
 
 
-def missing_header(*headers: str, not_after: str = "") -> Pattern:
+def missing_header(*headers: str, not_after: str = "", vague: bool = False) -> Pattern:
     """Match a compiler's failure to find one of these headers; `name/` stands for a folder."""
     names = "|".join(re.escape(name) + (r"[\w/.]*" if name[-1] == "/" else "") for name in headers)
-    return Pattern(*_NO_HEADER, then=f"'?(?P<header>{names})[:']", not_after=not_after)
-
-
-@cache
-def followed_by_any(phrase: str, patterns: tuple[Pattern, ...]) -> re.Pattern[bytes]:
-    """Return a regex for the phrase followed by the `then` of any of these patterns."""
-    endings = re.sub(r"\(\?P<\w+>", "(?:", "|".join(pattern.then for pattern in patterns))
-    return re.compile(re.escape(flatten(phrase.encode())) + compiled(f"(?={endings})").pattern)
+    return Pattern(*_NO_HEADER, then=f"'?(?P<header>{names})[:']", not_after=not_after, vague=vague)
 
 
 @cache

@@ -5,25 +5,30 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from apex_build.core.errors import Finding
-from apex_build.diagnose import attribution, context
+from apex_build.diagnose import attribution, context, origin
 from apex_build.diagnose.attribution import APEX
-from apex_build.diagnose.catalog import DIAGNOSES
+from apex_build.diagnose.catalog import DIAGNOSES, OF_APEX
 from apex_build.diagnose.context import MatchContext
 from apex_build.diagnose.diagnosis import GENERAL, Diagnosis
 from apex_build.diagnose.patterns import Match
 
 _OF_DIAGNOSES = (pattern for entry in DIAGNOSES for pattern in (*entry.patterns, *entry.consults))
-PATTERNS = tuple(dict.fromkeys((*context.PATTERNS, *attribution.PATTERNS, *_OF_DIAGNOSES)))
+_CLUES = (*context.PATTERNS, *attribution.PATTERNS, *origin.PATTERNS)
+PATTERNS = tuple(dict.fromkeys((*_CLUES, *_OF_DIAGNOSES)))
 
+_OF_AN_EXTENSION = re.compile(
+    rb"cpp_extension|TORCH_EXTENSION|torch/include|named'torch'|nvcc|\.cu[(:']|CUDA|libcu|libc10|"
+    rb"libtorch|c10|at::|ATen|THC|[25]at\d|5torch|_cuda|'_C'|\._(?:C|ext)'|withGPUsupport"
+)
 _MAX_EVIDENCE = 3
-_WENT_ON = "The warning about apex at {} is not what stopped this run."
+_WENT_ON = "The warning at {} is not what stopped this run."
 _ONLY_A_WARNING = "The log shows this only as a warning, so it may not be what stopped the run."
 
 
 @dataclass(frozen=True)
 class Report:
     findings: tuple[Finding, ...]  # root cause first
-    notes: tuple[str, ...]  # on lines that look like apex's fault and are not
+    notes: tuple[str, ...]  # on lines that are harmless, or no torch extension's fault
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class _Candidate:
 
     diagnosis: Diagnosis
     ctx: MatchContext
-    other_owner: str  # "" unless the error is another package's
+    is_aside: bool  # the error is of a package that the log does not show to be a torch extension
 
     @property
     def is_warning(self) -> bool:
@@ -50,20 +55,11 @@ class _Candidate:
     def position(self) -> tuple[int, int]:
         return self.ctx.first.position
 
-    @property
-    def is_of_buildable_package(self) -> bool:
-        """Tell whether pip failed to compile a named package's torch extension."""
-        log = self.ctx.first.above + self.ctx.first.below
-        is_pips = any(match.pattern in attribution.BUILD_FAILED for match in self.ctx.matches)
-        is_torchs = re.search(rb"cpp_extension|TORCH_EXTENSION_NAME|torch/include", log)
-        is_named = " " not in self.other_owner and b"Errorbuildingextension" not in log
-        return bool(is_pips and is_torchs and is_named)
-
     def hides(self, other: "_Candidate") -> bool:
         mine, theirs = self.diagnosis, other.diagnosis
         if theirs.id == "launcher-only" or theirs.fallback > mine.fallback:
             return other is not self and not self.is_warning
-        if (theirs.note_only or other.other_owner) and not self.other_owner:  # a note adds nothing
+        if (theirs.note_only or other.is_aside) and not self.is_aside:  # a note adds nothing
             is_general = theirs.fallback == GENERAL and not self.is_warning
             return is_general or other.position == self.position or theirs.id in mine.hides
         return theirs.id in mine.hides
@@ -72,18 +68,15 @@ class _Candidate:
 def rank_matches(
     matches: Sequence[Match], names: Sequence[str], given: Mapping[str, str]
 ) -> Report:
-    candidates = list(_candidates(tuple(sorted(matches, key=lambda m: m.position)), given))
-    shown = _best([c for c in candidates if not (c.diagnosis.note_only or c.other_owner)])
+    candidates = list(find_candidates(tuple(sorted(matches, key=lambda m: m.position)), given))
+    shown = _best([c for c in candidates if not (c.diagnosis.note_only or c.is_aside)])
     rest = [each for each in candidates if not any(other.hides(each) for other in shown)]
     notes = {c.position: " ".join(c.diagnosis.render(c.ctx)) for c in rest if c.diagnosis.note_only}
-    for foreign in _best([each for each in rest if each.other_owner and not each.is_warning]):
-        kind = "" if foreign.diagnosis.fallback == GENERAL else f" ({foreign.diagnosis.id})"
-        error = f"The error at {_place(foreign.position, names)}{kind}"
-        note = f"{error} comes from {foreign.other_owner}, not apex."
-        if foreign.is_of_buildable_package:
-            note += f" `apex-build --package {foreign.other_owner}` may build it for your torch."
-        notes.setdefault(foreign.position, note)
-        if all(each.is_warning and each.position < foreign.position for each in shown):
+    for aside in _best([each for each in rest if each.is_aside and not each.is_warning]):
+        kind = "" if aside.diagnosis.fallback == GENERAL else f" ({aside.diagnosis.id})"
+        error = f"The error at {_place(aside.position, names)}{kind}"
+        notes.setdefault(aside.position, f"{error} comes from {aside.ctx.owner}, not apex.")
+        if all(each.is_warning and each.position < aside.position for each in shown):
             notes |= {c.position: _WENT_ON.format(_place(c.position, names)) for c in shown}
             shown = []
     findings = [_finding(each, names) for each in shown]
@@ -92,20 +85,35 @@ def rank_matches(
     return Report(tuple(findings), tuple(notes.values()))
 
 
-def _candidates(matches: tuple[Match, ...], given: Mapping[str, str]) -> Iterator[_Candidate]:
-    """Yield each diagnosis once for apex, and once for each other package that has its error."""
+def find_candidates(matches: tuple[Match, ...], given: Mapping[str, str]) -> Iterator[_Candidate]:
+    """Yield each diagnosis once for each package that has its error."""
     for diagnosis in DIAGNOSES:
-        by_owner: dict[str, list[Match]] = {}
+        by_owner: dict[tuple[str, bool], list[Match]] = {}
         for match in (m for m in matches if m.pattern in diagnosis.patterns):
-            owner = APEX if given else attribution.owner_of(match, matches)
-            is_vague = diagnosis.fallback == GENERAL or match.pattern.vague
-            holds = not owner or diagnosis.anywhere or diagnosis.note_only
-            by_owner.setdefault(APEX if holds and not is_vague else owner, []).append(match)
-        for owner, own in by_owner.items():
-            ctx = MatchContext(tuple(sorted(own, key=lambda m: m.pattern.warning)), matches, given)
+            owner = given.get("owner") or attribution.owner_of(match, matches)
+            by_owner.setdefault(_judge(diagnosis, match, owner), []).append(match)
+        for (owner, is_aside), own in sorted(by_owner.items(), key=lambda item: item[0][0] != APEX):
+            own.sort(key=lambda m: m.pattern.warning)
+            ctx = MatchContext(tuple(own), matches, given, owner)
             # A caller that gives facts has checked the versions, and knows the stage.
-            if owner and diagnosis.when(ctx) and not (given and diagnosis.fallback):
-                yield _Candidate(diagnosis, ctx, "" if owner == APEX else owner)
+            if (
+                (owner or not is_aside)
+                and diagnosis.when(ctx)
+                and not (given and diagnosis.fallback)
+            ):
+                yield _Candidate(diagnosis, ctx, is_aside)
+
+
+def _judge(diagnosis: Diagnosis, match: Match, owner: str) -> tuple[str, bool]:
+    """Return whose fault an error counts as, and whether it is beside the point."""
+    is_vague = diagnosis.fallback == GENERAL or match.pattern.vague
+    if owner == APEX or diagnosis in OF_APEX:
+        return (owner, True) if is_vague and owner != APEX else (APEX, False)
+    holds = not is_vague and (not owner or diagnosis.anywhere or diagnosis.note_only)
+    text = match.above + match.below.partition(b"Failedbuilding")[0]
+    is_extension = _OF_AN_EXTENSION.search(text) or (diagnosis.code and b"setup" in text)
+    is_relevant = is_extension and owner != "torch" and not match.pattern.warning
+    return owner, not (holds or is_relevant)
 
 
 def _best(candidates: Sequence[_Candidate]) -> list[_Candidate]:

@@ -1,19 +1,19 @@
 """Find every pattern in one pass over a log, in time proportional to its length."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import compress
 
 from apex_build.core.text import redact
 from apex_build.diagnose.matcher import Matcher
-from apex_build.diagnose.patterns import ADJACENT, IGNORED, NEARBY, Match, Pattern, flatten
+from apex_build.diagnose.patterns import ADJACENT, IGNORED, NEARBY, Match, flatten
 
 _BEHIND = 3 * NEARBY  # in bytes of text, with room for the whitespace that flat text lacks
 _AHEAD = 5 * ADJACENT
-_STRIDE = 256
+_IS_KEPT = bytes(byte not in IGNORED for byte in range(256))
 _QUOTED = 160  # bytes of evidence on each side of a phrase
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
@@ -38,31 +38,23 @@ class Page:
         return range(len(lead), len(self.flat) - len(trail))
 
     @cached_property
-    def _flat_offsets(self) -> list[int]:
-        strides = (self.text[at : at + _STRIDE] for at in range(0, len(self.text), _STRIDE))
-        return [0, *accumulate(len(flatten(stride)) for stride in strides)]
-
-    def locate(self, flat_offset: int) -> int:
-        """Convert an offset in the flat text to one in the text."""
-        stride = bisect_right(self._flat_offsets, flat_offset) - 1
-        base = stride * _STRIDE
-        piece = self.text[base : base + _STRIDE]
-        kept = [at for at, byte in enumerate(piece, base) if byte not in IGNORED]
-        return kept[flat_offset - self._flat_offsets[stride]]
+    def offsets(self) -> Sequence[int]:
+        """For each byte of the flat text, its offset in the text."""
+        return array("I", compress(range(len(self.text)), self.text.translate(_IS_KEPT)))
 
     def end_of_line(self, end: int) -> int:
         """Return the flat offset at which the line that holds flat[end - 1] ends."""
-        last = self.locate(end - 1) + 1
+        last = self.offsets[end - 1] + 1
         return end + len(flatten(self.text[last : last + ADJACENT].partition(b"\n")[0]))
 
     def original(self, start: int, end: int) -> str:
         """Return flat[start:end] as the log spells it, with wrapped lines joined."""
-        lines = self.text[self.locate(start) : self.locate(end - 1) + 1].splitlines()
+        lines = self.text[self.offsets[start] : self.offsets[end - 1] + 1].splitlines()
         return _printable(b"".join(line.strip() for line in lines))
 
     def quote(self, start: int, end: int) -> str:
         """Return the line that holds flat[start:end], shortened if it is long."""
-        first, last = self.locate(start), self.locate(end - 1) + 1
+        first, last = self.offsets[start], self.offsets[end - 1] + 1
         lead = self.text[max(0, first - _QUOTED) : first].replace(b"\r", b"\n").rpartition(b"\n")[2]
         trail = self.text[last : last + _QUOTED].replace(b"\r", b"\n").partition(b"\n")[0]
         if len(lead) == _QUOTED:
@@ -89,29 +81,14 @@ def pages(blocks: Iterable[bytes]) -> Iterator[Page]:
     yield Page(text, newlines, start, len(text))
 
 
-class Scanner:
-    """Collects the matches of some patterns, one log after another."""
-
-    def __init__(self, patterns: Iterable[Pattern]) -> None:
-        self.matches: list[Match] = []
-        self._matcher = Matcher(patterns)
-
-    def scan(self, blocks: Iterable[bytes], log: int) -> bool:
-        """Read one log, and return whether it held any text."""
-        has_text = False
-        for page in pages(blocks):
-            has_text = has_text or bool(page.flat)
-            self.matches += self._matches_on(page, log)
-        return has_text
-
-    def _matches_on(self, page: Page, log: int) -> Iterator[Match]:
-        for search, start, end, found in self._matcher.find(page.flat, page.own):
-            line = page.newlines_before + page.text.count(b"\n", 0, page.locate(start))
-            facts, text = _facts(page, found), page.quote(start, end)
-            matched = max([end, *(match.end() for match in found)])
-            above = page.flat[max(0, start - NEARBY) : max(matched, page.end_of_line(end))]
-            below = page.flat[matched : matched + ADJACENT]
-            yield Match(search.pattern, search.phrase, facts, log, line, text, above, below)
+def matches_on(page: Page, matcher: Matcher, log: int) -> Iterator[Match]:
+    for search, start, end, found in matcher.find(page.flat, page.own):
+        line = page.newlines_before + page.text.count(b"\n", 0, page.offsets[start])
+        facts, text = _facts(page, found), page.quote(start, end)
+        matched = max([end, *(match.end() for match in found)])
+        above = page.flat[max(0, start - NEARBY) : max(matched, page.end_of_line(end))]
+        below = page.flat[matched : matched + ADJACENT]
+        yield Match(search.pattern, search.phrase, facts, log, line, text, above, below)
 
 
 def _facts(page: Page, found: list[re.Match[bytes]]) -> dict[str, str]:

@@ -1,57 +1,60 @@
-"""Generates docs/troubleshooting.md from the catalog. Run this file to update the page."""
+"""Writes the text below each log in docs/troubleshooting.md. Run this file to update the page."""
 
-from itertools import groupby
+import re
 from pathlib import Path
 
-from apex_build.diagnose.catalog import SECTIONS
 from apex_build.diagnose.cleanup import clean
-from apex_build.diagnose.context import MatchContext
-from apex_build.diagnose.ranking import PATTERNS
-from apex_build.diagnose.scanner import Scanner
+from apex_build.diagnose.matcher import Matcher
+from apex_build.diagnose.ranking import PATTERNS, find_candidates
+from apex_build.diagnose.scanner import matches_on, pages
 
 PAGE = Path(__file__).parents[2] / "docs" / "troubleshooting.md"
-MARK = "<!-- The rest is written by `python tests/support/troubleshooting.py`. -->"
+_EXAMPLE = re.compile(r"^```text\n(.*?)\n```\n.*?(?=^```text|^##|\Z)", re.MULTILINE | re.DOTALL)
+_NO_SOURCE = re.compile(r"\nRun that in the folder with the setup.py.*")
 _LONGEST_LIST = 12
 _SHORTEST_MESSAGE = 22  # shorter phrases mean nothing without their patterns
 
 
+def examples():
+    """Return each log of the page, with the diagnosis that it gets under its heading."""
+    text = PAGE.read_text(encoding="utf-8")
+    return [(found[1], _candidate(found).diagnosis) for found in _EXAMPLE.finditer(text)]
+
+
 def page():
-    parts = [PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK]
-    for title, entries in SECTIONS.items():
-        parts.append(f"## {title}")
-        for id, alike in groupby(sorted(entries, key=_first_of(entries)), lambda entry: entry.id):
-            parts += [f"### {id}", *map(_entry, alike)]
-    return "\n\n".join(parts) + "\n"
+    return _EXAMPLE.sub(_entry, PAGE.read_text(encoding="utf-8")).rstrip() + "\n"
 
 
-def _first_of(entries):
-    return lambda entry: [each.id for each in entries].index(entry.id)
+def _candidate(found):
+    id = re.findall(r"^### (.*)", found.string[: found.start()], re.MULTILINE)[-1]
+    matcher = Matcher(PATTERNS)
+    matches = [m for page in pages(clean([found[1]])) for m in matches_on(page, matcher, 0)]
+    alike = [each for each in find_candidates(tuple(matches), {}) if each.diagnosis.id == id]
+    assert alike, f"no {id} in {found[1]}"
+    return next(each for each in alike if not each.is_aside)
 
 
-def _entry(entry):
-    scanner = Scanner(PATTERNS)
-    scanner.scan(clean([entry.example]), 0)
-    own = tuple(match for match in scanner.matches if match.pattern in entry.patterns)
-    cause, fix = entry.render(MatchContext(own, tuple(scanner.matches), {}))
+def _entry(found):
+    candidate, log = _candidate(found), found[1]
+    cause, fix = candidate.diagnosis.render(candidate.ctx)
+    fix = _NO_SOURCE.sub("", fix)
     lines = [f"\n    {line.strip()}\n" if line[0] == " " else line for line in fix.split("\n")]
     advice = "\n".join(lines).replace("\n\n\n", "\n").strip("\n")
-    parts = [f"```text\n{entry.example}\n```", _other_messages(entry), f"{cause} {advice}"]
-    return "\n\n".join(filter(None, parts))
+    parts = [f"```text\n{log}\n```", _other_messages(candidate.diagnosis, log), f"{cause} {advice}"]
+    return "\n\n".join(filter(None, parts)) + "\n\n"
 
 
 def _is_fragment(phrase):
     return not phrase.isascii() or phrase.endswith((":", "-", " '")) or "named apex" in phrase
 
 
-def _other_messages(entry):
+def _other_messages(entry, log):
     phrases = dict.fromkeys(
         phrase
         for pattern in entry.patterns
         if len(pattern.phrases) <= _LONGEST_LIST and not pattern.near
         for phrase in pattern.phrases
-        if len(phrase) >= _SHORTEST_MESSAGE
-        and phrase not in entry.example
-        and not _is_fragment(phrase)
+        if len(phrase) >= _SHORTEST_MESSAGE and phrase not in log and not _is_fragment(phrase)
     )
     return phrases and "Also: " + "; ".join(f"`{phrase}`" for phrase in phrases) + "."
 

@@ -1,27 +1,8 @@
-"""Every diagnosis. To add one, add an entry to the file for the stage at which it shows."""
+"""Every diagnosis. A file here has `ENTRIES` for any torch extension, `OF_APEX`, or both."""
 
-from apex_build.diagnose.catalog import (
-    compiling,
-    cuda,
-    distributed,
-    general,
-    host_compiler,
-    importing,
-    installing,
-    loading,
-    versions,
-)
+import importlib
+import pkgutil
 
-SECTIONS = {
-    "pip and setup.py": installing.ENTRIES,
-    "The CUDA toolkit": cuda.ENTRIES,
-    "The host compiler": host_compiler.ENTRIES,
-    "Compiling": compiling.ENTRIES,
-    "Importing apex": importing.ENTRIES,
-    "Loading an extension": loading.ENTRIES,
-    "apex and torch of different ages": versions.ENTRIES,
-    "Distributed runs": distributed.ENTRIES,
-    "Any other failure of apex": general.ENTRIES,
-}
-
-DIAGNOSES = tuple(entry for entries in SECTIONS.values() for entry in entries)
+_FILES = [importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)]
+OF_APEX = tuple(entry for file in _FILES for entry in getattr(file, "OF_APEX", ()))
+DIAGNOSES = (*(entry for file in _FILES for entry in getattr(file, "ENTRIES", ())), *OF_APEX)

@@ -1,8 +1,7 @@
 """A CUDA toolkit that is missing, incomplete or not torch's, and a torch without CUDA."""
 
-from apex_build.core.tables import table
 from apex_build.diagnose.context import MatchContext
-from apex_build.diagnose.diagnosis import Diagnosis, Facts
+from apex_build.diagnose.diagnosis import Diagnosis
 from apex_build.diagnose.patterns import Pattern, missing_header
 
 _VERSIONS_DIFFER = (
@@ -35,15 +34,15 @@ _NO_CUDA = (
 )
 _FETCH = "apex-build finds or fetches the toolkit that matches torch:\n  {build} --install"
 _NO_FETCH = {
-    "Windows": "Install the whole CUDA toolkit of your torch's version, then:\n  {build} --install",
-    "macOS": "There is no CUDA for macOS. apex's Python parts build without it:\n"
-    "  {build} --ext none --install",
+    "macOS": "There is no CUDA for macOS. Build {name} without it:\n"
+    "  {build} --ext {no_cuda} --install",
+    "CUDA 11": "apex-build cannot fetch CUDA {cuda}, but it can 11.4, which usually works:\n"
+    "  {build} --allow-cuda-minor-mismatch --install",
+    "no fetch": "Install the whole CUDA toolkit of your torch's version[[, {cuda}]]: apex-build "
+    "cannot fetch one before 11.4, or for Windows. Then:\n  {build} --install"
+    "[[\nOr install a torch that is built for CUDA {instead}.]]",
 }
-_MATCH = (
-    "[[apex-build finds or fetches CUDA {fetchable}:\n  {build} --install]]"
-    "[[Install the CUDA {unfetchable} toolkit, and name its folder:\n"
-    "  {build} --cuda-home {folder} --install]]"
-)
+_DIFFER = "nvcc is from CUDA {nvcc}, and torch was built with CUDA {cuda}."
 
 
 def _cuda_difference(ctx: MatchContext) -> str | None:
@@ -53,51 +52,29 @@ def _cuda_difference(ctx: MatchContext) -> str | None:
     return "minor" if nvcc.split(".")[0] == cuda.split(".")[0] else "major"
 
 
-def _toolkit_to_get(ctx: MatchContext) -> Facts:
-    """Say whether apex-build can fetch torch's CUDA, or else where its installer puts it."""
-    cuda = ctx.fact("cuda") or "0"
-    if ctx.platform() == "Windows":
-        folder = rf'"C:\Program Files\NVIDIA GPU Computing Toolkit\CUDA\v{cuda}"'
-        return {"unfetchable": cuda, "folder": folder}
-    can_fetch = float(cuda) >= 12 or cuda in table("compilers")["redistributables"]
-    return {"fetchable" if can_fetch else "unfetchable": cuda, "folder": f"/usr/local/cuda-{cuda}"}
-
-
 ENTRIES = (
     Diagnosis(
         "cuda-minor-mismatch",
         *_VERSIONS_DIFFER,
-        example="Cuda compilation tools, release 12.4, V12.4.131\n"
-        "RuntimeError: Cuda extensions are being compiled with a version of Cuda that does not "
-        "match the version used to compile Pytorch binaries.  Pytorch binaries were compiled with "
-        "Cuda 12.1.",
         when=lambda ctx: _cuda_difference(ctx) == "minor",
-        facts=_toolkit_to_get,
-        cause="nvcc is from CUDA {nvcc}, and torch was built with CUDA {cuda}. The build insists "
-        "on equal versions, although a minor difference usually works.",
-        fix=f"Keep CUDA {{nvcc}}:\n  {{build}} --allow-cuda-minor-mismatch --install\n"
-        f"Or match torch exactly. {_MATCH}",
+        cause=f"{_DIFFER} The build refuses that, although it usually works.",
+        fix="Keep CUDA {nvcc}:\n  {build} --allow-cuda-minor-mismatch --install",
     ),
     Diagnosis(
         "cuda-major-mismatch",
         *_VERSIONS_DIFFER,
-        example="RuntimeError: The detected CUDA version (11.8) mismatches the version that was "
-        "used to compile PyTorch (12.1).",
         when=lambda ctx: _cuda_difference(ctx) == "major",
-        facts=_toolkit_to_get,
-        cause="nvcc is from CUDA {nvcc}, and torch was built with CUDA {cuda}. Different major "
-        "versions do not work together, so removing the check does not help.",
-        fix=f"{_MATCH}\nOr install a torch that is built for CUDA {{nvcc}}.",
+        facts=lambda ctx: {"instead": ctx.fact("nvcc")},
+        cause=f"{_DIFFER} Those do not work together, so removing the check does not help.",
+        fix=_FETCH,
+        fix_on=_NO_FETCH,
     ),
     Diagnosis(
         "cuda-mismatch",
         *_VERSIONS_DIFFER,
-        example="RuntimeError: Cuda extensions are being compiled with a version of Cuda that "
-        "does not match the version used to compile Pytorch binaries.",
         when=lambda ctx: _cuda_difference(ctx) is None,
-        cause="The nvcc that the build used is not from the CUDA version[[ ({cuda})]] that torch "
-        "was built with. The log does not show both versions.",
-        fix=f"See both, to tell a minor difference from a major one:\n  {{doctor}}\n{_FETCH}",
+        cause="nvcc is not from the CUDA version[[ ({cuda})]] that torch was built with.",
+        fix=_FETCH,
         fix_on=_NO_FETCH,
     ),
     Diagnosis(
@@ -106,29 +83,23 @@ ENTRIES = (
             *("/bin/nvcc'", "/bin/nvcc.exe'"),
             after=_NOT_FOUND
             + r"(?:[^']*(?:/bin/?|/nvcc|/lib64/?)|(?:[^']*(?::(?<!'\w:)|;)|[$~])[^']*)",
-            then="(?! failed with)",
+            then="(?! failed(?!:))",
         ),
         Pattern("/bin/nvcc: not found", after=r"sh: \d+: (?:[^:]*/bin|[\w/.-]*:/[^:]*)"),
-        example="FileNotFoundError: [Errno 2] No such file or directory: "
-        "':/usr/local/cuda/bin/nvcc'",
         hides=("nvcc-missing",),
-        cause="CUDA_HOME is not the root folder of one toolkit: it is written like a PATH, or "
-        "points inside the toolkit.",
-        fix="Take CUDA_HOME out of your environment and your shell's profile. apex-build asks "
-        "nvcc where it lives:\n  {build} --install",
+        cause="CUDA_HOME is not a toolkit's root folder: it is a list, or points inside one.",
+        fix="Take CUDA_HOME out of your environment and shell profile. Then:\n  {build} --install",
     ),
     Diagnosis(
         "nvcc-missing",
         Pattern("was requested, but nvcc was not found", after=r"--\w+"),
         Pattern("type(s) for +: 'NoneType' and 'str'", after=r"(?:bare_metal|/bin/nvcc).{0,320}"),
         Pattern("CUDA_HOME environment variable is not set", "CUDA was not found on the system"),
-        Pattern("nvcc'", "nvcc.exe'", after=_NOT_FOUND + r"[^']*", then="(?! failed w|,)"),
+        Pattern("nvcc'", "nvcc.exe'", after=_NOT_FOUND + r"[^']*", then="(?! failed(?!:)|,)"),
         Pattern("/bin/nvcc: not found"),
         Pattern("[WinError 2]", near=r"in get_cuda_bare_metal_version(?!.*Traceback)"),
         Pattern("nvcc: command not found", "which: no nvcc in", warning=True),
-        example="RuntimeError: --cuda_ext was requested, but nvcc was not found.",
-        cause="The build found no nvcc. torch's wheels and `runtime` container images hold "
-        "CUDA's libraries, but not its compiler.",
+        cause="The build found no nvcc. torch's wheels and `runtime` images do not bring one.",
         fix=_FETCH,
         fix_on=_NO_FETCH,
     ),
@@ -137,11 +108,8 @@ ENTRIES = (
         missing_header(*_CUDA_HEADERS),
         # Where apex's own file misses cublasLt.h, the toolkit is too old to have it.
         missing_header("cublasLt.h", not_after=r"\.cu[:\d]+"),
-        example="fatal error: cusparse.h: No such file or directory",
-        cause="The compiler cannot find CUDA's `{header}`: the toolkit is only partly installed, "
-        "or CUDA_HOME is not where its headers are.",
-        fix="apex-build takes missing headers from torch's nvidia-* packages, or fetches them:\n"
-        "  {build} --install",
+        cause="CUDA's `{header}` is not found: the toolkit is incomplete, or not in CUDA_HOME.",
+        fix=_FETCH,
         fix_on=_NO_FETCH,
     ),
     Diagnosis(
@@ -152,12 +120,10 @@ ENTRIES = (
         Pattern(".hip:", ".hip.o", then=r"\d+:\d+: (?:fatal )?error"),
         Pattern("fatal error: hip/", "fatal error: 'hip/"),
         Pattern(*_NO_CUDA, near=r"torch\.__version__ = [\w.]+\+rocm"),
-        example="error: command '/opt/rocm/bin/hipcc' failed with exit code 1",
         hides=("cpu-torch", "nvcc-missing", "cuda-headers-missing", "cuda-mismatch"),
-        cause="This torch is built for AMD's ROCm. NVIDIA's apex, and so apex-build, is for CUDA "
-        "only.",
-        fix="Use AMD's fork, at the release branch for your torch:\n"
-        "  git clone https://github.com/ROCm/apex",
+        cause="This torch is built for AMD's ROCm, and apex-build is for CUDA only.",
+        fix="Take a release or fork of {name} that is made for ROCm and your torch. AMD keeps "
+        "those of apex and others at https://github.com/ROCm",
     ),
     Diagnosis(
         "cpu-torch",
@@ -168,13 +134,10 @@ ENTRIES = (
         Pattern("Pytorch binaries were compiled with Cuda None", "Invalid version: None"),
         Pattern(*_NO_CUDA, near=r"torch\.__version__ = [\w.]+\+cpu"),
         Pattern("Torch not compiled with CUDA enabled", near="apex"),
-        example='  File "setup.py", line 30, in check_cuda_torch_binary_vs_bare_metal\n'
-        "AttributeError: 'NoneType' object has no attribute 'split'",
         hides=("nvcc-missing",),
-        cause="This torch is built without CUDA (torch.version.cuda is None), so apex's kernels "
-        "can be neither built nor run.",
+        cause="This torch is built without CUDA, so kernels can be neither built nor run.",
         fix="Install a CUDA build of torch (https://pytorch.org/get-started/locally/), then:\n"
-        "  {build} --install\nWithout an NVIDIA GPU, add --ext none for apex's Python parts.",
+        "  {build} --install\nWithout an NVIDIA GPU, add --ext {no_cuda}.",
         fix_on={"macOS": _NO_FETCH["macOS"]},
     ),
 )

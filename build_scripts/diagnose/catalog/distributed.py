@@ -1,4 +1,4 @@
-"""Faults of torch.distributed and of launchers, which people take for apex's."""
+"""Faults of torch.distributed and of launchers, which people take for an extension's."""
 
 from apex_build.diagnose.catalog.general import exception
 from apex_build.diagnose.context import MatchContext
@@ -51,23 +51,21 @@ ENTRIES = (
         Pattern("'torch.distributed' has no attribute 'deprecated'", not_after=OUTSIDE_APEX),
         Pattern("torch._C._distributed_c10d", after="No module named '"),
         Pattern("PyTorch built without distributed support", "no attribute '_c10d_init'"),
-        example="AttributeError: module 'torch.distributed' has no attribute 'init_process_group'",
         hides=("distributed-alias",),
         anywhere=True,
         cause="This torch is built without torch.distributed, as all Windows builds were before "
-        "1.7. apex cannot supply it.",
+        "1.7.",
         fix="Upgrade torch until this prints True, or run on one GPU without a launcher:\n  {py} "
         '-c "import torch; print(torch.distributed.is_available())"\n'
-        "If only amp.initialize fails, `{build} --install` gives an apex that does without.",
+        "If only apex's amp.initialize fails, apex-build gives an apex that does without.",
     ),
     Diagnosis(
         "windows-rendezvous",
         Pattern("No rendezvous handler for env:", "No rendezvous handler for tcp:"),
         Pattern("Distributed package doesn't have NCCL built in", not_after=_UNIX_FRAME),
-        example="RuntimeError: No rendezvous handler for env://",
         anywhere=True,
         cause="This torch lacks the backend or rendezvous that the script asks for: on Windows "
-        "there is no NCCL, and before torch 1.8 no env:// or tcp://. apex plays no part in it.",
+        "there is no NCCL, and before torch 1.8 no env:// or tcp://.",
         fix="Use the gloo backend and a shared file:\n  torch.distributed.init_process_group("
         '"gloo", init_method="file:///C:/tmp/rendezvous", rank=rank, world_size=size)',
     ),
@@ -78,15 +76,12 @@ ENTRIES = (
         Pattern(_COMMAND_FAILED, then=_NO_BUILD_TOOL + r".*?(?:'-u', '|--local.rank|--launcher)"),
         Pattern("exits with return code ="),
         Pattern("ABORT!!! Out of all", then=r"\d"),
-        example='  File "torch/distributed/launch.py", line 260, in main\n'
-        "subprocess.CalledProcessError: Command '['python', '-u', 'train.py']' returned non-zero "
-        "exit status 1.",
         consults=(_KNOWN_LAUNCHER, *_WORKER_ERROR),
         when=lambda ctx: not ctx.has(*_WORKER_ERROR),
         facts=_worker_logs,
         anywhere=True,
         cause="This is only the launcher saying that a worker failed. The worker's own error is "
-        "not in this log, and nothing here points at apex.",
+        "not in this log.",
         fix="Find the worker's log: its error is printed above the launcher's traceback, or is "
         "in the job's stderr file or the launcher's log folder.[[ {where}]] Or run the script "
         "once without the launcher. Then:\n  apex-build explain WORKER_LOG",

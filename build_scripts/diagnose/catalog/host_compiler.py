@@ -19,8 +19,6 @@ ENTRIES = (
         Pattern("unsupported GNU version!", then=r"(?:gcc versions later than (?P<newest>\d+))?"),
         Pattern("is greater than the maximum required version by CUDA"),
         Pattern("unsupported clang version!", "error: identifier '_Float32' is undefined"),
-        example="error: #error -- unsupported GNU version! gcc versions later than 12 are not "
-        "supported!",
         hides=("nvcc-gcc-bug",),
         cause="The C++ compiler is newer than this nvcc[[ (CUDA {nvcc})]] supports[[: it takes "
         "gcc up to {newest}]].",
@@ -37,8 +35,6 @@ ENTRIES = (
         # apex_C has no CUDA code, so nvcc plays no part.
         Pattern("cloneable.h", then=_ERROR_AT, near=r"apex_C(?!.*(?:nvcc|building '))"),
         Pattern("may be ABI-incompatible with PyTorch!", after=r"\d\)", warning=True),
-        example="error: #error \"You're trying to build PyTorch with a too old version of GCC. We "
-        'need GCC 9 or later."',
         hides=("nvcc-gcc-bug",),
         cause="The C++ compiler is too old for this torch[[, which needs gcc {oldest} or newer]], "
         "or was given too old a -std.",
@@ -53,10 +49,7 @@ ENTRIES = (
         Pattern("/tuple", then=_ERROR_AT + "(?:mismatched argument pack|wrong number of templ)"),
         Pattern("/chrono", then=r"[:\d]+ internal compiler error"),
         Pattern("/boxing.h", then=_ERROR_AT + "expected primary-expression"),
-        example="/usr/include/c++/11/bits/std_function.h:435:145: error: parameter packs not "
-        "expanded with '...':",
-        cause="This nvcc[[ (CUDA {nvcc})]] and this gcc are a pair known to fail on valid C++. "
-        "The errors are in library headers, and nothing is wrong in apex.",
+        cause="This nvcc[[ (CUDA {nvcc})]] and this gcc are a pair known to fail on valid C++.",
         fix=_CHOOSE,
     ),
     Diagnosis(
@@ -65,18 +58,13 @@ ENTRIES = (
             "exception specification is incompatible with that of previous function",
             then=r"'(?P<function>(?:cospi|sinpi|rsqrt)f?)'",
         ),
-        example="/usr/include/bits/mathcalls.h(79): error: exception specification is incompatible "
-        'with that of previous function "cospi"',
-        cause="The C library's headers are newer than this nvcc[[ (CUDA {nvcc})]], which declares "
-        "`{function}` in another way. Nothing is wrong in apex.",
-        fix="The compilers that apex-build fetches bring older headers:\n"
-        "  {build} --toolchain managed --install",
+        cause="The C library is newer than this nvcc, which declares `{function}` in another way.",
+        fix="Fetch compilers that bring older headers:\n  {build} --toolchain managed --install",
     ),
     Diagnosis(
         "msvc",
         Pattern("unsupported Microsoft Visual Studio version"),
         Pattern("STL1002: Unexpected compiler version", "Host compiler targets unsupported OS"),
-        example="fatal error C1189: #error:  -- unsupported Microsoft Visual Studio version!",
         cause="This nvcc[[ (CUDA {nvcc})]] does not support this version of Visual Studio.",
         fix=GET_MSVC,
     ),
@@ -88,7 +76,6 @@ ENTRIES = (
         Pattern("cl.exe' failed:", then="No such file|None"),
         Pattern("DISTUTILS_USE_SDK is not set"),
         Pattern("Error checking compiler version for cl:", then=r"\[WinError 2\]", warning=True),
-        example="nvcc fatal   : Cannot find compiler 'cl.exe' in PATH",
         cause="Microsoft's C++ compiler, cl.exe, is not installed, or not set up in this shell.",
         fix=GET_MSVC,
     ),

@@ -1,4 +1,4 @@
-"""`import apex` finds the wrong thing, or an apex without the part that is wanted."""
+"""apex is not installed, or is the wrong thing, or lacks the part that is wanted."""
 
 from apex_build.diagnose.attribution import MENTION, OWN_MODULES, SHARED_MODULES
 from apex_build.diagnose.context import MatchContext
@@ -8,6 +8,12 @@ from apex_build.packages.apex import fixes
 from apex_build.packages.apex.revisions.history import UPSTREAM
 from apex_build.toolchain.python.installing import install_commands
 
+_NOT_IN_INDEX = ("satisfies the requirement", "distribution found for", "there is no version of")
+_REFUSED = ("no such option:", "unexpected argument '", "unrecognized arguments:")
+_FLAG_ASKED = Pattern(
+    "-option=--cuda_ext", "-option='--cuda_ext", "-option --cuda_ext", "APEX_CUDA_EXT=1"
+)
+_PYTHON_ONLY = Pattern("apex-0.1-py3-none-any.whl", warning=True)
 _PYRAMID_REMOVED = Pattern("Successfully uninstalled apex-0.9.")
 _IN_INIT = r"apex/__init__\.py[^/]{0,200}"
 _FETCHED = r"(?:Downloading|cached|Collecting|(?<!un)installed)[^']{0,200}"
@@ -38,11 +44,10 @@ _COMPLAINT = "不|没|沒|无|無|未|缺|错|錯|失败|失敗|问题|ない|�
 _PRAISE = "成功|正常|可以|(?:没|没有|不|不再)(?:问题|报错)"
 _IN_DOUBT = rf"(?!.{{0,15}}(?:{_PRAISE}))"
 _IS_ABSENT = "missing|not (?:found|there|available|installed)|does(?:n't| not) exist|fails"
-_LACKS = (
-    "(?:has|is|but|still) no|missing|without|(?:not|n't|to) find|(?:not|n't|fail(?:ed|s) to) import"
-)
+_LACKS = "(?:has|is|but|still) no|missing|without|(?:not|n't|to) (?:find|import)"
 _RARE = ("apex.contrib.", "apex.pyprof", "apex.reparameterization", "apex.transformer.")
 _RARE_PACKAGES = [name for name in fixes.TRANSIENT if name.startswith(_RARE)]
+_ASKS_FOR_APEX = [f"{verb} {a}pex" for verb in ("install", "requires", "to be") for a in "aA"]
 _AMP = ("amp", "parallel", "fp16_utils", "RNN")
 _REMOVED = ("amp-removed", "transformer-removed")
 _ALWAYS_THERE = ("optimizers", "normalization", "multi_tensor_apply")
@@ -71,23 +76,38 @@ def _has_pyramid_apex(ctx: MatchContext) -> bool:
     return not any(m.pattern is _PYRAMID_REMOVED and m.position >= last for m in ctx.matches)
 
 
-ENTRIES = (
+OF_APEX = (
+    Diagnosis(
+        "apex-not-on-pypi",
+        Pattern(*_NOT_IN_INDEX, then=r"(?:nvidia-)?apex(?![_-])"),
+        cause="NVIDIA's apex is not on PyPI, where that name is an unrelated package's.",
+        fix="Take apex out of the requirements and install the rest. Then, in the project's "
+        "folder:\n  {build} --for . --install",
+    ),
+    Diagnosis(
+        "flags-dropped",
+        Pattern("option --cpp_ext not recognized", "option --cuda_ext not recognized"),
+        Pattern("Invalid requirement:", then=r"'[^']{0,30}(?:-option|--cpp_ext|--cuda_ext)"),
+        Pattern(*_REFUSED, then="--(?:cpp|cuda)_ext"),
+        Pattern(*_REFUSED, then=r"--(?:\w+-option|config-settings)", vague=True),
+        Pattern("-option when building apex", after="Ignoring --(?:global|build)"),
+        _PYTHON_ONLY,
+        consults=(_FLAG_ASKED,),
+        when=lambda ctx: ctx.first.pattern is not _PYTHON_ONLY or ctx.has(_FLAG_ASKED),
+        cause="The installer ignored or refused the flags that ask for apex's extensions.",
+    ),
     Diagnosis(
         "apex-not-installed",
         Pattern("No module named 'apex'", not_after=r"(?i:warn)[^/]{0,120}"),
-        Pattern("install apex", "install Apex", after=r"Error:(?:(?!Warning)[^/]){0,120}"),
+        Pattern(*_ASKS_FOR_APEX, after=r"Error:(?:(?!Warning)[^/]){0,120}"),
         Pattern("Error: apex", "Error: Apex", "Error: name 'apex'", then="(?:is|was) not"),
-        example="ModuleNotFoundError: No module named 'apex'",
-        anywhere=True,
         symptom=True,
         cause="The Python that runs the program has no apex.",
-        fix="Do not `pip install apex`, which is an unrelated package. Build NVIDIA's:\n"
-        "  {build} --install",
+        fix="`pip install apex` gives an unrelated package. Build NVIDIA's:\n  {build} --install",
     ),
     Diagnosis(
         "harmless",
         Pattern("APEX normalization not installed", "Apex is not installed. Falling back"),
-        example="Nvidia APEX normalization not installed, using PyTorch LayerNorm",
         note_only=True,
         cause="The line that says that apex is not installed is harmless.",
         fix="The program goes on with torch's own layers.",
@@ -100,20 +120,16 @@ ENTRIES = (
         Pattern("wheel for cryptacular", "Failed to build cryptacular", "cryptacular (from apex"),
         Pattern("named 'pyramid", "named 'velruse", "named 'zope", after=_IN_INIT),
         Pattern("apex-0.9.10", "apex==0.9.10", after=_FETCHED),
-        example='  File "site-packages/apex/interfaces.py", line 14, in ApexImplementation\n'
-        "TypeError: Class advice impossible in Python3.",
         consults=(_PYRAMID_REMOVED, _WANTED_FOR_ITSELF),
         when=_has_pyramid_apex,
         facts=lambda ctx: {
             "ref": ctx.ref_with("apex.amp"),
             "own_folder": None if ctx.platform() == "Windows" else "~/apex-site",
         },
-        anywhere=True,
         hides=(*_REMOVED, "import-shadowed", "build-tools-missing", "msvc"),
         cause="This is not NVIDIA's apex: `pip install apex` gives an unrelated toolkit for the "
         "Pyramid web framework.",
-        fix="Remove it, then build NVIDIA's at a revision that has amp. apex-build itself runs "
-        "from any Python 3.10 or newer, and --python names the one to build for:\n"
+        fix="Remove it, then build NVIDIA's at a revision that has amp:\n"
         "  {py} -m pip uninstall -y apex\n"
         "  {build} --install"
         "[[\nIf you cannot write to that environment, as with a site's module, put apex in a "
@@ -129,20 +145,16 @@ ENTRIES = (
         # No apex without amp runs on Python 3.6, which does not say from where, or has its frames.
         Pattern("cannot import name 'amp'", after=r"apex import amp.{0,52}", then="(?! from ')"),
         _missing(*_AMP, near=r"/python3\.6/|apex/(?:amp|parallel)/"),
-        example="ImportError: cannot import name 'amp' from 'apex' (unknown location)",
         hides=_REMOVED,
         cause="Python found a folder or file named apex that is not the package: usually the git "
         "clone, next to your script or in the working folder.",
-        fix="Rename it, or move it away. This shows where it is, and whether apex is installed "
-        "behind it:\n  {doctor}",
+        fix="Rename it. This shows where it is, and whether apex is installed:\n  {doctor}",
     ),
     Diagnosis(
         "amp-removed",
         _missing(*_AMP),
-        example="ImportError: cannot import name 'amp' from 'apex'",
         facts=lambda ctx: {"ref": ctx.ref_with("apex.amp")},
-        cause="The installed apex no longer has amp, parallel and fp16_utils, which the calling "
-        "code uses.",
+        cause="The installed apex no longer has amp, parallel and fp16_utils.",
         fix="Build a revision that has them:\n  {build} --install\n"
         "Or move the code to torch.amp and torch.nn.parallel. If your apex does have them, a "
         "folder of that name hides it, which this shows:\n  {doctor}",
@@ -150,24 +162,19 @@ ENTRIES = (
     Diagnosis(
         "transformer-removed",
         _missing("transformer"),
-        example="ModuleNotFoundError: No module named 'apex.transformer'",
         facts=lambda ctx: {"ref": ctx.ref_with("apex.transformer")},
         cause="The installed apex has no apex.transformer, which the calling code uses.",
-        fix="Build a revision that has it:\n  {build} --install",
     ),
     Diagnosis(
         "apex-api-changed",
         Pattern(*(f"module named '{name}'" for name in _RARE_PACKAGES)),
-        example="ModuleNotFoundError: No module named 'apex.contrib.multihead_attn'",
+        Pattern("module 'apex.amp'", then="has no attribute '(?:initialize|(?:load_)?state_dict)"),
         facts=lambda ctx: {**_extensions(ctx), "source": UPSTREAM},
-        cause="The installed revision of apex has no {module}, which the calling code uses.",
-        fix="Build one that has it:\n  {build} --install",
+        cause="The installed revision of apex lacks what the calling code uses of {module}.",
     ),
     Diagnosis(
         "numpy-missing",
         Pattern("No module named 'numpy'", after=r"apex/[\w/]+\.py(?:(?!File).)*"),
-        example='  File "apex/amp/opt.py", line 7, in <module>\n'
-        "ModuleNotFoundError: No module named 'numpy'",
         cause="apex imports numpy, but does not declare that it needs it.",
         fix="Install it:\n  {py} -m pip install numpy",
     ),
@@ -182,13 +189,10 @@ ENTRIES = (
         Pattern("CUDA extension fused_weight_gradient_mlp_cuda module is not found"),
         Pattern("apex was installed without --", then=r"(?P<flag>\w+?) flag,", warning=True),
         _FALLS_BACK,
-        example="ModuleNotFoundError: No module named 'fused_layer_norm_cuda'",
-        anywhere=True,
         facts=_extensions,
         symptom=True,
         cause="apex is installed without the compiled extension that the code needs"
         '[[ ({module})]]. pip reports "Successfully installed" for a Python-only build too.',
-        fix="Build it with its extensions:\n  {build} --install",
     ),
     Diagnosis(
         "extension-missing",
@@ -196,23 +200,10 @@ ENTRIES = (
         Pattern("amp_C", then=_IN_DOUBT, after=rf"(?:{_COMPLAINT}).{{0,60}}", hint=True),
         Pattern("amp_C", then=rf"'? (?:module)? (?:is)? (?:still)? (?:{_IS_ABSENT})", hint=True),
         Pattern("amp_C", after=rf"(?:{_LACKS}) (?:the)? '?", hint=True),
-        example="Successfully installed apex-0.1\n(but it has no amp_C)",
         consults=(*_INSTALLED, _COMPILED),
         when=lambda ctx: ctx.has(*_INSTALLED) and not ctx.has(_COMPILED),
         facts=_extensions,
-        anywhere=True,
         symptom=True,
-        cause="The install succeeded but compiled nothing, so amp_C and apex's other extensions "
-        "are missing.",
-        fix="Build it with its extensions:\n  {build} --install",
-    ),
-    Diagnosis(
-        "extension-missing",
-        Pattern(*_no_module(*SHARED_MODULES), not_after=_FALLBACK),
-        example="ModuleNotFoundError: No module named 'scaled_softmax_cuda'",
-        facts=_extensions,
-        note_only=True,
-        cause="apex has an extension named {module}, and so do other projects.",
-        fix="Unless the calling code compiles its own, `{build} --install` provides it.",
+        cause="The install succeeded but compiled nothing, so amp_C is missing.",
     ),
 )

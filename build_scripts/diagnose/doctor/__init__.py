@@ -1,14 +1,14 @@
-"""Find what is wrong with an environment and the apex in it, without changing either."""
+"""Find what is wrong with an environment and the extensions in it, without changing either."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from apex_build.core.errors import Finding
 from apex_build.diagnose.doctor import gpu_checks, import_checks, install_checks
-from apex_build.diagnose.doctor.environment_info import EnvironmentInfo, inspect_environment
+from apex_build.diagnose.doctor.environment_info import EnvironmentInfo
 from apex_build.diagnose.doctor.summary import summarise
 
-# Root causes first. Findings with the same id are merged: later ones only add evidence.
+# Root causes first. Findings with the same id and fix are merged: later ones only add evidence.
 CHECKS = (
     install_checks.wrong_package,
     install_checks.shadows,
@@ -44,32 +44,30 @@ class Report:
 
 def examine(python: str | None, seconds: float) -> Report:
     """Inspect an environment and run every check. `seconds` is how long one import may take."""
-    info = inspect_environment(python, seconds)
+    info = EnvironmentInfo(python, seconds)
     findings = [finding for check in CHECKS for finding in check(info)]
-    if findings or not info.files.has_apex:  # an apex that works needs no compiler
+    if findings or not (info.files.has_apex or info.others):  # what works needs no compiler
         findings += gpu_checks.build_blockers(info)
     merged = _merge(findings)
     return Report(summarise(info), merged, _verdict(info, merged))
 
 
 def _merge(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    by_id: dict[str, Finding] = {}
+    by_id: dict[tuple[str, str], Finding] = {}
     for finding in findings:
-        first = by_id.setdefault(finding.id, finding)
+        first = by_id.setdefault((finding.id, finding.fix), finding)
         evidence = tuple(dict.fromkeys((*first.evidence, *finding.evidence)))
-        by_id[finding.id] = replace(first, evidence=evidence[:_MAX_EVIDENCE])
+        by_id[finding.id, finding.fix] = replace(first, evidence=evidence[:_MAX_EVIDENCE])
     return tuple(by_id.values())
 
 
 def _verdict(info: EnvironmentInfo, findings: tuple[Finding, ...]) -> str:
-    if len(findings) > 1:
-        return f"{len(findings)} problems, root cause first:"
     if findings:
-        return "One problem:"
-    if not info.files.has_apex:
+        return f"{len(findings)} problems, root cause first:" if findings[1:] else "One problem:"
+    if not (info.files.has_apex or info.others):
         return f"No problem found, and apex is not installed. To install it:\n  {info.rebuild()}"
-    if info.files.modules and not info.gpus:
+    if (info.files.modules or info.others) and not info.gpus:
         return (
-            "No problem found. With no GPU visible, whether apex has code for yours is unchecked."
+            "No problem found. With no GPU visible, whether there is code for yours is unchecked."
         )
     return "No problem found."

@@ -1,14 +1,14 @@
 """Locate apex's package, installs and extensions in an environment, without importing them."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from apex_build.builder.rebuild import Rebuild
-from apex_build.core.record import RECORD_NAME, Record
+from apex_build.core.record import Record
 from apex_build.core.urls import without_secrets
+from apex_build.diagnose.doctor.extensions import rebuild_of, record_of
 from apex_build.packages.apex.installing import ApexInstall, ApexInstaller
 from apex_build.packages.apex.revisions.history import is_upstream, modules
 from apex_build.packages.apex.tree import is_pypi_apex
@@ -23,13 +23,16 @@ class Location:
     is_package: bool  # False for that file, and for a folder without __init__.py
 
 
-@dataclass(frozen=True)
 class ApexFiles:
-    python_version: str
-    installs: tuple[ApexInstall, ...]
-    apex: Location | None
-    apex_from_cwd: Location | None
-    modules: dict[str, Path]  # the extensions that can be found
+    def __init__(self, python: Path, seconds: float) -> None:
+        request = {"modules": list(modules()), "cwd": Path.cwd()}
+        facts = run_script(python, "inspect_files", request, timeout=seconds + 10)
+        self.python_version: str = facts["version"]
+        self.search_path = [*dict.fromkeys(map(Path, facts["path"]))]
+        self.installs = [each for path in self.search_path for each in ApexInstaller().find(path)]
+        self.apex = _location(facts["apex"])
+        self.apex_from_cwd = _location(facts["apex_from_cwd"])
+        self.modules = {name: Path(file) for name, file in facts["modules"].items()}
 
     @cached_property
     def managed(self) -> tuple[ApexInstall, ...]:
@@ -60,19 +63,14 @@ class ApexFiles:
     @cached_property
     def record(self) -> Record | None:
         """The build record, if apex-build built this apex."""
-        for install in self.owners:
-            try:
-                return Record.from_json(json.loads((install.path / RECORD_NAME).read_bytes()))
-            except (OSError, ValueError):
-                continue
-        return None
+        return next(filter(None, map(record_of, self.owners)), None)
 
     @property
     def origin(self) -> Rebuild:
         """How this apex was built, as far as apex-build or its installer has recorded that."""
         for install in () if self.is_pypi else self.owners:
-            if self.record:
-                return Rebuild.noted_in(install.path) or Rebuild.of(self.record)
+            if recorded := rebuild_of(install):
+                return recorded
             if install.checkout and install.checkout.is_dir():
                 return Rebuild(source=str(install.checkout))
             url, git = install.direct_url.get("url", ""), install.direct_url.get("vcs_info")
@@ -97,19 +95,6 @@ def _provides(install: ApexInstall, package: Path) -> bool:
 def _is_editable(install: ApexInstall, package: Path) -> bool:
     """Return whether `install` is a `pip install -e` of the checkout that holds `package`."""
     return bool(install.checkout and install.checkout.resolve() == package.parent.resolve())
-
-
-def find_apex_files(python: Path, seconds: float) -> ApexFiles:
-    request = {"modules": list(modules()), "cwd": Path.cwd()}
-    facts = run_script(python, "inspect_files", request, timeout=seconds + 10)
-    folders = dict.fromkeys(map(Path, facts["path"]))
-    return ApexFiles(
-        python_version=facts["version"],
-        installs=tuple(install for folder in folders for install in ApexInstaller().find(folder)),
-        apex=_location(facts["apex"]),
-        apex_from_cwd=_location(facts["apex_from_cwd"]),
-        modules={name: Path(file) for name, file in facts["modules"].items()},
-    )
 
 
 def _location(found: dict[str, Any] | None) -> Location | None:

@@ -2,9 +2,9 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from apex_build.builder.verification.fatbin import DeviceCode, device_code
@@ -12,107 +12,109 @@ from apex_build.core.arch import Arch, normalise
 from apex_build.core.errors import ApexBuildError, Finding, UnsupportedError
 from apex_build.core.events import Step, notify
 from apex_build.core.target import Interpreter
-from apex_build.core.toolchain import CompilerOptions, HostCompiler, Toolkit
-from apex_build.diagnose.doctor.apex_files import ApexFiles, find_apex_files
-from apex_build.diagnose.doctor.import_attempts import ImportAttempt, try_imports
+from apex_build.core.toolchain import CompilerOptions
+from apex_build.diagnose.doctor.apex_files import ApexFiles
+from apex_build.diagnose.doctor.extensions import Extension, find_extensions, rebuild_of
+from apex_build.diagnose.doctor.import_attempts import try_imports
 from apex_build.packages.apex import fixes
 from apex_build.toolchain import gpus
 from apex_build.toolchain.compilers.choice import CompilerChoice
-from apex_build.toolchain.compilers.discovery import Unusable
 from apex_build.toolchain.compilers.host import find_compilers
 from apex_build.toolchain.compilers.selection import choose
 from apex_build.toolchain.compilers.toolkits import find_toolkits
 from apex_build.toolchain.python.interpreter import find_interpreter, pythons_to_try
 
+_NO_SOURCE = "Install a wheel that suits this torch and GPU, or build it in its source folder"
 
-@dataclass(frozen=True)
+
 class EnvironmentInfo:
-    python: Path
-    interpreter: Interpreter | None
-    no_torch: Finding | None  # why there is no `interpreter`
-    files: ApexFiles
-    attempts: dict[str, ImportAttempt]
-    device_code: dict[str, tuple[DeviceCode, ...]]  # by extension
-    driver: str | None
-    driver_cuda: str | None  # the newest CUDA that it supports
-    gpus: tuple[gpus.Gpu, ...]
-    toolkits: tuple[Toolkit | Unusable, ...]
-    compilers: tuple[HostCompiler | Unusable, ...]
-    build: CompilerChoice | Finding | None  # what a build would use, or why there can be none
+    def __init__(self, python: str | None, seconds: float) -> None:
+        notify(Step("inspect", "Looking at Python, torch and the installed extensions"))
+        found, self.no_torch = None, None
+        try:
+            found = find_interpreter(python)
+        except UnsupportedError as error:
+            self.no_torch = error.finding
+        self.interpreter = found
+        self.python = found.executable if found else pythons_to_try(python)[0]
+        self.files = ApexFiles(self.python, seconds)
+        self.others = [*find_extensions(self.files.search_path, found.target.abi)] if found else []
+
+        notify(Step("import", "Importing torch and the extensions"))
+        # A module of apex's goes by its name, and another package's file by its path.
+        paths = {str(file): file for other in self.others for file in other.files}
+        names = ["apex", *self.files.modules] if self.files.has_apex else []
+        self.attempts = try_imports(self.python, [*paths, *names], seconds) if found else {}
+        self.device_code = _device_code(self.files.modules | paths)
+
+        notify(Step("toolchain", "Looking for GPUs and compilers"))
+        self.driver, self.gpus = gpus.driver_version(), gpus.visible_gpus()
+        self.toolkits = tuple(find_toolkits(found))
+        self.compilers = tuple(find_compilers(found))
+        self.build = _build(found)
 
     def rebuild(self, *needed: str, for_gpus: bool = False) -> str:
         """Return the command that builds the `needed` parts and all that the present apex has.
 
         `for_gpus` adds the architectures of this machine.
         """
-        options = self.files.origin
-        if not self.files.record:
-            extensions = fixes.extensions_with(*needed, *self.files.modules).split(",")
-            options = replace(options, archs=self._built_archs(), extensions=tuple(extensions))
+        files, options = self.files, self.files.origin
+        if not files.record:
+            extensions = tuple(fixes.extensions_with(*needed, *files.modules).split(","))
+            # apex's setup.py fixes no architectures for amp_C.
+            options = replace(options, archs=self.built_archs(["amp_C"]), extensions=extensions)
         if not options.source:
-            options = replace(options, ref=self._upstream_ref(needed))
-        if for_gpus and options.archs != ("all",):
-            archs = normalise([*map(Arch.parse, options.archs), *(gpu.arch for gpu in self.gpus)])
-            options = replace(options, archs=tuple(map(str, archs)))
-        return options.command(self.python)
+            target = self.interpreter.target if self.interpreter else None
+            ref = fixes.ref_with(
+                needed,
+                ".".join(files.python_version.split(".")[:2]),
+                target.torch_series if target else None,
+                target.cuda if target else None,
+                [*filter(files.has, ("apex.amp", "apex.transformer")), *files.modules],
+            )
+            options = replace(options, ref=ref)
+        return replace(options, archs=self._archs(options.archs, for_gpus)).command(self.python)
 
-    def _built_archs(self) -> tuple[str, ...]:
-        """Read them from amp_C, for which apex's setup.py fixes none."""
-        containers = self.device_code.get("amp_C", ())
+    def repair(self, other: Extension, *, for_gpus: bool = False) -> str:
+        """Return the advice to build another extension again, from where it came from."""
+        if options := rebuild_of(other.install):
+            options = replace(options, archs=self._archs(options.archs, for_gpus))
+            return f"Build it again:\n  {options.command(self.python)}"
+        archs = ",".join(self._archs(self.built_archs(map(str, other.files)), for_gpus))
+        command = f"apex-build install {quoted(other.source or '.')} --python {quoted(self.python)}"
+        how = "Build it again" if other.source else _NO_SOURCE
+        return f"{how}:\n  {command}{archs and f' --arch {archs}'}"
+
+    def _archs(self, present: tuple[str, ...], for_gpus: bool) -> tuple[str, ...]:
+        if not for_gpus or present == ("all",):
+            return present
+        archs = [*map(Arch.parse, present), *(gpu.arch for gpu in self.gpus)]
+        return tuple(map(str, normalise(archs)))
+
+    def built_archs(self, names: Iterable[str]) -> tuple[str, ...]:
+        """Read them from the files, so that other nodes keep theirs, if torch still has them."""
+        containers = [code for name in names for code in self.device_code.get(name, ())]
         machine = (arch for code in containers for arch in code.machine)
         ptx = (replace(arch, ptx=True) for code in containers for arch in code.ptx)
-        return tuple(map(str, normalise([*machine, *ptx])))
-
-    def _upstream_ref(self, needed: Sequence[str]) -> str | None:
-        present = [name for name in ("apex.amp", "apex.transformer") if self.files.has(name)]
-        return fixes.ref_with(
-            [*needed, *present, *self.files.modules],
-            ".".join(self.files.python_version.split(".")[:2]),
-            self.interpreter.target.torch_series if self.interpreter else None,
-        )
+        of_torch = gpus.torch_archs(self.interpreter.torch_dir) if self.interpreter else ()
+        kept = (arch for arch in (*machine, *ptx) if not of_torch or arch >= min(of_torch))
+        return tuple(map(str, normalise(kept)))
 
 
-def quoted(path: Path) -> str:
+def quoted(path: Path | str) -> str:
     return f'"{path}"' if os.name == "nt" else shlex.quote(str(path))
 
 
-def inspect_environment(python: str | None, seconds: float) -> EnvironmentInfo:
-    notify(Step("inspect", "Looking at Python, torch and the installed apex"))
-    try:
-        interpreter, no_torch = find_interpreter(python), None
-    except UnsupportedError as error:
-        interpreter, no_torch = None, error.finding
-    executable = interpreter.executable if interpreter else pythons_to_try(python)[0]
-    files = find_apex_files(executable, seconds)
-    notify(Step("import", "Importing torch, apex and its extensions"))
-    names = ["apex", *files.modules] if files.has_apex else []
-    attempts = try_imports(executable, names, seconds) if interpreter else {}
-    notify(Step("toolchain", "Looking for GPUs and compilers"))
-    return EnvironmentInfo(
-        python=executable,
-        interpreter=interpreter,
-        no_torch=no_torch,
-        files=files,
-        attempts=attempts,
-        device_code=_device_code(files),
-        driver=gpus.driver_version(),
-        driver_cuda=gpus.driver_cuda(),
-        gpus=gpus.visible_gpus(),
-        toolkits=tuple(find_toolkits(interpreter)),
-        compilers=tuple(find_compilers(interpreter)),
-        build=_build(interpreter),
-    )
-
-
-def _device_code(files: ApexFiles) -> dict[str, tuple[DeviceCode, ...]]:
+def _device_code(files: dict[str, Path]) -> dict[str, tuple[DeviceCode, ...]]:
     found = {}
-    for name, path in files.modules.items():
+    for name, path in files.items():
         with suppress(OSError):  # inside a zipped egg, or unreadable: its import tells
             found[name] = device_code(path)
     return found
 
 
 def _build(interpreter: Interpreter | None) -> CompilerChoice | Finding | None:
+    """Return what a build would use, or why there can be none."""
     if not interpreter or not interpreter.target.cuda:
         return None
     try:

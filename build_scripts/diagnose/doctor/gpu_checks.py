@@ -1,9 +1,10 @@
-"""Checks that torch, apex, the driver and the GPUs suit each other, and that a build can run."""
+"""Checks that torch, extensions, driver and the GPUs suit each other, and that a build can run."""
 
 from collections.abc import Iterator
 
 from apex_build.core.errors import Finding
 from apex_build.diagnose.doctor.environment_info import EnvironmentInfo
+from apex_build.toolchain import gpus
 from apex_build.toolchain.compilers.discovery import Unusable
 from apex_build.toolchain.gpus import Gpu, newer_driver_needed, torch_archs
 
@@ -17,10 +18,10 @@ def torch_without_cuda(info: EnvironmentInfo) -> Iterator[Finding]:
         return
     evidence = (f"torch {target.torch}: torch.version.cuda is None",)
     if target.hip:
-        cause = "This torch is built for AMD's ROCm, and NVIDIA's apex is for CUDA only."
-        yield Finding("rocm", cause, "Use AMD's fork: https://github.com/ROCm/apex", evidence)
-    elif not info.files.record or info.files.record.modules:  # else Python-only by choice
-        cause = "This torch is built without CUDA, so apex's kernels can be neither built nor run."
+        cause = "This torch is built for AMD's ROCm, and apex-build is for CUDA only."
+        yield Finding("rocm", cause, "Use AMD's forks: https://github.com/ROCm", evidence)
+    elif info.files.record.modules if info.files.record else info.files.apex or not info.others:
+        cause = "This torch is built without CUDA, so kernels can be neither built nor run."
         fix = f"Install a CUDA build of torch ({_GET_TORCH}), then:\n  {info.rebuild()}"
         yield Finding("cpu-torch", cause, fix, evidence)
 
@@ -40,16 +41,24 @@ def old_driver(info: EnvironmentInfo) -> Iterator[Finding]:
 def unsupported_gpus(info: EnvironmentInfo) -> Iterator[Finding]:
     archs = torch_archs(info.interpreter.torch_dir) if info.interpreter else ()
     cuda = (info.interpreter and info.interpreter.target.cuda) or ""
-    driver = info.driver_cuda or cuda  # one that does not tell is not blamed
+    driver = gpus.driver_cuda() or cuda  # one that does not tell is not blamed
     for gpu in dict.fromkeys(info.gpus):
         if archs and not any(arch.runs_on(gpu.arch, cuda, driver) for arch in archs):
             yield Finding(
                 "no-kernel-image",
                 f"torch itself has no code for the {gpu.name} ({gpu.arch}).",
-                f"Install a torch that has ({_GET_TORCH}), then:\n  {info.rebuild()}",
+                f"Install a torch that has ({_GET_TORCH}), then run this again.",
                 (f"torch has code for {', '.join(map(str, archs))}",),
             )
-        elif unsupported := tuple(_unsupported_extensions(info, gpu, cuda)):
+            continue
+        for other in info.others:
+            # A package may have files for certain GPUs, and choose among them.
+            held = {code for file in other.files for code in info.device_code.get(str(file), ())}
+            if held and not any(code.runs_on(gpu.arch, cuda, driver) for code in held):
+                cause = f"{other.install.name} has no code for the {gpu.name} ({gpu.arch})."
+                evidence = tuple(sorted(f"it holds {code}" for code in held))
+                yield Finding("no-kernel-image", cause, info.repair(other, for_gpus=True), evidence)
+        if unsupported := tuple(_unsupported_extensions(info, gpu, cuda)):
             cause = f"apex was compiled for other GPUs than the {gpu.name} ({gpu.arch})."
             fix = f"Build it for the GPUs of this machine too:\n  {info.rebuild(for_gpus=True)}"
             yield Finding("no-kernel-image", cause, fix, unsupported)
@@ -57,9 +66,10 @@ def unsupported_gpus(info: EnvironmentInfo) -> Iterator[Finding]:
 
 def _unsupported_extensions(info: EnvironmentInfo, gpu: Gpu, torch_cuda: str) -> Iterator[str]:
     cuda = info.files.record.cuda if info.files.record else torch_cuda
-    driver = info.driver_cuda or cuda
+    driver = gpus.driver_cuda() or cuda
     too_new = f", and a driver for CUDA {driver} cannot compile PTX from {cuda}"
-    for name, containers in info.device_code.items():
+    for name in info.files.modules:
+        containers = info.device_code.get(name, ())
         code = next((one for one in containers if not one.runs_on(gpu.arch, cuda, driver)), None)
         if code and name not in _SPECIALISED:
             yield f"{name} holds {code}{too_new if code.runs_on(gpu.arch, cuda, cuda) else ''}"

@@ -1,4 +1,4 @@
-"""Import torch, apex and its extensions in a child process, which may crash or hang."""
+"""Import torch and apex, and load compiled files, in a child process, which may crash or hang."""
 
 import json
 import re
@@ -46,7 +46,8 @@ def _run(python: Path, names: list[str], seconds: float) -> list[ImportAttempt]:
     request = {"modules": names, "seconds": seconds, "mark": _MARK}
     completed = process.run(
         script_command(python, "inspect_imports", request),
-        timeout=_START_SECONDS + seconds * 3,  # the script's own watchdog comes first
+        timeout=_START_SECONDS
+        + seconds * (len(names) + 2),  # the script's own watchdog comes first
     )
     _, *reports = completed.output.split(f"\n{_MARK}")
     attempts = [ImportAttempt(**json.loads(report.partition("\n")[0])) for report in reports]

@@ -1,4 +1,4 @@
-"""Checks that torch, apex and its extensions import, and were built for this torch."""
+"""Checks that torch and the extensions load, and were built for this torch."""
 
 import re
 from collections.abc import Iterator
@@ -9,10 +9,12 @@ from apex_build.core.errors import Finding
 from apex_build.core.secrets import mask
 from apex_build.diagnose import explain_text
 from apex_build.diagnose.doctor.environment_info import EnvironmentInfo
+from apex_build.diagnose.doctor.extensions import record_of
 from apex_build.diagnose.doctor.import_attempts import ImportAttempt
 
 # Every revision's cuda_ext has these two.
 _ESSENTIAL = ("amp_C", "fused_layer_norm_cuda")
+_MISFITS = ("abi-mismatch", "cuda-runtime-missing", "libstdcxx-too-old")
 # A traceback's heading, its underlining, and our own and importlib's frames with their code.
 _NOISE = re.compile(
     r"^Traceback \(most recent.*|^ *[~^]+\s*$"
@@ -25,7 +27,7 @@ def broken_torch(info: EnvironmentInfo) -> Iterator[Finding]:
     if info.no_torch:
         yield info.no_torch
     elif not (attempt := info.attempts["torch"]).ok:
-        fix = "Repair or reinstall torch first: nothing of apex can work without it."
+        fix = "Repair or reinstall torch first: no extension can work without it."
         if attempt.result == "hangs":
             fix += " On a slow file system, try again with a longer --timeout."
         yield Finding("torch-broken", f"`import torch` {_verb(attempt)}.", fix, _evidence(attempt))
@@ -33,8 +35,16 @@ def broken_torch(info: EnvironmentInfo) -> Iterator[Finding]:
 
 def failed_imports(info: EnvironmentInfo) -> Iterator[Finding]:
     torch = info.attempts.get("torch")
-    if torch and torch.ok:
-        yield from (_diagnose(info, each) for each in info.attempts.values() if not each.ok)
+    if not (torch and torch.ok):
+        return
+    failed = {name: attempt for name, attempt in info.attempts.items() if not attempt.ok}
+    for other in info.others:
+        # Any other failure proves nothing: its package may first load what the file needs.
+        for attempt in filter(None, (failed.pop(str(file), None) for file in other.files)):
+            known = explain_text(attempt.output, info.interpreter, other.install.name)
+            if known and known[0].id in _MISFITS:
+                yield replace(known[0], fix=info.repair(other), evidence=_evidence(attempt)[-1:])
+    yield from (_diagnose(info, attempt) for attempt in failed.values())
 
 
 def _diagnose(info: EnvironmentInfo, attempt: ImportAttempt) -> Finding:
@@ -42,7 +52,7 @@ def _diagnose(info: EnvironmentInfo, attempt: ImportAttempt) -> Finding:
     rebuild = f"Build apex again for this torch:\n  {info.rebuild()}"
     if known:
         # A log cannot tell which extensions and packages a rebuild has to keep.
-        fix = rebuild if known[0].id in ("abi-mismatch", "cuda-runtime-missing") else known[0].fix
+        fix = rebuild if known[0].id in _MISFITS[:2] else known[0].fix
         return replace(known[0], fix=fix, evidence=_evidence(attempt)[-1:])
     if attempt.result == "hangs":
         rebuild += "\nOn a slow file system, first try again with a longer --timeout."
@@ -66,21 +76,18 @@ def _evidence(attempt: ImportAttempt) -> tuple[str, ...]:
 
 
 def built_for_other_torch(info: EnvironmentInfo) -> Iterator[Finding]:
-    """Compare the build record with torch. A mismatched extension may load and compute nonsense."""
-    record = info.files.record
-    if not record or not record.modules or not info.interpreter:
-        return
-    then, now = record.target, info.interpreter.target
+    """Compare build records with torch. A mismatched extension may load and compute nonsense."""
+    built = [("apex", info.files.record, f"Build apex again for this torch:\n  {info.rebuild()}")]
+    built += [(e.install.name, record_of(e.install), info.repair(e)) for e in info.others]
     abi = attrgetter("torch_series", "cuda", "cxx11_abi", "torch_commit")
-    build = then.other_build(now)
-    if build or abi(then) != abi(now):
-        other = build or f"torch {then.torch}, and the installed torch is {now.torch}"
-        yield Finding(
-            "abi-mismatch",
-            f"apex was built for {other}.",
-            f"Build apex again for this torch:\n  {info.rebuild()}",
-            (f"built with CUDA {then.cuda}; the installed torch has CUDA {now.cuda}",),
-        )
+    for name, record, fix in built:
+        if not record or not record.modules or not info.interpreter:
+            continue
+        then, now = record.target, info.interpreter.target
+        if (build := then.other_build(now)) or abi(then) != abi(now):
+            other = build or f"torch {then.torch}, and the installed torch is {now.torch}"
+            evidence = f"built with CUDA {then.cuda}; the installed torch has CUDA {now.cuda}"
+            yield Finding("abi-mismatch", f"{name} was built for {other}.", fix, (evidence,))
 
 
 def missing_extensions(info: EnvironmentInfo) -> Iterator[Finding]:

@@ -5,22 +5,20 @@ import os
 import re
 from contextlib import suppress
 
-from apex_build.core.urls import TOKEN, redact
+from apex_build.core.secrets import mask
+from apex_build.core.urls import TOKEN
 
 _SECRET_NAME = r"TOKEN|SECRET|PASSW|CREDENTIAL|API_?KEY|ACCESS_?KEY|PRIVATE_?KEY"
 _ASSIGNED = re.compile(
     rf"(?i)((?:{_SECRET_NAME})\w{{0,20}}['\"]?\s?[=:]\s?['\"]?|Bearer )[^\s'\"&,]+"
 )
 _HOME = re.compile(r"([/\\](?:homes?\d*|[Uu]sers)[/\\]+)[^/\\\s:;'\"`|)]+")
-_SHORTEST_SECRET = 8  # TOKENIZERS_PARALLELISM=true is no reason to hide every "true"
 _COMMON_ACCOUNTS = ("root", "user", "apex", "torch", "python", "cuda", "nvidia", "build")
 
 
 def without_secrets(text: str) -> str:
-    for name, value in os.environ.items():
-        if len(value) >= _SHORTEST_SECRET and re.search(_SECRET_NAME, name, re.IGNORECASE):
-            text = text.replace(value, "REMOVED")
-    return re.sub(TOKEN, "REMOVED", _ASSIGNED.sub(r"\1REMOVED", redact(text)))
+    named = [f"{k}={v}" for k, v in os.environ.items() if re.search(f"(?i){_SECRET_NAME}", k)]
+    return re.sub(TOKEN, "REMOVED", _ASSIGNED.sub(r"\1REMOVED", mask(text, named)))
 
 
 def without_user(text: str) -> str:

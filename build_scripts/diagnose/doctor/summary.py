@@ -57,6 +57,11 @@ def _extensions(info: EnvironmentInfo) -> Iterator[str]:
     for name in info.files.modules:
         code = "; ".join(map(str, info.device_code.get(name, ())))
         yield f"{name}: {_result(info, name)}" + (f", holds {code}" if code else "")
+    for other in info.others:
+        loaded = sum(_result(info, str(file)) == "imports" for file in other.files)
+        name = " ".join(filter(None, [other.install.name, other.install.version]))
+        code = ", ".join(info.built_archs(map(str, other.files)))
+        yield f"{name}: {loaded} of {len(other.files)} files load" + (code and f", for {code}")
 
 
 def _result(info: EnvironmentInfo, name: str) -> str:

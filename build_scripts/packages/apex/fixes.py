@@ -28,18 +28,27 @@ def extensions_with(*names: str, also: Iterable[str] = ()) -> str:
     return ",".join(dict.fromkeys(wanted))
 
 
-def ref_with(names: Sequence[str], python: str | None, torch: str | None) -> str | None:
-    """Return the newest revision that has `names` and suits the versions; None for the default."""
-    newest = newest_with_all(names)
+def ref_with(
+    names: Sequence[str],
+    python: str | None,
+    torch: str | None,
+    cuda: str | None = None,
+    optional: Sequence[str] = (),
+) -> str | None:
+    """Return the revision that a build would choose for `names`; None if the default has them.
+
+    It has the `optional` ones too, unless that takes a revision not made for this torch.
+    """
+    newest = newest_with_all([*names, *optional])
     if newest == candidates()[0].name:
         return None
     torch = torch or OLD_PYTHONS.get(python or "")
     if not torch:
         return newest
     recent = "99.0"  # an unknown version sets no bound
-    target = Target(python or recent, "", "", torch, cuda=recent, cxx11_abi=False)
-    needs = Needs(tuple(Import(name, "the log", 0) for name in names))
+    target = Target(python or recent, "", "", torch, cuda=cuda or recent, cxx11_abi=False)
+    uses = (Import(name, "the log", 0, name not in names) for name in (*names, *optional))
     try:
-        return revisions.choose(target, CORE, needs).name
+        return revisions.choose(target, CORE, Needs(tuple(uses))).name
     except ApexBuildError:
         return newest

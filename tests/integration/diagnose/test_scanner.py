@@ -3,12 +3,10 @@
 import gzip
 import io
 import tracemalloc
-from functools import partial
 
 import pytest
 
-from apex_build.diagnose import explain, explain_text, matcher
-from apex_build.diagnose.catalog import DIAGNOSES
+from apex_build.diagnose import explain
 from apex_build.diagnose.log_file import BLOCK
 
 ERROR = b"nvcc fatal   : Unsupported gpu architecture 'compute_70'"
@@ -41,22 +39,10 @@ def test_a_flood_of_near_misses_hides_nothing(header):
     error = f"csrc/kernel.cu:3:10: fatal error: {header}: No such file or directory\n".encode()
     near_miss = error.replace(header.encode(), b"own.h")
     (alone,) = read(error)
-    for lines in range(8_000, 8_080, 7):  # across one window of the search
+    for lines in (8_000, 8_077):
         (finding,) = read(near_miss * lines + error + near_miss * 100)
         assert (finding.id, finding.cause) == (alone.id, alone.cause)
         assert finding.evidence == (f"line {lines + 1}: {error.decode().strip()}",)
-
-
-def test_every_example_reads_the_same_once_all_phrases_are_noisy(monkeypatch):
-    texts = [entry.example for entry in DIAGNOSES if not entry.note_only]
-    expected = [explain_text(text) for text in texts]
-    monkeypatch.setattr(matcher, "PhraseSearch", partial(noisy_search, matcher.PhraseSearch))
-    assert [explain_text(text) for text in texts] == expected
-    assert all(expected)
-
-
-def noisy_search(search, pattern, phrase):
-    return search(pattern, phrase, is_noisy=bool(pattern.then))
 
 
 def test_memory_does_not_grow_with_the_log():

@@ -8,8 +8,7 @@ import pytest
 
 from apex_build.cli import _parse, main
 from apex_build.diagnose import explain_text
-from apex_build.diagnose.catalog import DIAGNOSES
-from support import logs
+from support import logs, troubleshooting
 
 
 def test_a_pasted_log_gives_json_and_status_1():
@@ -45,7 +44,7 @@ def test_a_closed_standard_input_is_status_2(monkeypatch, capsys):
 
 
 def test_every_suggested_command_is_one_that_apex_build_takes():
-    fixes = [finding.fix for entry in DIAGNOSES for finding in explain_text(entry.example)]
+    fixes = [each.fix for log, _ in troubleshooting.examples() for each in explain_text(log)]
     commands = {line for fix in fixes for line in re.findall(r"(?m)^  apex-build (.*)", fix)}
     assert len(commands) > 10
     for command in commands:

@@ -13,19 +13,14 @@ OLD_RUNTIME = "libstdc++.so.6: version `GLIBCXX_3.4.30' not found"
 TQDM = "Collecting tqdm\n  Using cached tqdm-4.66.1-py3-none-any.whl\n"
 CHATTER = "copying a.py -> build/lib\n" * 200
 
-# Each holds an error that would be a finding in a log of apex.
+# Each holds an error that would be a finding in a log of a torch extension.
 FOREIGN = [
     "Building wheel for lxml (setup.py) ... error\n" + NO_HEADER,
     NO_HEADER + CHATTER + "ERROR: Failed building wheel for lxml",
     f"Successfully installed apex-0.1\n{NO_HEADER}ERROR: Failed building wheel for lxml",
     "Successfully installed apex-0.1\nbuilding 'lxml.etree' extension\n" + NO_HEADER,
-    "Collecting xformers\nInstalling build dependencies\nNo module named 'torch'",
-    "Failed to build `xformers==0.0.28`\n/c/builds-v0/.tmp1/x.py\nNo module named 'torch'",
     "[7/90] Building CXX object a.o\nc++: fatal error: Killed signal terminated program cc1plus",
-    f"nvcc -c {SITE}/other/csrc/a.cu\nnvcc fatal : Unsupported gpu architecture 'compute_90'",
-    OTHER_FRAME + "ImportError: libcudart.so.11.0: cannot open shared object file",
     f"{APEX_FRAME}ImportError: {OLD_RUNTIME} (required by {SITE}/scipy/_lib.so)",
-    "pip install --global-option=--with-ssl pycurl\nno such option: --global-option",
 ]
 
 
@@ -38,11 +33,11 @@ def ids(log):
 
 
 @pytest.mark.parametrize("log", FOREIGN, ids=range(len(FOREIGN)))
-def test_another_packages_error_is_a_note_unless_the_build_is_our_own(log):
+def test_an_error_of_no_torch_extension_is_a_note_unless_the_build_is_our_own(log):
     found = report(log)
     (note,) = found.notes
     assert found.findings == ()
-    target = SimpleNamespace(python="3.10", torch_series="2.4")
+    target = SimpleNamespace(python="3.10", torch_series="2.4", cuda="12.4")
     (ours,) = explain_text(log, SimpleNamespace(executable="/env/bin/python", target=target))
     assert f"({ours.id}) comes from" in note
 
@@ -55,7 +50,7 @@ def test_another_packages_error_is_a_note_unless_the_build_is_our_own(log):
         OTHER_FRAME + "ImportError: cannot import name '_reduce_scatter_base'",
         OTHER_FRAME + "AttributeError: module 'torch.distributed' has no attribute 'deprecated'",
         OTHER_FRAME + "RuntimeError: Distributed package doesn't have NCCL built in",
-        "ModuleNotFoundError: No module named 'focal_loss_cuda'",
+        "pip install --global-option=--with-ssl pycurl\nno such option: --global-option",
         "Compiling Apex triggers\nbash: line 2: gcc: command not found",
     ],
 )
@@ -104,7 +99,6 @@ def test_another_librarys_complaint_hides_nothing(noise):
     assert ids(log) == ["extension-missing"]
 
 
-TORCH_SYMBOL = "undefined symbol: _ZN2at3fooEv"
 SOFTMAX = "scaled_masked_softmax_cuda"
 RECOMMENDS = f"{SITE}/other/x.py:4: UserWarning: Install apex (https://github.com/NVIDIA/apex)\n"
 
@@ -112,22 +106,7 @@ RECOMMENDS = f"{SITE}/other/x.py:4: UserWarning: Install apex (https://github.co
 @pytest.mark.parametrize(
     ("log", "owner"),
     [
-        (
-            "nvcc fatal : Unsupported gpu architecture 'compute_86'\n"
-            + OTHER_FRAME.replace("other/x", "deepspeed/ops/adam/fused_adam")
-            + "RuntimeError: Error building extension 'fused_adam'",
-            "deepspeed",
-        ),
-        (f"ImportError: /src/megatron/build/{SOFTMAX}.so: {TORCH_SYMBOL}", "/src/megatron/build"),
-        (f"ImportError: {SITE}/flash_attn_2_cuda.cpython-310.so: {TORCH_SYMBOL}", "flash_attn_2"),
-        (
-            f'  File "/tmp/pip-install-x1/flash-attn_{"0f" * 16}/setup.py", line 9, in '
-            "get_cuda_bare_metal_version\nTypeError: unsupported operand type(s) for +: 'NoneType' "
-            "and 'str'",
-            "from flash-attn,",
-        ),
-        ("/src/mmcv/ops/csrc/nms.cu(4): error: expected a type", "/src/mmcv/ops"),
-        ("x.cpp:1:2: error: expected ';'\nERROR: Failed building wheel for mamba-ssm", "mamba-ssm"),
+        ("x.cpp:1:2: error: expected ';'\nERROR: Failed building wheel for lxml", "from lxml,"),
         (APEX_FRAME + OTHER_FRAME + "KeyError: 'label'", "from other,"),
         (OTHER_FRAME.replace("/env/", "/envs/apex/") + "KeyError: 'label'", "from other,"),
         (
@@ -138,7 +117,7 @@ RECOMMENDS = f"{SITE}/other/x.py:4: UserWarning: Install apex (https://github.co
         ),
         (OTHER_FRAME.replace("other", "torch/nn") + "RuntimeError: size mismatch", "from torch,"),
     ],
-    ids=range(10),
+    ids=range(5),
 )
 def test_the_note_names_the_package_that_failed(log, owner):
     found = report(log)
@@ -150,15 +129,13 @@ def test_the_note_names_the_package_that_failed(log, owner):
 @pytest.mark.parametrize(
     "log",
     [
-        RECOMMENDS + "ModuleNotFoundError: No module named 'other._C'",
+        RECOMMENDS + "ModuleNotFoundError: No module named 'other.data'",
         "Successfully installed apex-0.1\nValueError: bad batch",
         ">>> import apex\n>>> x\nTraceback (most recent call last):\nNameError: name 'x'",
         APEX_FRAME + "RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB",
-        "FAILED: multi_tensor_adam.cuda.o\nnvcc fatal : Unsupported gpu architecture 'compute_89'",
-        f"/bin/sh: 1: c++: not found\nImportError: /cache/fused_adam/fused_adam.so: {TORCH_SYMBOL}",
         "fetching into /cache/apex-build-tests\nValueError: bad version",
     ],
-    ids=range(7),
+    ids=range(5),
 )
 def test_apex_being_near_does_not_make_it_the_cause(log):
     assert ids(log) == []
@@ -166,10 +143,9 @@ def test_apex_being_near_does_not_make_it_the_cause(log):
 
 def test_a_shared_module_is_apexs_only_where_a_frame_says_so():
     missing = f"ModuleNotFoundError: No module named '{SOFTMAX}'"
-    unsure = report(f'  File "/src/megatron/model/softmax.py", line 1, in f\n{missing}')
-    (note,) = unsure.notes
-    assert unsure.findings == ()
-    assert "so do other projects" in note
+    (unsure,) = report(f'  File "/src/megatron/model/softmax.py", line 1, in f\n{missing}').findings
+    assert unsure.id == "not-compiled"
+    assert unsure.cause.endswith(f"apex has a {SOFTMAX} too.")
     for frame in (APEX_FRAME, OTHER_FRAME.replace("other", "megatron/core")):
         found = report(frame + missing)
         assert ([each.id for each in found.findings], found.notes) == (["extension-missing"], ())
@@ -180,12 +156,5 @@ def test_a_warning_of_apex_before_anothers_error_is_a_note():
     assert found.findings == ()
     assert found.notes == (
         "The error at line 3 comes from other, not apex.",
-        "The warning about apex at line 1 is not what stopped this run.",
+        "The warning at line 1 is not what stopped this run.",
     )
-
-
-@pytest.mark.parametrize("compiled_by_torch", [True, False])
-def test_package_is_advised_for_a_torch_extension_that_pip_could_not_build(compiled_by_torch):
-    frame = f'  File "{SITE}/torch/utils/cpp_extension.py", line 1, in f\n' * compiled_by_torch
-    (note,) = report(f"{frame}{NO_HEADER}ERROR: Failed building wheel for mmcv").notes
-    assert ("`apex-build --package mmcv`" in note) == compiled_by_torch

@@ -14,7 +14,10 @@ FALLBACK = (
     "Warning:  multi_tensor_applier fused unscale kernel is unavailable, possibly because apex was "
     "installed without --cuda_ext --cpp_ext. Using Python fallback.  Original ImportError was: "
 )
+NO_NVCC = "RuntimeError: --cuda_ext was requested, but nvcc was not found."
 NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available for execution on the device"
+EXAMPLES = troubleshooting.examples()
+each_example = pytest.mark.parametrize(("log", "entry"), EXAMPLES, ids=[e.id for _, e in EXAMPLES])
 
 
 def ids(text):
@@ -25,9 +28,13 @@ def commands(finding):
     return [line.strip() for line in finding.fix.splitlines() if line.startswith("  ")]
 
 
-@pytest.mark.parametrize("entry", DIAGNOSES, ids=lambda entry: entry.id)
-def test_each_example_gets_its_diagnosis_with_every_blank_filled(entry):
-    findings = explain_text(entry.example)
+def test_the_troubleshooting_page_has_an_example_of_every_diagnosis():
+    assert [entry.id for entry in {*DIAGNOSES} - {entry for _, entry in EXAMPLES}] == []
+
+
+@each_example
+def test_each_example_gets_its_diagnosis_with_every_blank_filled(log, entry):
+    findings = explain_text(log)
     assert [finding.id for finding in findings] == ([] if entry.note_only else [entry.id])
     for finding in findings:
         assert finding.evidence
@@ -122,25 +129,70 @@ def test_the_command_is_filled_in_from_the_log(log, options):
     assert commands(explain_text(log)[0])[0] == f"apex-build {options} --install"
 
 
-def test_a_toolkit_that_cannot_be_fetched_is_not_promised():
-    (finding,) = explain_text(logs.MINOR_MISMATCH.replace("Cuda 12.1", "Cuda 11.3"))
-    assert finding.id == "cuda-major-mismatch"
-    assert commands(finding) == [
-        "apex-build --python /env/bin/python --cuda-home /usr/local/cuda-11.3 --install"
-    ]
+@pytest.mark.parametrize(
+    ("log", "words"),
+    [
+        (logs.MINOR_MISMATCH.replace("Cuda 12.1", "Cuda 11.8"), "finds or fetches"),
+        (logs.MINOR_MISMATCH.replace("Cuda 12.1", "Cuda 11.3"), "--allow-cuda-minor-mismatch"),
+        (logs.MINOR_MISMATCH.replace("Cuda 12.1", "Cuda 10.1"), "torch's version, 10.1: "),
+        (f"torch.__version__ = 1.7.1+cu101\n{NO_NVCC}", "torch's version, 10.1: "),
+        (f"torch.__version__ = 1.4.0\n{NO_NVCC}", "Install the whole CUDA toolkit"),
+        (f"torch.__version__ = 2.1.0+cu121\n{NO_NVCC}", "finds or fetches"),
+        (f"Processing C:/src/apex\n{NO_NVCC}", "Install the whole CUDA toolkit"),
+        ("/usr/local/cuda-10.1/bin/nvcc a.cu\nfatal error: cusparse.h: No", "Install the whole"),
+    ],
+    ids=range(8),
+)
+def test_a_toolkit_that_cannot_be_fetched_is_not_promised(log, words):
+    (finding,) = explain_text(log)
+    assert words in finding.fix
 
 
-def test_cuda_11_is_fetched_except_on_windows():
-    log = logs.MINOR_MISMATCH.replace("Cuda 12.1", "Cuda 11.8")
-    assert commands(explain_text(log)[0]) == ["apex-build --python /env/bin/python --install"]
-    (command,) = commands(explain_text(log.replace("/env/lib/python3.10", "C:/env/lib"))[0])
-    assert command.endswith(r'Computing Toolkit\CUDA\v11.8" --install')
+@pytest.mark.parametrize(
+    ("torch", "arch", "first"),
+    [
+        ("1.7.1+cu101", 86, "install a torch for CUDA 11.1 or newer"),
+        ("2.1.0+cu121", 86, None),
+        ("2.9.0+cu130", 70, "install a torch for CUDA 12.9 or older"),
+    ],
+)
+def test_a_gpu_that_torchs_cuda_does_not_know_needs_another_torch(torch, arch, first):
+    log = f"torch.__version__ = {torch}\nnvcc fatal : Unsupported gpu architecture 'compute_{arch}'"
+    (finding,) = explain_text(log)
+    assert first in finding.fix if first else "install a torch" not in finding.fix
 
 
-@pytest.mark.parametrize("entry", DIAGNOSES, ids=lambda entry: entry.id)
-def test_windows_gets_no_posix_command_and_no_promise_of_a_download(entry):
-    fixes = [each.fix for each in explain_text(f"Processing C:/src/apex\n{entry.example}")]
-    needs_glibc = "mathcalls.h" in entry.example
+def test_a_revision_suits_the_cuda_of_the_log():
+    log = "torch.__version__ = 1.12.1+cu102\nNo module named 'apex.parallel'"
+    assert "--ref 22.03" in explain_text(log)[0].fix
+
+
+@pytest.mark.parametrize(
+    ("error", "id"),
+    [("ImportError: cannot import name wrap", "python-too-old"), (NO_NVCC, "nvcc-missing")],
+)
+@pytest.mark.parametrize(
+    "python",
+    ["Python 2.7.18 (default, Jul 1 2022)", APEX_FRAME.replace("3.10", "2.7")],
+    ids=["banner", "path"],
+)
+def test_python_2_is_told_to_make_a_newer_environment(python, error, id):
+    (finding,) = explain_text(f'{python}\n  File "apex/amp/amp.py", line 1, in <module>\n{error}')
+    assert finding.id == id
+    assert "Make an environment with Python 3.8" in finding.fix
+    assert "--python" not in finding.fix
+
+
+def test_an_old_amp_gets_a_revision_with_the_new_api():
+    (finding,) = explain_text("AttributeError: module 'apex.amp' has no attribute 'initialize'")
+    assert finding.id == "apex-api-changed"
+    assert "--ref 25.04" in finding.fix
+
+
+@each_example
+def test_windows_gets_no_posix_command_and_no_promise_of_a_download(log, entry):
+    fixes = [each.fix for each in explain_text(f"Processing C:/src/apex\n{log}")]
+    needs_glibc = "mathcalls.h" in log
     posix = r"\$\(|export |`unset |/usr/local|--toolchain managed|or fetches"
     assert needs_glibc or not re.search(posix, "".join(fixes))
 
@@ -230,6 +282,14 @@ def test_a_path_that_a_shell_would_run_stays_out_of_commands():
         ("No module named 'apex.normalization'", "import-shadowed"),
         (APEX_FRAME + "No module named 'apex.parallel'", "import-shadowed"),
         ("/env/lib/python3.6/x.py\nmodule 'apex' has no attribute 'amp'", "import-shadowed"),
+        (OTHER_FRAME + "AssertionError: the layer has to be apex's norm", "apex-not-installed"),
+        (
+            "(e) D:\\apex-master>python setup.py install\nin get_cuda_bare_metal_version\n"
+            "FileNotFoundError: [WinError 2] x",
+            "nvcc-missing",
+        ),
+        ("error: command '/usr/local/cuda/bin/nvcc' failed", "compile-failed"),
+        (OTHER_FRAME + NO_KERNEL, "no-kernel-image"),
         ("NameError: name 'apex' is not defined", "apex-not-installed"),
         ("ImportError: Apex was not found.", "apex-not-installed"),
         ("ImportError: Please install apex to use fp16", "apex-not-installed"),
@@ -336,10 +396,8 @@ def test_a_warning_is_not_passed_off_as_the_cause():
         'raise RuntimeError("--cuda_ext was requested, but nvcc was not found.")',
         "raise RuntimeError('apex.optimizers.FusedAdam requires cuda extensions')",
         'logger.error("ABORT!!! Out of all {} trainers")',
-        "error: command '/usr/local/cuda/bin/nvcc' failed with exit code 1",
         "dlerror: libcudart.so.11.0: cannot open shared object file",
         "Failed to load image Python extension: /e/image.so: undefined symbol: _ZN3c103fooEv",
-        "ImportError: /e/flash_ops.cpython-310.so: undefined symbol: _ZN3c103fooEv",
         "ImportError: /e/torch/lib/libtorch_cuda.so: undefined symbol: ncclCommRegister",
         "Using cached apex-0.9.10dev.tar.gz\nSuccessfully uninstalled apex-0.9.10.dev0",
         "ModuleNotFoundError: No module named 'torch'",
@@ -350,7 +408,6 @@ def test_a_warning_is_not_passed_off_as_the_cause():
         "No module named 'torch'\n$ pip install six\nInstalling build dependencies",
         "nvcc -c a.cu\nSuccessfully installed apex-0.1\nepoch 1\nDetected 1 oom_kill event",
         OTHER_FRAME + "ImportError: cannot import name 'packaging' from 'pkg_resources'",
-        OTHER_FRAME + NO_KERNEL,
         "/env/site-packages/other/x.py in <module>\n--> 3 import x\nNo module named 'torch._six'",
         OTHER_FRAME + "ModuleNotFoundError: No module named 'torch._six'",
         OTHER_FRAME + "AttributeError: module 'torch' has no attribute 'library'",

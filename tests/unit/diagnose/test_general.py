@@ -58,6 +58,6 @@ def test_many_errors_of_others_do_not_hide_it():
 
 @pytest.mark.parametrize("log", [BUILD, "csrc/mlp_cuda.cu(9): error: no such name"], ids=range(2))
 def test_our_own_build_keeps_its_own_words(log):
-    target = SimpleNamespace(python="3.10", torch_series="2.4")
+    target = SimpleNamespace(python="3.10", torch_series="2.4", cuda="12.4")
     assert explain_text(log)
     assert explain_text(log, SimpleNamespace(executable="/env/bin/python", target=target)) == ()

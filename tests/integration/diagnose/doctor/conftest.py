@@ -35,9 +35,9 @@ class Environment:
         self.write({"apex/__init__.py": code, f"apex-{version}.dist-info/METADATA": metadata})
         self.write({f"{name}.py": "" for name in modules})
 
-    def install_torch(self, code="", cuda="13.0", hip=None, distributed=True):
+    def install_torch(self, code="", cuda="13.0", hip=None, distributed=True, version="2.9.0"):
         """A torch of a kind that cannot be had here, in front of the real one."""
-        version = f"__version__ = '2.9.0'\ncuda = {cuda!r}\nhip = {hip!r}\n"
+        version = f"__version__ = {version!r}\ncuda = {cuda!r}\nhip = {hip!r}\n"
         self.write(
             {
                 "torch/__init__.py": f"from . import distributed\n{code}",

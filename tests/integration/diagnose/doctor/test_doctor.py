@@ -8,6 +8,8 @@ import pytest
 from apex_build.builder.verification.fatbin import DeviceCode
 from apex_build.core.arch import Arch
 from apex_build.diagnose.doctor import environment_info
+from apex_build.packages.apex.revisions import choose
+from apex_build.packages.apex.revisions.history import CORE
 from apex_build.toolchain.gpus import Gpu
 from support import records
 
@@ -67,6 +69,15 @@ def test_a_python_only_apex_is_rebuilt_with_the_packages_that_it_has(env):
     finding = env.findings()["extension-missing"]
     assert "--ref 25.04 --ext cpp_ext,cuda_ext --install" in finding["fix"]
     assert finding["evidence"][1].endswith("is for another Python")
+
+
+@pytest.mark.parametrize("cuda", ["10.2", "11.1"])
+def test_on_an_old_torch_the_revision_is_the_one_that_a_build_would_choose(env, real, cuda):
+    env.install_torch(version="1.8.1", cuda=cuda)
+    env.install_apex(modules=())
+    env.write({"apex/amp/__init__.py": "", "apex/transformer/__init__.py": ""})
+    chosen = choose(replace(real.target, torch="1.8.1", cuda=cuda), CORE)
+    assert f"--ref {chosen.name} " in env.findings()["extension-missing"]["fix"]
 
 
 @pytest.mark.parametrize(
