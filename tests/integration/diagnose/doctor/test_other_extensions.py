@@ -22,7 +22,9 @@ GIT = {"url": "https://me:s3cret@example.org/k", "vcs_info": {"commit_id": "abc"
 def install(env, real):
     """Installs a package whose Python must not run. `old` and `new` edit its compiled file."""
 
-    def install(metadata=BUILT_HERE, old=b"", new=b"", root=env.site):
+    def install(metadata=BUILT_HERE, old=b"", new=b"", root=env.site, real_torch=False):
+        if not real_torch:  # which takes seconds to import
+            env.install_torch()
         env.write({"fast_ops/__init__.py": "import os; os.abort()"}, root)
         data = (real.torch_dir / "lib/libshm.so").read_bytes()
         assert old in data
@@ -34,7 +36,7 @@ def install(env, real):
 
 
 def for_another_torch(install, metadata=BUILT_HERE, **options):
-    install(metadata, b"_ZN2at22RefcountedMap", b"_ZN2at22RefcountedOld", **options)
+    install(metadata, b"libtorch_cpu.so", b"libcaffe2.so\0\0\0", **options)
 
 
 def command(finding):
@@ -48,7 +50,7 @@ def with_gpu(monkeypatch, built_for, gpu):
 
 
 def test_a_sound_extension_is_listed_and_apex_is_not_advertised(env, install):
-    install()
+    install(real_torch=True)
     text = env.text()
     assert env.status == 0
     assert "fast-ops 1.2: 1 of 1 files load" in text
@@ -69,10 +71,14 @@ def test_a_sound_extension_is_listed_and_apex_is_not_advertised(env, install):
 )
 def test_one_for_another_torch_is_built_again_from_its_source(env, install, metadata, what):
     for_another_torch(install, metadata)
+    assert command(env.findings()["abi-mismatch"]) == ["install", what, "--python", str(env.python)]
+
+
+def test_a_symbol_that_torch_lacks_is_found(env, install):
+    install(old=b"_ZN2at22RefcountedMap", new=b"_ZN2at22RefcountedOld", real_torch=True)
     finding = env.findings()["abi-mismatch"]
     assert "fast-ops" in finding["cause"]
     assert "undefined symbol: _ZN2at22RefcountedOld" in finding["evidence"][0]
-    assert command(finding) == ["install", what, "--python", str(env.python)]
 
 
 def test_an_editable_install_is_found_in_its_checkout(env, install, tmp_path):
@@ -83,7 +89,7 @@ def test_an_editable_install_is_found_in_its_checkout(env, install, tmp_path):
 
 
 def test_a_file_that_needs_its_package_to_load_is_no_finding(env, install):
-    install(old=b"libtorch.so", new=b"libsiste.so")
+    install(old=b"libtorch_cpu.so", new=b"libits_other.so")
     assert "0 of 1 files load" in env.text()
     assert env.status == 0
 
