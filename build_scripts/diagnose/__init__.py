@@ -15,7 +15,7 @@ from apex_build.diagnose.cleanup import clean
 from apex_build.diagnose.log_file import read_blocks
 from apex_build.diagnose.matcher import Matcher
 from apex_build.diagnose.patterns import Match
-from apex_build.diagnose.ranking import PATTERNS, Report, rank_matches
+from apex_build.diagnose.ranking import Report, rank_matches
 from apex_build.diagnose.scanner import matches_on, pages
 
 __all__ = ["Report", "examine", "explain", "explain_text"]
@@ -35,7 +35,7 @@ def explain_text(
     text: str, interpreter: Interpreter | None = None, package: str = "apex"
 ) -> tuple[Finding, ...]:
     """Explain a log in memory. With `interpreter`, every error counts as the package's there."""
-    matcher = Matcher(PATTERNS)
+    matcher = Matcher()
     matches = [match for page in pages(clean([text])) for match in matches_on(page, matcher, 0)]
     given = {}
     if interpreter:
@@ -47,7 +47,7 @@ def explain_text(
 
 def examine(logs: Sequence[Log]) -> Report:
     """Like `explain`, but return the notes too."""
-    matcher, matches, has_text = Matcher(PATTERNS), list[Match](), False
+    matcher, matches, has_text = Matcher(), list[Match](), False
     names = [os.fspath(log) if isinstance(log, str | Path) else "the input" for log in logs]
     for number, log in enumerate(logs):
         try:

@@ -37,7 +37,6 @@ BUILD_FAILED = (
     Pattern("Failed building wheel for", "Error building extension '"),
     Pattern("Building wheel for", "setup.py install for", then=r"[\w(). -]{1,60}?(?:\.error|did)"),
 )
-PATTERNS = (MENTION, *BUILD_FAILED)
 
 # apex is built and run through these, so their frames do not tell whose failure it is.
 _TOOLS = re.compile(

@@ -64,11 +64,7 @@ ATTEMPT = Pattern(
     hint=True,
 )
 
-PATTERNS = (
-    *(NVCC, _NVCC_PATH, TORCH, *_PYTHON, ENVIRONMENT, LAUNCHED, ATTEMPT, _JIT),
-    *(PACKAGE, *_WINDOWS, _MACOS, OPTIONAL_IMPORT, *_USES.values()),
-)
-
+_WITH_FACTS = (NVCC, _NVCC_PATH, TORCH, *_PYTHON, ENVIRONMENT, LAUNCHED, PACKAGE)
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]")
 _SHARED_PREFIX = re.compile(r"/usr(/local)?|.*/\.local")
 _PLAIN_PATH = re.compile(r"[\w .:+@~/\\=#-]+")
@@ -93,7 +89,7 @@ class MatchContext:
 
         A log may hold several attempts, and the lines above an error belong to the same one.
         """
-        around = [m for m in self.matches if m.pattern in PATTERNS]
+        around = [m for m in self.matches if m.pattern in _WITH_FACTS]
         above = [m for m in around if m.position <= self.first.position]
         return next((m for m in (*self.own, *reversed(above), *around) if name in m.facts), None)
 

@@ -56,14 +56,13 @@ class Diagnosis:
         code: tuple[str, str] | None = None,  # a file's name, and a source with this fault
         when: Callable[[MatchContext], bool] = lambda ctx: True,
         facts: Callable[[MatchContext], Facts] = lambda ctx: {},
-        consults: tuple[Pattern, ...] = (),  # other patterns that `when` and `facts` look at
         hides: tuple[str, ...] = (),  # ids that are only its consequences
         anywhere: bool = False,  # holds whoever has the error
         symptom: bool = False,  # any other error in the log is closer to the root
         fallback: int = 0,  # shown only if no error has a diagnosis with a lower number
         note_only: bool = False,  # no fault: worth a note, but no finding
     ) -> None:
-        self.id, self.patterns, self.code, self.consults = id, patterns, code, consults
+        self.id, self.patterns, self.code = id, patterns, code
         self.cause, self.fix, self.fix_on, self.when, self.facts = cause, fix, fix_on, when, facts
         self.hides, self.anywhere, self.symptom = hides, anywhere, symptom
         self.fallback, self.note_only = fallback, note_only
@@ -93,7 +92,7 @@ class Diagnosis:
             known["what"] = quoted(origin_of(name, ctx.first, ctx.matches))
             build = "apex-build install " + ("{what}" if known["what"] else ".") + _PYTHON
             fix = fix.replace(" --install", "")
-            fix += _NO_ORIGIN if "{build}" in fix and not known["what"] else ""
+            fix = fix if known["what"] else re.sub(r"\{build\}.*", rf"\g<0>{_NO_ORIGIN}", fix)
         elif ctx.has(OPTIONAL_IMPORT) and not self.note_only and "uninstall" not in fix:
             fix += _OR_UNINSTALL
         known |= {"build": _fill(build, look_up), "doctor": _fill(_DOCTOR, look_up)}

@@ -1,7 +1,7 @@
 """Find the phrases of all patterns in flat text at once, and confirm each where it stands."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -27,8 +27,8 @@ class PhraseSearch:
 
 
 class Matcher:
-    def __init__(self, patterns: Iterable[Pattern]) -> None:
-        self._searches = [PhraseSearch(each, text) for each in patterns for text in each.phrases]
+    def __init__(self) -> None:
+        self._searches = [PhraseSearch(p, phrase) for p in Pattern.ALL for phrase in p.phrases]
 
     def find(
         self, flat: bytes, starts: range

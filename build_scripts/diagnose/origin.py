@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 from apex_build.diagnose.patterns import Match, Pattern
 
 # A name alone proves nothing: on an index it may be an unrelated package's.
-PATTERNS = (
+_PATTERNS = (
     Pattern(
         ".tar.gz",
         after=r"Collecting(?!https?:)(?:(?!Collecting)[^@]){1,200}?(?:Downloading|Using cached)"
@@ -31,7 +31,7 @@ _NO_SOURCE = re.compile(r"\.whl$|\.\.\.$|\bpip-(?:install|req-build|build)-|/(?:
 
 def origin_of(name: str | None, error: Match, matches: Sequence[Match]) -> str | None:
     """Return a requirement, a git URL or a folder: the one with this name, else the only one."""
-    found = dict(_origins([m for m in matches if m.pattern in PATTERNS]))
+    found = dict(_origins([m for m in matches if m.pattern in _PATTERNS]))
     for what, words in found.items():
         if name and canonicalize_name(name) in words:
             return what

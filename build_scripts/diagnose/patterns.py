@@ -11,6 +11,7 @@ healthy build or run does not print on every line.
 import re
 from dataclasses import dataclass
 from functools import cache
+from typing import ClassVar
 
 IGNORED = bytes(range(0x21)) + b"\x7f*"
 _ALIKE = bytes.maketrans(b'"`\\', b"''/")
@@ -36,6 +37,8 @@ def flatten(text: bytes) -> bytes:
 class Pattern:
     """Literal phrases, and regexes for the text around them. Their named groups become facts."""
 
+    ALL: ClassVar[list["Pattern"]] = []  # a log is searched for every one that has been made
+
     def __init__(
         self,
         *phrases: str,  # any one of these
@@ -49,6 +52,7 @@ class Pattern:
     ) -> None:
         self.phrases, self.then, self.after, self.not_after = phrases, then, after, not_after
         self.near, self.warning, self.hint, self.vague = near, warning, hint, vague
+        self.ALL.append(self)
 
     def confirm(self, flat: bytes, start: int, end: int) -> list[re.Match[bytes]] | None:
         """Match the regexes around the phrase at flat[start:end]. Return None if one fails."""

@@ -5,20 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from apex_build.core.errors import Finding
-from apex_build.diagnose import attribution, context, origin
+from apex_build.diagnose import attribution, context
 from apex_build.diagnose.attribution import APEX
 from apex_build.diagnose.catalog import DIAGNOSES, OF_APEX
 from apex_build.diagnose.context import MatchContext
 from apex_build.diagnose.diagnosis import GENERAL, Diagnosis
 from apex_build.diagnose.patterns import Match
 
-_OF_DIAGNOSES = (pattern for entry in DIAGNOSES for pattern in (*entry.patterns, *entry.consults))
-_CLUES = (*context.PATTERNS, *attribution.PATTERNS, *origin.PATTERNS)
-PATTERNS = tuple(dict.fromkeys((*_CLUES, *_OF_DIAGNOSES)))
-
 _OF_AN_EXTENSION = re.compile(
     rb"cpp_extension|TORCH_EXTENSION|torch/include|named'torch'|nvcc|\.cu[(:']|CUDA|libcu|libc10|"
-    rb"libtorch|c10|at::|ATen|THC|[25]at\d|5torch|_cuda|'_C'|\._(?:C|ext)'|withGPUsupport"
+    rb"libtorch|c10|at::|ATen|THC|[25]at\d|5torch|_cuda|torch_[a-z]|'_C'|\._(?:C|ext)'|withGPUsupport"
 )
 _MAX_EVIDENCE = 3
 _WENT_ON = "The warning at {} is not what stopped this run."

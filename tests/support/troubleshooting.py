@@ -5,7 +5,7 @@ from pathlib import Path
 
 from apex_build.diagnose.cleanup import clean
 from apex_build.diagnose.matcher import Matcher
-from apex_build.diagnose.ranking import PATTERNS, find_candidates
+from apex_build.diagnose.ranking import find_candidates
 from apex_build.diagnose.scanner import matches_on, pages
 
 PAGE = Path(__file__).parents[2] / "docs" / "troubleshooting.md"
@@ -27,7 +27,7 @@ def page():
 
 def _candidate(found):
     id = re.findall(r"^### (.*)", found.string[: found.start()], re.MULTILINE)[-1]
-    matcher = Matcher(PATTERNS)
+    matcher = Matcher()
     matches = [m for page in pages(clean([found[1]])) for m in matches_on(page, matcher, 0)]
     alike = [each for each in find_candidates(tuple(matches), {}) if each.diagnosis.id == id]
     assert alike, f"no {id} in {found[1]}"

@@ -76,7 +76,6 @@ ENTRIES = (
         Pattern(_COMMAND_FAILED, then=_NO_BUILD_TOOL + r".*?(?:'-u', '|--local.rank|--launcher)"),
         Pattern("exits with return code ="),
         Pattern("ABORT!!! Out of all", then=r"\d"),
-        consults=(_KNOWN_LAUNCHER, *_WORKER_ERROR),
         when=lambda ctx: not ctx.has(*_WORKER_ERROR),
         facts=_worker_logs,
         anywhere=True,

@@ -92,7 +92,6 @@ OF_APEX = (
         Pattern(*_REFUSED, then=r"--(?:\w+-option|config-settings)", vague=True),
         Pattern("-option when building apex", after="Ignoring --(?:global|build)"),
         _PYTHON_ONLY,
-        consults=(_FLAG_ASKED,),
         when=lambda ctx: ctx.first.pattern is not _PYTHON_ONLY or ctx.has(_FLAG_ASKED),
         cause="The installer ignored or refused the flags that ask for apex's extensions.",
     ),
@@ -120,7 +119,6 @@ OF_APEX = (
         Pattern("wheel for cryptacular", "Failed to build cryptacular", "cryptacular (from apex"),
         Pattern("named 'pyramid", "named 'velruse", "named 'zope", after=_IN_INIT),
         Pattern("apex-0.9.10", "apex==0.9.10", after=_FETCHED),
-        consults=(_PYRAMID_REMOVED, _WANTED_FOR_ITSELF),
         when=_has_pyramid_apex,
         facts=lambda ctx: {
             "ref": ctx.ref_with("apex.amp"),
@@ -173,6 +171,12 @@ OF_APEX = (
         cause="The installed revision of apex lacks what the calling code uses of {module}.",
     ),
     Diagnosis(
+        "amp-not-initialised",
+        Pattern("Amp state has not been initialized", "'AmpState' object has no attribute 'opt_p"),
+        cause="The program uses amp before it has called amp.initialize.",
+        fix="First run `model, optimizer = amp.initialize(model, optimizer)`, in every process.",
+    ),
+    Diagnosis(
         "numpy-missing",
         Pattern("No module named 'numpy'", after=r"apex/[\w/]+\.py(?:(?!File).)*"),
         cause="apex imports numpy, but does not declare that it needs it.",
@@ -200,7 +204,6 @@ OF_APEX = (
         Pattern("amp_C", then=_IN_DOUBT, after=rf"(?:{_COMPLAINT}).{{0,60}}", hint=True),
         Pattern("amp_C", then=rf"'? (?:module)? (?:is)? (?:still)? (?:{_IS_ABSENT})", hint=True),
         Pattern("amp_C", after=rf"(?:{_LACKS}) (?:the)? '?", hint=True),
-        consults=(*_INSTALLED, _COMPILED),
         when=lambda ctx: ctx.has(*_INSTALLED) and not ctx.has(_COMPILED),
         facts=_extensions,
         symptom=True,

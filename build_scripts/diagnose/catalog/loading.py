@@ -14,6 +14,7 @@ _OPTIONAL = (
 _APEX_MODULE = rf"(?P<module>{'|'.join(fixes.MODULES)})"
 _APEX_FILE = _APEX_MODULE + r"(?:\.[\w-]+)?"
 _TORCH_SYMBOL = r"_Z\w{0,12}?(?:2at|3c10|5torch|6caffe2|8pybind11)|THP|THC"
+_TORCHS_OWN = r"/lib(?:torch|c10|shm|nvfuser)(?!vision|audio)[\w.]*:"
 _NO_KERNEL = ("no kernel image is available for execution", "cudaErrorNoKernelImageForDevice")
 _NO_VERSION = ("version 'GLIBCXX_", "version 'CXXABI_", "version GLIBCXX_", "version CXXABI_")
 _STD_SYMBOL = r"_Z(?:N|NK|T[IVTS]N?)?St|__cxa_"
@@ -42,7 +43,7 @@ ENTRIES = (
     Diagnosis(
         "abi-mismatch",
         Pattern(".so: undefined", after=_APEX_FILE, then=f"(?! symbol: (?:{_STD_SYMBOL}))"),
-        Pattern("undefined symbol:", then=_TORCH_SYMBOL, not_after=rf"/lib[\w.]+:|{_OPTIONAL}"),
+        Pattern("undefined symbol:", then=_TORCH_SYMBOL, not_after=rf"{_TORCHS_OWN}|{_OPTIONAL}"),
         Pattern(
             "DLL load failed while importing",
             then=_APEX_MODULE + ": (?:The specified procedure|找不到指定的程序)",
@@ -81,7 +82,6 @@ ENTRIES = (
     Diagnosis(
         "no-kernel-image",
         Pattern(*_NO_KERNEL),
-        consults=(_OLD_TORCH,),
         when=lambda ctx: ctx.has(_OLD_TORCH),
         anywhere=True,
         cause="torch itself has no code for this GPU, so no build of an extension can help yet.",
@@ -108,6 +108,8 @@ ENTRIES = (
         Pattern("cannot import name '", then=_COMPILED + "'(?! from 'torch')"),
         Pattern("No module named '", then=rf"(?!torch\.|{_OF_APEX})(?P<module>[\w.]*{_COMPILED})'"),
         Pattern("NameError: name '_C' is not defined"),
+        Pattern("'NoneType' object has no attribute 'origin'", vague=True),
+        Pattern("No module named", ".so: cannot open", near="in _import_module_from_library"),
         when=lambda ctx: ctx.owner != APEX,
         facts=lambda ctx: {"shared": m if (m := ctx.fact("module")) in SHARED_MODULES else None},
         fallback=1,

@@ -11,6 +11,7 @@ NO_THC = "csrc/roi.cu:5:10: fatal error: THC/THC.h: No such file or directory\n"
 FAILED = "ERROR: Failed building wheel for fast-ops\n"
 SYMBOL = "undefined symbol: _ZN2at3fooEv"
 NO_ARCH = "nvcc fatal : Unsupported gpu architecture 'compute_86'\n"
+FRAME = f'  File "{SITE}/torch_ops/__init__.py", line 1, in <module>\n'
 URL = "git+https://example.org/lab/kernels.git@v1#subdirectory=ops"
 SDIST = "Collecting fast-ops\n  Downloading fast_ops-1.2.0.tar.gz (9 kB)\n"
 OTHER_SDIST = (
@@ -103,8 +104,21 @@ def test_no_repair_is_promised_that_no_rule_makes(log):
         ("ImportError: cannot import name '_C' from 'fast_ops'", "not-compiled", None),
         ("ModuleNotFoundError: No module named 'fast_ops._ext'", "not-compiled", None),
         ("RuntimeError: Not compiled with GPU support", "no-kernels", "the extension"),
+        (f"OSError: {SITE}/fast/libfast.so: {SYMBOL}", "abi-mismatch", "fast"),
+        (f"{SITE}/torch_ops/a.so: undefined symbol: _ZNSt3fooEv", "libstdcxx-too-old", "torch_ops"),
+        (
+            f"{FRAME}AttributeError: 'NoneType' object has no attribute 'origin'",
+            "not-compiled",
+            None,
+        ),
+        ("/bin/sh: 1: :/opt/cuda:/opt/cuda/bin/nvcc: not found", "cuda-home-wrong", None),
+        (
+            f"cpp_extension.py\nrunning build_ext\nerror: [WinError 2]\n{FAILED}",
+            "nvcc-missing",
+            None,
+        ),
     ],
-    ids=range(9),
+    ids=range(14),
 )
 def test_another_package_or_an_unknown_one_is_not_taken_for_apex(log, id, name):
     (finding,) = explain_text(log)
@@ -113,8 +127,16 @@ def test_another_package_or_an_unknown_one_is_not_taken_for_apex(log, id, name):
     assert not name or f" of {name} " in finding.cause
 
 
-def test_what_torch_compiles_at_run_time_is_not_ours_to_build():
-    (finding,) = explain_text(f"{NO_ARCH}RuntimeError: Error building extension 'fused_adam'")
-    assert finding.id == "arch-unsupported"
+@pytest.mark.parametrize(
+    ("log", "id"),
+    [
+        (f"{NO_ARCH}RuntimeError: Error building extension 'fused_adam'", "arch-unsupported"),
+        ("in _import_module_from_library\nImportError: No module named 'op'", "not-compiled"),
+    ],
+    ids=range(2),
+)
+def test_what_torch_compiles_at_run_time_is_not_ours_to_build(log, id):
+    (finding,) = explain_text(log)
+    assert finding.id == id
     assert command(finding) == ["doctor"]
     assert "CUDA_HOME" in finding.fix
