@@ -14,7 +14,7 @@ from apex_build.diagnose.patterns import Match
 
 _OF_AN_EXTENSION = re.compile(
     rb"cpp_extension|TORCH_EXTENSION|torch/include|named'torch'|nvcc|\.cu[(:']|CUDA|libcu|libc10|"
-    rb"libtorch|c10|at::|ATen|THC|[25]at\d|5torch|_cuda|torch_[a-z]|'_C'|\._(?:C|ext)'|withGPUsupport"
+    rb"libtorch|caffe2|c10|at::|ATen|THC|[25]at\d|5torch|_cuda|torch_[a-z]|'_C'|\._(?:C|ext)'|withGPUsupport"
 )
 _MAX_EVIDENCE = 3
 _WENT_ON = "The warning at {} is not what stopped this run."
@@ -87,7 +87,7 @@ def find_candidates(matches: tuple[Match, ...], given: Mapping[str, str]) -> Ite
         by_owner: dict[tuple[str, bool], list[Match]] = {}
         for match in (m for m in matches if m.pattern in diagnosis.patterns):
             owner = given.get("owner") or attribution.owner_of(match, matches)
-            by_owner.setdefault(_judge(diagnosis, match, owner), []).append(match)
+            by_owner.setdefault(_judge(diagnosis, match, owner, bool(given)), []).append(match)
         for (owner, is_aside), own in sorted(by_owner.items(), key=lambda item: item[0][0] != APEX):
             own.sort(key=lambda m: m.pattern.warning)
             ctx = MatchContext(tuple(own), matches, given, owner)
@@ -100,7 +100,7 @@ def find_candidates(matches: tuple[Match, ...], given: Mapping[str, str]) -> Ite
                 yield _Candidate(diagnosis, ctx, is_aside)
 
 
-def _judge(diagnosis: Diagnosis, match: Match, owner: str) -> tuple[str, bool]:
+def _judge(diagnosis: Diagnosis, match: Match, owner: str, is_given: bool) -> tuple[str, bool]:
     """Return whose fault an error counts as, and whether it is beside the point."""
     is_vague = diagnosis.fallback == GENERAL or match.pattern.vague
     if owner == APEX or diagnosis in OF_APEX:
@@ -109,7 +109,7 @@ def _judge(diagnosis: Diagnosis, match: Match, owner: str) -> tuple[str, bool]:
     text = match.above + match.below.partition(b"Failedbuilding")[0]
     is_extension = _OF_AN_EXTENSION.search(text) or (diagnosis.code and b"setup" in text)
     is_relevant = is_extension and owner != "torch" and not match.pattern.warning
-    return owner, not (holds or is_relevant)
+    return owner, not (holds or is_relevant or is_given)
 
 
 def _best(candidates: Sequence[_Candidate]) -> list[_Candidate]:

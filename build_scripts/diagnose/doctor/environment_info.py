@@ -24,7 +24,7 @@ from apex_build.toolchain.compilers.selection import choose
 from apex_build.toolchain.compilers.toolkits import find_toolkits
 from apex_build.toolchain.python.interpreter import find_interpreter, pythons_to_try
 
-_NO_SOURCE = "Install a wheel that suits this torch and GPU, or build it in its source folder"
+_NO_SOURCE = "Install a wheel of {} for this torch and GPU, or build it in its source folder"
 
 
 class EnvironmentInfo:
@@ -82,7 +82,7 @@ class EnvironmentInfo:
             return f"Build it again:\n  {options.command(self.python)}"
         archs = ",".join(self._archs(self.built_archs(map(str, other.files)), for_gpus))
         command = f"apex-build install {quoted(other.source or '.')} --python {quoted(self.python)}"
-        how = "Build it again" if other.source else _NO_SOURCE
+        how = "Build it again" if other.source else _NO_SOURCE.format(other.install.name)
         return f"{how}:\n  {command}{archs and f' --arch {archs}'}"
 
     def _archs(self, present: tuple[str, ...], for_gpus: bool) -> tuple[str, ...]:

@@ -115,6 +115,14 @@ def test_the_fix_on_an_h100_keeps_the_code_for_the_a100_nodes(env, install, monk
     assert command(env.findings()["no-kernel-image"])[-2:] == ["--arch", "8.0,9.0"]
 
 
+def test_each_extension_gets_its_own_finding(env, install, monkeypatch):
+    install({})
+    shutil.copytree(env.site / INFO, env.site / "slow_ops-1.dist-info")
+    with_gpu(monkeypatch, ["8.0"], Arch(9, 0))
+    causes = [each["cause"] for each in json.loads(env.text("--json"))["findings"]]
+    assert [cause.split()[0] for cause in causes] == ["fast-ops", "slow-ops"]
+
+
 def test_a_package_may_have_files_for_other_gpus_too(env, install, monkeypatch):
     install()
     with_gpu(monkeypatch, ["8.0", "9.0"], Arch(9, 0))
