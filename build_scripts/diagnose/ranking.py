@@ -14,7 +14,8 @@ from apex_build.diagnose.patterns import Match
 
 _OF_AN_EXTENSION = re.compile(
     rb"cpp_extension|TORCH_EXTENSION|torch/include|named'torch'|nvcc|\.cu[(:']|CUDA|libcu|libc10|"
-    rb"libtorch|caffe2|c10|at::|ATen|THC|[25]at\d|5torch|_cuda|torch_[a-z]|'_C'|\._(?:C|ext)'|withGPUsupport"
+    rb"libtorch|caffe2|c10|at::|ATen|THC|[25]at\d|5torch|_cuda|torch_[a-z]|'_C'|\._(?:C|ext)'|withGPUsupport|"
+    rb"numpy.distutils|hiddensymbol.*[kK]ernel"
 )
 _MAX_EVIDENCE = 3
 _WENT_ON = "The warning at {} is not what stopped this run."

@@ -1,4 +1,4 @@
-"""Sources that are older than their torch, CUDA or Python. The rules are asked about each."""
+"""Sources that are older than their torch, CUDA or Python. The rules are asked about `code`."""
 
 from apex_build.diagnose.attribution import APEX
 from apex_build.diagnose.diagnosis import Diagnosis
@@ -41,7 +41,7 @@ ENTRIES = (
         "template-kernel",
         Pattern("isn't defined", after=r"hidden symbol '[^']*'", near=r"nvcc|\.cu\b|[kK]ernel"),
         cause="Since CUDA 13, a template kernel is hidden from other files than its own.",
-        code=("a.cu", "template <class T> __global__ void f(T);\ntemplate __global__ void f(int);"),
+        fix="apex-build repairs this with -static-global-template-stub=false:\n  {build} --install",
     ),
     Diagnosis(
         "exec-locals",
@@ -51,8 +51,8 @@ ENTRIES = (
     ),
     Diagnosis(
         "numpy-distutils",
-        Pattern("No module named 'numpy.distutils'", "named 'distutils.msvccompiler'"),
-        cause="setup.py imports numpy.distutils, which today's Python and setuptools have broken.",
-        code=("setup.py", "from numpy.distutils import system_info\n"),
+        Pattern("named 'numpy.distutils'", "named 'distutils.msvccompiler'"),
+        cause="setup.py imports numpy.distutils, which needs an old setuptools and Python.",
+        fix="On Python 3.11 or older, apex-build brings that setuptools:\n  {build} --install",
     ),
 )

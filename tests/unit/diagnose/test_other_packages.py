@@ -69,8 +69,11 @@ def test_the_command_names_the_source_that_the_log_shows(start, what):
         '/src/ops/a.cu(1): error: no suitable conversion function from "const '
         'at::DeprecatedTypeProperties" to "c10::ScalarType" exists',
         "File \"/src/ops/setup.py\", line 3\nModuleNotFoundError: No module named 'torch._six'",
+        'k.cu(6): error: namespace "cub" has no member "Max"',
+        "k.cu:9:3: error: 'sort' is not a member of 'thrust'",
+        f"{SDIST}File \"<string>\", in get_version\nKeyError: '__version__'\nsetup.py egg_info",
     ],
-    ids=range(4),
+    ids=range(7),
 )
 def test_the_rule_that_repairs_it_is_named(log):
     (finding,) = explain_text(log)
@@ -90,6 +93,19 @@ def test_no_repair_is_promised_that_no_rule_makes(log):
     (finding,) = explain_text(log)
     assert finding.id == "thc-removed"
     assert finding.fix.startswith("No rule repairs this.")
+
+
+@pytest.mark.parametrize(
+    ("log", "words"),
+    [
+        ("ld: hidden symbol `_Z6kernelIfEv' isn't defined", "-static-global-template-stub=false"),
+        ("No module named 'numpy.distutils'", "Python 3.11 or older"),
+    ],
+)
+def test_a_repair_that_is_no_rule_is_told_too(log, words):
+    (finding,) = explain_text(f"{SDIST}{log}\n{FAILED}")
+    assert words in finding.fix
+    assert command(finding) == ["install", "fast-ops==1.2.0"]
 
 
 @pytest.mark.parametrize(
