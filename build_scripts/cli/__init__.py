@@ -36,7 +36,7 @@ COMMANDS = {
     "download": "get all that a build needs, so that it then works with --offline",
     "verify": "check that a wheel works with this Python, torch and GPUs",
     "selftest": "build and verify a small sample tree, to try this machine",
-    "doctor": "find what is wrong with this environment and its apex",
+    "doctor": "find what is wrong with this environment and its extensions",
     "explain": "find the root cause in a log, and its fix",
     "cache": "list, verify or prune cached wheels and downloads",
     "index": "write a static package index of the cached wheels",
