@@ -43,6 +43,8 @@ inputs:
     description: fast or reference
   jobs:
     description: How many compilers run at once
+  shard:
+    description: As I/N, compile only that share into the cache. A later job without it makes the wheel
   out:
     description: The folder for the wheel
   cache:
@@ -126,6 +128,7 @@ runs:
         APEX_BUILD_ALLOW_CUDA_MINOR_MISMATCH: ${{ inputs.allow-cuda-minor-mismatch || env.APEX_BUILD_ALLOW_CUDA_MINOR_MISMATCH }}
         APEX_BUILD_ENGINE: ${{ inputs.engine || env.APEX_BUILD_ENGINE }}
         APEX_BUILD_JOBS: ${{ inputs.jobs || env.APEX_BUILD_JOBS }}
+        APEX_BUILD_SHARD: ${{ inputs.shard || env.APEX_BUILD_SHARD }}
         APEX_BUILD_OUT: ${{ inputs.out || env.APEX_BUILD_OUT }}
         APEX_BUILD_CACHE: ${{ inputs.cache || env.APEX_BUILD_CACHE }}
       run: |
@@ -133,6 +136,8 @@ runs:
         export PYTHONUTF8=1 # the runner reads outputs as UTF-8, on Windows too
         if [ -n "$MATRIX_FILE" ]; then
           "$TOOL" matrix --emit github -- "$MATRIX_FILE" >> "$GITHUB_OUTPUT"
+        elif [ -n "$APEX_BUILD_SHARD" ]; then
+          "$TOOL" build
         else
           wheel=$("$TOOL" build)
           echo "wheel=$wheel" >> "$GITHUB_OUTPUT"

@@ -28,7 +28,7 @@ TOOL = (sys.executable, "-m", "apex_build")
 WITH_WIDTH = """
 import runpy
 from apex_build.builder import jobs
-jobs.size_jobs = lambda count: jobs.Jobs(count, {cores}, "--jobs")
+jobs.size_jobs = lambda count: jobs.Jobs(count, {cores}, "--jobs", count, None)
 runpy.run_module("apex_build", run_name="__main__")
 """
 

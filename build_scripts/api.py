@@ -51,6 +51,7 @@ def build(
     toolchain: ToolchainMode = "auto",
     engine: EngineName | None = None,
     jobs: int | None = None,
+    shard: str | None = None,
     out: Location = "dist",
     cache: Location | Sequence[Location] = (),
     partition: str | None = None,

@@ -2,6 +2,7 @@
 #
 # Copy this to .github/workflows/ and matrix.toml to the top of your repository, and add apex-build
 # as the submodule apex-build/. Then set the variables and secrets that `env` names.
+# For a heavy package, set the variable APEX_SHARDS to a list such as ["1/3", "2/3", "3/3"].
 name: apex wheels
 
 on:
@@ -35,13 +36,16 @@ jobs:
         with:
           matrix-file: matrix.toml
 
-  build:
+  # Each compiles a share of one cell into the cache. One that fails only costs `build` time.
+  shards:
     needs: plan
-    if: needs.plan.outputs.count != '0' # GitHub fails on an empty matrix
+    if: needs.plan.outputs.count != '0' && vars.APEX_SHARDS != '' # GitHub fails on an empty matrix
     runs-on: ubuntu-latest
     strategy:
       fail-fast: false
-      matrix: ${{ fromJSON(needs.plan.outputs.first) }}
+      matrix:
+        cell: ${{ fromJSON(needs.plan.outputs.first).include }}
+        shard: ${{ fromJSON(vars.APEX_SHARDS) }}
     steps: &build
       - uses: actions/checkout@v5
         with:
@@ -49,31 +53,44 @@ jobs:
       - id: build
         uses: ./apex-build
         with: # every key that a matrix file can have
-          package: ${{ matrix.package }}
-          source: ${{ matrix.source }}
-          ref: ${{ matrix.ref }}
-          python: ${{ matrix.python }}
-          torch: ${{ matrix.torch }}
-          torch-index: ${{ matrix.torch-index }}
-          arch: ${{ matrix.arch }}
-          ext: ${{ matrix.ext }}
-          for: ${{ matrix.for }}
-          patch: ${{ matrix.patch }}
-          env: ${{ matrix.env }}
-          setup-arg: ${{ matrix.setup-arg }}
-          partition: ${{ matrix.partition }}
-          toolchain: ${{ matrix.toolchain }}
-          cuda-home: ${{ matrix.cuda-home }}
-          cxx: ${{ matrix.cxx }}
-          allow-cuda-minor-mismatch: ${{ matrix.allow-cuda-minor-mismatch }}
-          engine: ${{ matrix.engine }}
-          jobs: ${{ matrix.jobs }}
-          out: ${{ matrix.out }}
-          cache: ${{ matrix.cache }}
+          package: ${{ matrix.cell.package }}
+          source: ${{ matrix.cell.source }}
+          ref: ${{ matrix.cell.ref }}
+          python: ${{ matrix.cell.python }}
+          torch: ${{ matrix.cell.torch }}
+          torch-index: ${{ matrix.cell.torch-index }}
+          arch: ${{ matrix.cell.arch }}
+          ext: ${{ matrix.cell.ext }}
+          for: ${{ matrix.cell.for }}
+          patch: ${{ matrix.cell.patch }}
+          env: ${{ matrix.cell.env }}
+          setup-arg: ${{ matrix.cell.setup-arg }}
+          partition: ${{ matrix.cell.partition }}
+          toolchain: ${{ matrix.cell.toolchain }}
+          cuda-home: ${{ matrix.cell.cuda-home }}
+          cxx: ${{ matrix.cell.cxx }}
+          allow-cuda-minor-mismatch: ${{ matrix.cell.allow-cuda-minor-mismatch }}
+          engine: ${{ matrix.cell.engine }}
+          jobs: ${{ matrix.cell.jobs }}
+          out: ${{ matrix.cell.out }}
+          cache: ${{ matrix.cell.cache }}
+          shard: ${{ matrix.shard }}
       - uses: actions/upload-artifact@v4
+        if: ${{ !matrix.shard }}
         with:
           name: wheel-${{ github.job }}-${{ strategy.job-index }}
           path: ${{ steps.build.outputs.wheel }}
+
+  build:
+    needs: [plan, shards]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.count != '0' }}
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        cell: ${{ fromJSON(needs.plan.outputs.first).include }}
+        shard: [""]
+    steps: *build
 
   # These cells, such as other Pythons, take their kernels from the cache.
   build-later:
@@ -82,5 +99,7 @@ jobs:
     runs-on: ubuntu-latest
     strategy:
       fail-fast: false
-      matrix: ${{ fromJSON(needs.plan.outputs.later) }}
+      matrix:
+        cell: ${{ fromJSON(needs.plan.outputs.later).include }}
+        shard: [""]
     steps: *build

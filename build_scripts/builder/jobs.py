@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-# nvcc peaks at 3.1 GB on a file that includes torch/extension.h; most files need far less.
+# For torch's own compiling, which is told a number of jobs. The fast engine measures each step.
 BYTES_PER_JOB = 3 * 2**30
+_OWN_BYTES = 2**30  # for apex-build itself, and the setup.py that waits with torch imported
 
 
 @dataclass(frozen=True)
@@ -17,18 +18,21 @@ class Jobs:
     # how files are grouped, or equal builds would give different wheels.
     width: int
     reason: str
+    most: int  # the steps that may run at once if memory allows
+    memory: int | None  # in bytes, for all steps that run at once
 
 
 def size_jobs(requested: int | None, root: Path = Path("/")) -> Jobs:
-    if requested:
-        return Jobs(requested, requested, "--jobs")
-    if from_variable := _number(os.environ.get("MAX_JOBS", "")):
-        return Jobs(from_variable, from_variable, "MAX_JOBS")
+    available = min(_memory_limits(root, "Available"), default=None)
+    memory = available and max(available - _OWN_BYTES, 1)
+    if given := requested or _number(os.environ.get("MAX_JOBS", "")):
+        return Jobs(given, given, "--jobs" if requested else "MAX_JOBS", given, memory)
     cores = min(_core_limits(root))
     enough = cores * BYTES_PER_JOB
     total, free = (min([enough, *_memory_limits(root, kind)]) for kind in ("Total", "Available"))
     reason = f"{cores} usable cores" if free == enough else f"{free / 2**30:.0f} GiB of memory"
-    return Jobs(max(1, free // BYTES_PER_JOB), max(1, total // BYTES_PER_JOB), reason)
+    count, width = (max(1, each // BYTES_PER_JOB) for each in (free, total))
+    return Jobs(count, width, reason, cores, memory)
 
 
 def _core_limits(root: Path) -> Iterator[int]:

@@ -45,6 +45,16 @@ class Objects:
                     return found
         return None
 
+    def notes(self, key: str) -> list[Conditions]:
+        """Return the conditions of all objects with this key. Small facts are kept that way."""
+        found: list[Conditions] = []
+        with suppress(OSError):
+            found += (each["conditions"] for _, each in self._manifests(_Home(home.root()), key))
+        for storage in self.shared():
+            with self.guard(storage, "read"):
+                found += (each["conditions"] for _, each in self._manifests(storage, key))
+        return found
+
     def _find(
         self, storage: Storage, key: str, holds: Callable[[Conditions], bool]
     ) -> tuple[Conditions, bytes] | None:

@@ -2,15 +2,19 @@
 
 import argparse
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+from apex_build.cli import slurm_flags
 from apex_build.cli.flags import add_build_options, build_request, option_values
 from apex_build.cli.outcome import Outcome
 from apex_build.core.errors import InputError
 from apex_build.core.events import Note, notify
 from apex_build.core.record import Check
+from apex_build.core.shard import MOST_SHARDS
 from apex_build.pipeline import build as pipeline
+from apex_build.pipeline.options import Request
 from apex_build.pipeline.results import BuildResult
 
 
@@ -20,14 +24,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     file = "the extensions in a requirements file, pyproject.toml or environment.yml"
     parser.add_argument("-r", dest="files", action="append", type=Path, metavar="FILE", help=file)
     add_build_options(parser)
+    slurm = slurm_flags.add_group(parser)
+    slurm.add_argument("--executor", choices=("local", "slurm"), help="default: local")
+    slurm.add_argument("--shards", type=int, metavar="N", help="jobs that compile side by side")
 
 
 def run(args: argparse.Namespace) -> Outcome:
+    build_one = _executor(args)
     if not (args.what or args.files):
         request = build_request(args)
         for folder in filter(Path.is_dir, request.project):
             command = shlex.join(["apex-build", "install", str(folder)])
             notify(Note(f"--for builds apex alone. `{command}` builds all of its extensions."))
+        if args.executor == "slurm":
+            return report(build_one({**option_values(args), "ext": request.ext}))
         return report(pipeline.build(request))
     values = option_values(args)
     flags = {name for name in values if getattr(args, name)}
@@ -35,7 +45,7 @@ def run(args: argparse.Namespace) -> Outcome:
         raise InputError("usage", "WHAT and --package exclude each other.", "Leave one out.")
     from apex_build.pipeline.matrix.packages import build_all
 
-    results = build_all(args.what, args.files or (), values, flags)
+    results = build_all(args.what, args.files or (), values, flags, build_one)
     if isinstance(results, BuildResult):
         return report(results)
     from apex_build.cli.matrix import summary
@@ -43,6 +53,22 @@ def run(args: argparse.Namespace) -> Outcome:
     outcome, for_pip = summary(results[0]), results[1]
     left = f"\n\nLeft for pip: {shlex.join(for_pip)}" * bool(for_pip)
     return Outcome({**outcome.data, "for_pip": for_pip}, outcome.text + left, outcome.status)
+
+
+def _executor(args: argparse.Namespace) -> Callable[[Mapping[str, Any]], BuildResult]:
+    """Return what builds one package from the values of its options."""
+    if args.executor != "slurm":
+        if args.shards is not None or args.time or args.memory:
+            cause = "--shards, --time and --mem are for Slurm jobs."
+            raise InputError("usage", cause, "Add --executor slurm. Elsewhere, use --shard I/N.")
+        return lambda values: pipeline.build(Request.parse(values).with_variables())
+    if args.shard or not 1 <= (shards := 1 if args.shards is None else args.shards) <= MOST_SHARDS:
+        cause = f"--executor slurm takes --shards from 1 to {MOST_SHARDS}, and no --shard."
+        raise InputError("usage", cause, "Give one such as --shards 8.")
+    from apex_build.pipeline.matrix.slurm import build_in_shards
+
+    resources = slurm_flags.resources(args, args.partition)
+    return lambda values: build_in_shards(values, resources, shards)
 
 
 def report(result: BuildResult) -> Outcome:

@@ -10,7 +10,7 @@ from apex_build.pipeline import build as pipeline
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_build_options(parser, without=("install", "rebuild", "cache_only", "dry_run"))
+    add_build_options(parser, without=("install", "rebuild", "cache_only", "dry_run", "shard"))
 
 
 def run(args: argparse.Namespace) -> Outcome:

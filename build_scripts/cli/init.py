@@ -20,7 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="where it goes (default: third_party/apex, or that of --package)",
     )
-    add_build_options(parser, without=("out", "install", "rebuild", "cache_only", "dry_run"))
+    add_build_options(
+        parser, without=("out", "install", "rebuild", "cache_only", "dry_run", "shard")
+    )
 
 
 def run(args: argparse.Namespace) -> Outcome:

@@ -2,15 +2,14 @@
 
 import argparse
 import json
-import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from apex_build.cli import slurm_flags
 from apex_build.cli.flags import add_build_options, option_values
 from apex_build.cli.outcome import Outcome, render_finding, table
-from apex_build.core.errors import InputError
-from apex_build.pipeline.matrix import expansion, github, local, sbatch, schema, slurm
+from apex_build.pipeline.matrix import expansion, github, local, schema, slurm
 from apex_build.pipeline.matrix.cell import CellResult, distinguishing_keys
 from apex_build.pipeline.options import OPTIONS
 
@@ -23,19 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--executor", choices=("local", "slurm"), help="default: local")
     where.add_argument("--emit", choices=("github",), help="only print the uncached cells")
-    slurm = parser.add_argument_group("with --executor slurm")
+    slurm = slurm_flags.add_group(parser)
     slurm.add_argument("--partition", dest="queue", metavar="NAME", help="where the jobs run")
-    slurm.add_argument("--time", type=_time, metavar="LIMIT", help="of each job: 90, 2:00:00")
-    slurm.add_argument("--mem", type=_size, dest="memory", metavar="SIZE", help="of each job: 16G")
     add_build_options(parser, without=OPTIONS.keys() - {*_SETTINGS, *_SWITCHES})
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    resources = sbatch.Resources(args.queue, args.time, args.memory)
-    if args.executor != "slurm" and resources.options():
-        cause = "--partition, --time and --mem are for Slurm jobs."
-        raise InputError("usage", cause, "Add --executor slurm, or leave them out.")
-    base = option_values(args, OPTIONS.keys() - {"install", "cache_only"})
+    resources = slurm_flags.resources(args, args.queue)
+    base = option_values(args, OPTIONS.keys() - {"install", "cache_only", "shard"})
     given = {key: value for key in _SETTINGS if (value := getattr(args, key)) is not None}
     flags = {key: tuple(value) if key == "cache" else value for key, value in given.items()}
     cells = expansion.expand(schema.read(args.file), base, flags)
@@ -75,18 +69,3 @@ def _table(results: Sequence[CellResult]) -> str:
 
 def _data(results: Sequence[CellResult]) -> dict[str, object]:
     return {"cells": [result.to_json() for result in results]}
-
-
-def _time(text: str) -> str:
-    """Check a time limit against https://slurm.schedmd.com/sbatch.html#OPT_time."""
-    if not re.fullmatch(r"(?ai)(\d+-)?\d+(:\d+){0,2}|unlimited|infinite|-1", text):
-        forms = "MINUTES, HOURS:MINUTES:SECONDS or DAYS-HOURS"
-        raise argparse.ArgumentTypeError(f"{text!r} is no time limit; Slurm takes {forms}")
-    return text
-
-
-def _size(text: str) -> str:
-    if not re.fullmatch(r"(?ai)\d+([KMGT]B?)?", text):
-        forms = "a whole number with K, M, G or T, such as 16G"
-        raise argparse.ArgumentTypeError(f"{text!r} is no size; Slurm takes {forms}")
-    return text

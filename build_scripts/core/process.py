@@ -10,7 +10,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from apex_build.core.secrets import mask
@@ -25,6 +25,7 @@ class Completed:
     status: int
     output: str  # stdout and stderr together; only the last lines of a very long run
     timed_out: bool = False
+    peak_bytes: int = field(default=0, compare=False)  # of its largest process; 0 on Windows
 
     @property
     def ok(self) -> bool:
@@ -100,7 +101,8 @@ def run(
         if timer:
             timer.start()
         output = _relay(child, argv, log, on_line)
-        return Completed(child.wait(), output, expired.is_set())
+        status, peak = _wait(child)
+        return Completed(status, output, expired.is_set(), peak)
     except BaseException:
         _end(child)
         raise
@@ -132,6 +134,16 @@ def _relay(
             if on_line:
                 on_line(line.rstrip("\n"))
     return "".join(lines)
+
+
+def _wait(child: "subprocess.Popen[str]") -> tuple[int, int]:
+    """Return a child's status and its peak of memory."""
+    if sys.platform == "linux":
+        with suppress(ChildProcessError):  # another thread has ended it
+            _, status, usage = os.wait4(child.pid, 0)
+            child.returncode = code = os.waitstatus_to_exitcode(status)
+            return code, usage.ru_maxrss * 1024
+    return child.wait(), 0
 
 
 def _end(child: "subprocess.Popen[str]") -> None:

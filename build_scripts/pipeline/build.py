@@ -1,6 +1,7 @@
 """A build from start to finish. Start reading here."""
 
 from dataclasses import replace
+from functools import partial
 
 from apex_build.cache import Caches
 from apex_build.core.events import Note, Step, listening, notify
@@ -21,6 +22,8 @@ def build(request: Request) -> BuildResult:
             from apex_build.pipeline.dry_run import dry_run
 
             result = dry_run(request, caches)
+        elif request.shard:
+            result = _shard(request, caches)
         else:
             resolved = resolve(request, managed_environment(request), caches)
             result = _from_cache(request, resolved, caches) or _built(request, resolved, caches)
@@ -43,6 +46,19 @@ def download(request: Request) -> BuildResult:
     )
 
 
+def _shard(request: Request, caches: Caches) -> BuildResult:
+    from apex_build.pipeline import shards
+    from apex_build.pipeline.plan import plan_build
+    from apex_build.pipeline.prepare import run_prepared
+
+    resolved, objects = resolve(request, managed_environment(request), caches), caches.objects()
+    if entry := lookup.find(request, resolved, caches):
+        return replace(results.cached(resolved, entry), plan=("The wheel is cached already.",))
+    plan = shards.with_shards_width(request, resolved, plan_build(request, resolved), objects)
+    finish = partial(shards.compile_shard, request, resolved, plan, objects)
+    return run_prepared(request, resolved, plan, objects, finish)
+
+
 def _from_cache(request: Request, resolved: Resolved, caches: Caches) -> BuildResult | None:
     if not (entry := lookup.fetch(request, resolved, caches)):
         return None
@@ -56,13 +72,15 @@ def _built(request: Request, resolved: Resolved, caches: Caches) -> BuildResult:
     from apex_build.pipeline.build_wheel import WheelBuild
     from apex_build.pipeline.plan import plan_build
     from apex_build.pipeline.prepare import run_prepared
+    from apex_build.pipeline.shards import with_shards_width
 
     plan = plan_build(request, resolved)
     with caches.lease(resolved.spec):
         # Another process may have built it while this one waited for the lease.
         if result := _from_cache(request, resolved, caches):
             return result
-        steps = WheelBuild(request, resolved, plan, caches, objects := caches.objects())
+        plan = with_shards_width(request, resolved, plan, objects := caches.objects())
+        steps = WheelBuild(request, resolved, plan, caches, objects)
         return run_prepared(request, resolved, plan, objects, steps.run)
 
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from apex_build.cache import Caches
-from apex_build.core.text import roughly
 from apex_build.pipeline import lookup, results
 from apex_build.pipeline.options import Request
 from apex_build.pipeline.resolve import Resolved, managed_environment, resolve
@@ -29,12 +28,12 @@ def dry_run(request: Request, caches: Caches) -> BuildResult:
         hit = f"cache: hit, {entry.filename} in {entry.location}"
         return replace(results.cached(resolved, entry), plan=(*heading, hit), estimated_seconds=0)
     miss = " ".join(["cache: miss.", *lookup.explain_miss(request, spec, caches)])
-    result = _planned(request, resolved)
+    result = _planned(request, resolved, caches)
     return replace(result, plan=(*heading, miss, *result.plan))
 
 
-def _planned(request: Request, resolved: Resolved) -> BuildResult:
-    from apex_build.builder.jobs import size_jobs
+def _planned(request: Request, resolved: Resolved, caches: Caches) -> BuildResult:
+    from apex_build.pipeline.estimate import estimate
     from apex_build.pipeline.patched_copy import try_patching
     from apex_build.pipeline.plan import make_plan
     from apex_build.pipeline.preflight import preflight
@@ -52,9 +51,5 @@ def _planned(request: Request, resolved: Resolved) -> BuildResult:
             f"to download: {resolved.environment.download}",
             "compilers: chosen once this torch's environment is set up",
         ]
-    jobs = size_jobs(request.jobs).count
-    if seconds := request.package.estimate_seconds(
-        result.ext, len(result.arch), request.engine, jobs
-    ):
-        lines.append(f"time: {roughly(seconds)}, plus downloads; machines differ by 2x")
-    return replace(result, plan=tuple(lines), estimated_seconds=seconds)
+    rough = estimate(request, resolved, caches.objects(), result.ext, len(result.arch))
+    return replace(result, plan=(*lines, *rough.lines()), estimated_seconds=rough.seconds)

@@ -14,6 +14,7 @@ from apex_build.builder.engines import EngineName
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, Note, notify
 from apex_build.core.secrets import hide
+from apex_build.core.shard import Shard, parse_shard
 from apex_build.core.toolchain import SETUP_ARGUMENTS, CompilerOptions, ToolchainMode
 from apex_build.packages.extensions import parse_extensions
 from apex_build.packages.lookup import DEFAULT, package_named
@@ -166,6 +167,9 @@ class Request:
         choices=get_args(EngineName))] = None
     jobs: Annotated[int | None, Option(
         HOW, "--jobs N", "compilers at once (default: by cores and memory)", kind="count")] = None
+    shard: Annotated[Shard | None, Option(
+        HOW, "--shard I/N", "compile only this share into the cache, and make no wheel",
+        parse_shard, in_matrix=False)] = None
 
     out: Annotated[Path, Option(
         OUTPUT, "--out DIR", "where the wheel goes (default: dist)",

@@ -12,6 +12,9 @@ def validate(request: Request) -> None:
     request.package.check_choice(request.choice)
     conflicts = {
         "--rebuild and --cache-only exclude each other.": request.rebuild and request.cache_only,
+        "--shard makes no wheel, which --install and --cache-only need.": (
+            request.shard and (request.install or request.cache_only)
+        ),
         "--install is for the torch that is installed, and --torch names another.": (
             request.install and request.torch
         ),

@@ -56,10 +56,10 @@ version = {version}
 OVERRIDABLE = [
     name
     for name in OPTIONS
-    if name not in ("package", "python", "torch", "project", "out", "install", "dry_run")
+    if name not in ("package", "python", "torch", "project", "out", "install", "dry_run", "shard")
 ]
 # uv writes the values that it watches into site-packages, and these may hold a secret.
-_UNWATCHED: tuple[str, ...] = ("source", "cache", "torch_index", "env")
+_UNWATCHED: tuple[str, ...] = ("source", "cache", "torch_index", "env", "setup_args")
 # Any wheel serves whatever these say, so a `uv run` without them must not ask for another.
 _UNWATCHED += ("jobs", "offline", "cache_only", "toolchain")
 

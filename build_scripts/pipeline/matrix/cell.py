@@ -31,6 +31,19 @@ class Cell:
     base: Mapping[str, Any]  # the options from flags and variables, which the settings override
     place: str = ""  # where a search has found its package
 
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Cell":
+        """Make settings of all options that can be, so that a job is given them."""
+
+        def setting(key: str, value: Any) -> Value:
+            if not isinstance(value, list | tuple):
+                return value if isinstance(value, int) else str(value)
+            texts = tuple(map(str, value))
+            return texts if KEYS[key].kind == "repeated" else ",".join(texts) or "none"
+
+        given = ((key, values.get(name)) for key, name in _FIELDS.items())
+        return cls({key: setting(key, value) for key, value in given if value is not None}, values)
+
     def __str__(self) -> str:
         named = (f"{key} {self.shown(key)}" for key in AXES if key in self.settings)
         return ", ".join(named) or "the defaults"

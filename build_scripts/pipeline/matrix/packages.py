@@ -1,6 +1,6 @@
 """`apex-build build WHAT...`: builds what a search finds as cells, in the order that they need."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +14,6 @@ from apex_build.core.urls import redact
 from apex_build.packages.extensions import WITHOUT_CUDA
 from apex_build.packages.lookup import DEFAULT, package_named
 from apex_build.packages.package import WrongPackageError
-from apex_build.pipeline import build as pipeline
 from apex_build.pipeline import lookup
 from apex_build.pipeline.matrix.cell import Cell, CellResult
 from apex_build.pipeline.matrix.local import announce, of_build, try_cell
@@ -27,12 +26,17 @@ from apex_build.source.locate import Locator
 from apex_build.source.requirement import split_subdirectory
 from apex_build.toolchain.python.interpreter import find_interpreter
 
+BuildOne = Callable[[Mapping[str, Any]], BuildResult]  # here or on a cluster, from option values
 # Another package gets these only from flags, and only if it is built alone.
 _OF_APEX = {"source", "ref", "ext", "project", "patches"}
 
 
 def build_all(
-    words: Sequence[str], files: Sequence[Path], values: Mapping[str, Any], flags: Collection[str]
+    words: Sequence[str],
+    files: Sequence[Path],
+    values: Mapping[str, Any],
+    flags: Collection[str],
+    build_one: BuildOne,
 ) -> BuildResult | tuple[list[CellResult], list[str]]:
     """Return one package's result as with --package, or else the cells and what is left for pip."""
     request = Request.parse(values)
@@ -51,7 +55,7 @@ def build_all(
     if is_alone and "ref" in flags and typed[0].source and not typed[0].ref:
         typed, values = [replace(typed[0], ref=request.ref)], {**values, "ref": None}
     search.run([*typed, *(each for path in files for each in reader.file(path))])
-    builds = _Builds(search, values)
+    builds = _Builds(search, values, build_one)
     if is_alone and [found.dependency for found in search.found] == typed:
         return builds.build(search.found[0], builds.cell(search.found[0], flags))
     if not search.found:
@@ -70,6 +74,7 @@ def build_all(
 class _Builds:
     search: Search
     values: Mapping[str, Any]
+    build_one: BuildOne
 
     def cell(self, found: Found, flags: Collection[str] = ()) -> Cell:
         each, base = found.dependency, dict(self.values)
@@ -86,16 +91,17 @@ class _Builds:
         """Build a package under the name that its setup.py gives, and keep that for a hit."""
         if found.error:
             raise found.error
-        request = Request.parse(cell.values).with_variables()
+        name = Request.parse(cell.values).package.name
         try:
-            result = pipeline.build(request)
+            result = self.build_one(cell.values)
         except WrongPackageError as error:
             if not found.dependency.source:
                 raise
             notify(Note(f"setup.py calls this package {error.name}. Starting again."))
-            result = pipeline.build(request := replace(request, package=package_named(error.name)))
+            name = package_named(error.name).name
+            result = self.build_one({**cell.values, "package": name})
         if found.source and result.wheel:
-            named = replace(found.source.revision, origin="name", ref=request.package.name)
+            named = replace(found.source.revision, origin="name", ref=name)
             self.search.locator.caches.save_ref(*name_key(named), replace(named, commit=None))
         return result
 

@@ -5,8 +5,8 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -18,8 +18,8 @@ from apex_build.cache.storages.base import Storage
 from apex_build.cache.storages.folder import Folder
 from apex_build.cache.storages.locations import open_storages
 from apex_build.core import home
-from apex_build.core.errors import Finding
-from apex_build.core.events import Note, Step, notify
+from apex_build.core.errors import ApexBuildError, Finding
+from apex_build.core.events import Caution, Note, Step, notify
 from apex_build.core.lists import join_list
 from apex_build.core.record import load
 from apex_build.pipeline import build as pipeline
@@ -27,6 +27,7 @@ from apex_build.pipeline.matrix import sbatch
 from apex_build.pipeline.matrix.cell import Cell, CellResult, kernel_compilers
 from apex_build.pipeline.matrix.local import announce, dry_run_cells, fetch_cached, try_cell
 from apex_build.pipeline.matrix.sbatch import JobArray, Resources
+from apex_build.pipeline.results import BuildResult
 
 _BUILD = (sys.executable, "-m", "apex_build", "build", "--json", "--offline")
 _FIXES = {"TIMEOUT": "Give a longer --time.", "OUT_OF_MEMORY": "Raise --mem, or lower --jobs."}
@@ -52,6 +53,33 @@ def build_on_slurm(cells: Sequence[Cell], resources: Resources) -> list[CellResu
     return results
 
 
+def build_in_shards(values: Mapping[str, Any], resources: Resources, shards: int) -> BuildResult:
+    """Build one wheel: download here, run the shards, and then one job that links and verifies."""
+    cell = Cell.of(values)
+    request = cell.request
+    if (
+        planned := pipeline.build(replace(request, dry_run=True))
+    ).cache == "hit" or request.dry_run:
+        return planned if request.dry_run else pipeline.build(request)
+    resources = replace(resources, cpus_per_task=request.jobs)
+    sbatch.require_accepted(resources)
+    cell = _download(replace(cell, base={**values, "install": False})).cell
+    tasks = [{"APEX_BUILD_SHARD": f"{number}/{shards}"} for number in range(1, shards + 1)]
+    if shards > 1:
+        with _submitted([_variables(cell) | task for task in tasks], resources) as array:
+            for task, state in array.wait():
+                if state == "COMPLETED":
+                    notify(Note(f"Shard {task + 1} of {shards} is compiled."))
+                else:
+                    lost = f"Shard {task + 1} of {shards} has ended as {state}: {array.log(task)}"
+                    notify(Caution(f"{lost}. The last job compiles what it has left."))
+    (last,) = _run_jobs([cell], resources)
+    if error := last.error:
+        raise ApexBuildError(error.id, error.cause, error.fix, error.evidence)
+    result = pipeline.build(replace(request, rebuild=False, cache_only=True))
+    return replace(result, cache="miss", compiled=last.compiled)
+
+
 def _pending(results: Sequence[CellResult]) -> list[int]:
     return [index for index, result in enumerate(results) if result.status == "pending"]
 
@@ -65,13 +93,19 @@ def _download(cell: Cell) -> CellResult:
     return CellResult(replace(cell, settings=cell.settings | {"arch": arch}), "pending")
 
 
-def _run_jobs(cells: Sequence[Cell], resources: Resources) -> list[CellResult]:
+@contextmanager
+def _submitted(tasks: Sequence[Mapping[str, str]], resources: Resources) -> Iterator[JobArray]:
     home.area("logs").mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp("", time.strftime("%Y%m%d-%H%M%S-slurm-"), home.area("logs")))
-    results = {}
-    with sbatch.submitted(_BUILD, [*map(_variables, cells)], resources, folder) as array:
+    with sbatch.submitted(_BUILD, tasks, resources, folder) as array:
         notify(Step("slurm", f"Waiting for Slurm's job array {array.id}. Ctrl-C cancels it."))
         notify(Note(f"logs: {folder}"))
+        yield array
+
+
+def _run_jobs(cells: Sequence[Cell], resources: Resources) -> list[CellResult]:
+    results = {}
+    with _submitted([*map(_variables, cells)], resources) as array:
         for task, state in array.wait():
             read = partial(_job_result, array, task, state)
             results[task] = announce(try_cell(cells[task], read))

@@ -11,11 +11,16 @@ as setup.py would. It gets the quickest that no check objects to, and a slower o
 
 from collections.abc import Collection, Sequence
 
+from packaging.utils import canonicalize_name
+
+from apex_build.builder.costs import Costs
 from apex_build.builder.engines import Compiled
 from apex_build.builder.engines.fast.analysis.modes import ModePlan, plan_modes, why_no_gain
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
 from apex_build.builder.engines.fast.run import messages
 from apex_build.builder.engines.fast.run.attempts import Attempts
+from apex_build.builder.engines.fast.run.graph import Graph
+from apex_build.builder.engines.fast.run.memory import Memory
 from apex_build.builder.engines.fast.run.preprocess import Preprocessor
 from apex_build.builder.engines.fast.run.store import ObjectStore
 from apex_build.builder.engines.fast.run.workers import Workers
@@ -24,6 +29,7 @@ from apex_build.builder.jobs import Jobs
 from apex_build.builder.recipe import Recipe
 from apex_build.builder.workspace import Workspace
 from apex_build.cache.objects import Objects
+from apex_build.core.shard import Shard
 
 
 def compile_recipe(
@@ -32,8 +38,12 @@ def compile_recipe(
     jobs: Jobs,
     objects: Objects,
     optional: Collection[str] = (),
+    shard: Shard | None = None,
 ) -> Compiled:
-    """Compile and link every module. The `optional` extensions may fail without an error."""
+    """Compile and link every module, or only store a shard's steps.
+
+    The `optional` extensions may fail without an error.
+    """
     if not recipe.modules:
         return Compiled(0)
     compilers = Compilers(workspace, jobs.width)
@@ -48,7 +58,9 @@ def compile_recipe(
         messages.modes_chosen(plan.choices)
         return plan
 
-    attempts = Attempts(recipe, files, examine, workspace, compilers, store, jobs, optional)
-    compiled = attempts.run()
+    memory = Memory(jobs.memory, Costs(objects, canonicalize_name(recipe.name)))
+    graph = Graph(workspace, compilers, store, memory)
+    attempts = Attempts(recipe, files, examine, workspace, compilers, graph, jobs, optional)
+    compiled = attempts.run_shard(shard) if shard else attempts.run()
     store.trim()
     return compiled

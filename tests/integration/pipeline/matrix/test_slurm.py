@@ -117,3 +117,24 @@ def test_more_memory_than_any_node_has(user, write):
 def test_without_a_cluster(user, write):
     run = user.run("matrix", write(PYTHON_ONLY), *SLURM, env={"SLURM_CONF": "absent.conf"})
     run.refused("slurm-missing", 3)
+
+
+@pytest.mark.exhaustive
+def test_a_build_in_three_shards_outlives_the_loss_of_one(user, cluster, tmp_path):
+    tree, before = light_tree(tmp_path / "light"), jobs(cluster)
+    options = ("--source", tree, "--arch", "8.0;9.0", "--jobs", 1, "--partition", "batch")
+    command = user.command(*options, *SLURM, "--shards", 3, "--mem", "4G")
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=user.folder, env=user.env, **pipes) as run:
+        while not (running := jobs(cluster, states="running")):
+            assert run.poll() is None, run.stderr.read()
+            time.sleep(0.2)
+        cluster.run("scancel", "--signal=KILL", "--full", min(running))
+        output, said = run.communicate()
+    assert run.returncode == 0, said
+    assert said.count("is compiled.") == 2 and "The last job compiles what it has left" in said
+    result = json.loads(output)
+    assert record_of(result)["archs"] == ["8.0", "9.0"] and result["compiled"] > 0
+    assert len(after := jobs(cluster)) - len(before) == 4
+    assert user.run(*options, *SLURM, "--shards", 3).succeeded().json["cache"] == "hit"
+    assert jobs(cluster) == after

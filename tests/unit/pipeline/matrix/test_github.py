@@ -55,6 +55,6 @@ def test_every_key_reaches_the_build_and_never_as_shell_code():
     passed = yaml.safe_load(WORKFLOW.read_text())["jobs"]["build"]["steps"][1]["with"]
     steps = ACTION["runs"]["steps"]
     for key in KEYS:
-        assert passed[key] == f"${{{{ matrix.{key} }}}}"
+        assert passed[key] == f"${{{{ matrix.cell.{key} }}}}"
         assert f"inputs.{key} " in steps[-1]["env"][f"APEX_BUILD_{key.upper().replace('-', '_')}"]
     assert not any("${{" in step.get("run", "") for step in steps)

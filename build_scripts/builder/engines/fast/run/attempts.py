@@ -1,6 +1,7 @@
 """Compiles and links, and tries again after a failure: in a slower mode, or with fewer jobs."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 
 from apex_build.builder.engines import Compiled
 from apex_build.builder.engines.compile_errors import compile_error, first_error
@@ -15,10 +16,11 @@ from apex_build.builder.engines.fast.analysis.slim_headers import real_headers
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
 from apex_build.builder.engines.fast.nvcc.phases import UnknownNvccStepsError, without_arch_list
 from apex_build.builder.engines.fast.run import messages
-from apex_build.builder.engines.fast.run.graph import CompileStep, Graph, StepResult
+from apex_build.builder.engines.fast.run.graph import Graph
 from apex_build.builder.engines.fast.run.link import Linker
+from apex_build.builder.engines.fast.run.shares import Shares
+from apex_build.builder.engines.fast.run.step import CompileStep, StepResult
 from apex_build.builder.engines.fast.run.steps import UnitSteps
-from apex_build.builder.engines.fast.run.store import ObjectStore
 from apex_build.builder.engines.fast.run.workers import Workers
 from apex_build.builder.engines.fast.units import (
     CompileMode,
@@ -32,6 +34,7 @@ from apex_build.builder.jobs import Jobs
 from apex_build.builder.recipe import Module, Recipe
 from apex_build.builder.workspace import Workspace
 from apex_build.core.errors import ApexBuildError
+from apex_build.core.shard import Shard
 
 JOINED, ALONE, PLAIN = CompileMode
 
@@ -44,7 +47,7 @@ class Attempts:
         examine: Callable[[Sequence[SourceFile], int], ModePlan],
         workspace: Workspace,
         compilers: Compilers,
-        store: ObjectStore,
+        graph: Graph,
         jobs: Jobs,
         optional: Collection[str],
     ) -> None:
@@ -53,8 +56,8 @@ class Attempts:
         self._plans: dict[bool, ModePlan] = {}  # for CUDA, and for C++
         self._expanded: dict[SourceFile, Sequence[Expansion]] = {}
         self._workspace, self._compilers = workspace, compilers
-        self._width, self._parallel = jobs.width, jobs.count
-        self._graph = Graph(workspace, compilers, store)
+        self._width, self._parallel = jobs.width, jobs.most
+        self._graph = graph
         self._modes: dict[SourceFile, CompileMode] = {}
         self._ready: set[Unit] = set()
         self._failed: dict[str, str] = {}  # optional extensions, each with its first error
@@ -68,6 +71,12 @@ class Attempts:
             except UnknownNvccStepsError as error:
                 messages.calling_nvcc_whole(error)
                 self._compilers.call_nvcc_whole()
+        return Compiled(self._runs, self._failed)
+
+    def run_shard(self, shard: Shard) -> Compiled:
+        """Compile a share of the steps into the store. What falls back is left to the last run."""
+        with suppress(UnknownNvccStepsError):
+            self._compile(Shares(shard).take)
         return Compiled(self._runs, self._failed)
 
     def _units(self, is_cuda: bool) -> list[Unit]:
@@ -95,7 +104,9 @@ class Attempts:
             return file.flag_set
         return file.flag_set[0], tuple(map(without_arch_list, phases.host_side))
 
-    def _compile(self) -> list[Unit] | None:
+    def _compile(
+        self, choose: Callable[[list[CompileStep]], list[CompileStep]] = list
+    ) -> list[Unit] | None:
         """Compile or restore each unit, and return them. None if some have to be tried again."""
         units: list[Unit] = []
         failures: list[StepResult] = []
@@ -118,7 +129,8 @@ class Attempts:
         def steps(is_cuda: bool) -> list[CompileStep]:
             units.extend(new := self._units(is_cuda))
             context = self._expanded, self._compilers, self._workspace
-            return [s for u in new if u not in self._ready for s in UnitSteps(u, *context).steps()]
+            waiting = (unit for unit in new if unit not in self._ready)
+            return choose([step for unit in waiting for step in UnitSteps(unit, *context).steps()])
 
         # The kernels take longest, so they compile while the C++ files are examined.
         self._graph.run(steps(True), lambda: steps(False), self._parallel, is_fatal, on_done)

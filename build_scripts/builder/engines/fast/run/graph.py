@@ -3,64 +3,34 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import KW_ONLY, dataclass, field
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-from apex_build.builder.engines.compile_errors import was_killed
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
 from apex_build.builder.engines.fast.nvcc.phases import Command
+from apex_build.builder.engines.fast.run import messages
 from apex_build.builder.engines.fast.run.forecast import Timing, seconds_left
+from apex_build.builder.engines.fast.run.memory import Memory
+from apex_build.builder.engines.fast.run.step import CompileStep, StepResult
 from apex_build.builder.engines.fast.run.store import ObjectRequest, ObjectStore
 from apex_build.builder.engines.fast.run.workers import Workers
-from apex_build.builder.engines.fast.units import SourceFile, Unit
+from apex_build.builder.engines.fast.units import Unit
 from apex_build.builder.workspace import Workspace
 from apex_build.core.events import Progress, notify
 
 _POLL_SECONDS = 0.5
-_SIGKILL_STATUSES = (-9, 137)
 # Huge pages speed up nvcc's front ends, but slow short programs.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
-@dataclass(frozen=True, eq=False)
-class CompileStep:
-    """Commands that make some files of a unit from others."""
-
-    phase: str
-    unit: Unit
-    actions: Sequence[Command | Callable[[], None]]
-    inputs: tuple[str, ...]  # their content is in its key, and it waits for those that steps make
-    outputs: tuple[str, ...]
-    _: KW_ONLY
-    cost: float = 0.1  # a guess, in seconds
-    env: Mapping[str, str] = field(default_factory=dict)
-    sources: tuple[SourceFile, ...] = ()  # the files whose code it preprocesses
-    seconds_per_mb: float = 0  # of its inputs, on top of `cost`
-    precompile: Command = ()  # makes its precompiled header; run once, and only if needed
-
-    @property
-    def is_stored(self) -> bool:
-        """Whether its outputs go into the object store. Quick steps take less than a lookup."""
-        return self.phase not in ("select", "join", "fatbinary")
-
-
-@dataclass(frozen=True)
-class StepResult:
-    step: CompileStep
-    status: int = 0
-    output: str = ""
-    read: Sequence[str] = ()  # the files in its depfile
-    has_compiled: bool = False  # as against restored, or too quick to store
-
-    @property
-    def killed(self) -> bool:
-        return self.status in _SIGKILL_STATUSES or (self.status != 0 and was_killed(self.output))
-
-
 class Graph:
-    def __init__(self, workspace: Workspace, compilers: Compilers, store: ObjectStore) -> None:
+    def __init__(
+        self, workspace: Workspace, compilers: Compilers, store: ObjectStore, memory: Memory
+    ) -> None:
+        self._memory = memory
         self._workspace = workspace
         self._compilers = compilers
         self._store = store
@@ -94,13 +64,15 @@ class Graph:
             lacking.update(name for step in new for name in step.outputs)
 
         add(first)
-        with Workers(self._workspace, parallel) as workers:
+        with Workers(self._workspace, parallel) as workers, self._keeping(steps, runs):
             planning = [workers.pool.submit(plan_rest)]
 
             def start_ready() -> None:
                 ready = [s for s in waiting if lacking.isdisjoint(s.inputs) and not is_over]
                 room = parallel - len(running) - len(planning)
                 for step in sorted(ready, key=self._urgency)[:room]:
+                    if not self._memory.admits(step, running.values()):
+                        break  # or smaller steps would keep it waiting
                     waiting.remove(step)
                     running[workers.pool.submit(self._obtain, step, workers)] = step
 
@@ -113,6 +85,7 @@ class Graph:
                 ended = [future.result() for future in done if running.pop(future, None)]
                 for run in ended:
                     runs[unit := run.step.unit].append(run)
+                    self._memory.learn(run)
                     if run.status:
                         waiting[:] = (step for step in waiting if step.unit != unit)
                         is_over |= is_fatal(unit)
@@ -125,6 +98,20 @@ class Graph:
                     is_idle = all(step.unit != unit for step in running.values())
                     if is_complete or (is_idle and any(run.status for run in runs[unit])):
                         on_done(unit, runs[unit])
+
+    @contextmanager
+    def _keeping(
+        self, steps: Sequence[CompileStep], runs: Mapping[Unit, Sequence[StepResult]]
+    ) -> Iterator[None]:
+        """Save what the steps have cost, and say how many are kept if the build is stopped."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            kept = sum(r.step.is_stored and not r.status for each in runs.values() for r in each)
+            messages.stopped(kept, sum(step.is_stored for step in steps))
+            raise
+        finally:
+            self._memory.costs.save(len({step.name for step in steps if step.is_stored}))
 
     def _urgency(self, step: CompileStep) -> tuple[int, float]:
         """Return a sort key: first the steps that others wait for, and of those the longest."""
@@ -149,11 +136,11 @@ class Graph:
         if step.precompile:
             self._precompile(step.precompile, workers)
         self._started_at[step] = time.monotonic()
-        status, output = self._perform(step, workers)
-        if status or not request:
-            return StepResult(step, status, output)
+        result = self._perform(step, workers)
+        if result.status or not request:
+            return result
         self._timings.append(self._timing(step))
-        return StepResult(step, read=self._store.keep(request), has_compiled=True)
+        return replace(result, read=self._store.keep(request), has_compiled=True)
 
     def _precompile(self, command: Command, workers: Workers) -> None:
         """Precompile a header. If that fails, g++ reads its text instead."""
@@ -162,8 +149,8 @@ class Graph:
                 self._precompiled.add(command)
                 workers.run(command)
 
-    def _perform(self, step: CompileStep, workers: Workers) -> tuple[int, str]:
-        status, output = 0, ""
+    def _perform(self, step: CompileStep, workers: Workers) -> StepResult:
+        status, output, peak = 0, "", 0
         for action in step.actions:
             if callable(action):
                 action()
@@ -171,13 +158,15 @@ class Graph:
                 pages = _HUGE_PAGES if step.unit.is_cuda and step.is_stored else {}
                 completed = workers.run(action, {**step.env, **pages})
                 status, output = completed.status, completed.output
+                peak = max(peak, completed.peak_bytes)
                 if status < 0:
                     output += f"{action[0]} died due to signal {-status}\n"
         workers.log(
             f"{step.phase} of {step.unit.label}: status {status} after {self._elapsed(step):.1f} s"
             f" [{' '.join(step.inputs)} -> {' '.join(step.outputs)}]\n"
+            f"its largest process: {peak / 1e9:.1f} GB\n"
         )
-        return status, output
+        return StepResult(step, status, output, seconds=self._elapsed(step), peak_bytes=peak)
 
     def _elapsed(self, step: CompileStep) -> float:
         return time.monotonic() - self._started_at.get(step, time.monotonic())

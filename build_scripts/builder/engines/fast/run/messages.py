@@ -26,6 +26,12 @@ def restored(count: int, total: int) -> None:
     notify(Note(f"{count} of {total} files were compiled before"))
 
 
+def stopped(kept: int, total: int) -> None:
+    notify(
+        Caution(f"{kept} of {total} steps are compiled and kept. Only the running ones are lost.")
+    )
+
+
 def fewer_jobs(count: int) -> None:
     notify(Caution(f"A compiler was killed, likely for lack of memory. Going on with {count}."))
 

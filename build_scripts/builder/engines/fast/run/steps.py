@@ -32,7 +32,7 @@ from apex_build.builder.engines.fast.nvcc.phases import (
     arch_of,
     without_arch_list,
 )
-from apex_build.builder.engines.fast.run.graph import CompileStep
+from apex_build.builder.engines.fast.run.step import CompileStep
 from apex_build.builder.engines.fast.units import CompileMode, SourceFile, Unit, short_hash
 from apex_build.builder.workspace import HERE, Workspace
 

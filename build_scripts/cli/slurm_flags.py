@@ -1,0 +1,42 @@
+"""The flags that `build` and `matrix` take with `--executor slurm`."""
+
+import argparse
+import re
+from typing import TYPE_CHECKING
+
+from apex_build.core.errors import InputError
+
+if TYPE_CHECKING:
+    from apex_build.pipeline.matrix.sbatch import Resources
+
+
+def add_group(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    slurm = parser.add_argument_group("with --executor slurm")
+    slurm.add_argument("--time", type=_time, metavar="LIMIT", help="of each job: 90, 2:00:00")
+    slurm.add_argument("--mem", type=_size, dest="memory", metavar="SIZE", help="of each job: 16G")
+    return slurm
+
+
+def resources(args: argparse.Namespace, partition: str | None) -> "Resources":
+    from apex_build.pipeline.matrix.sbatch import Resources
+
+    asked = Resources(partition, args.time, args.memory)
+    if args.executor != "slurm" and asked.options():
+        cause = "--partition, --time and --mem are for Slurm jobs."
+        raise InputError("usage", cause, "Add --executor slurm, or leave them out.")
+    return asked
+
+
+def _time(text: str) -> str:
+    """Check a time limit against https://slurm.schedmd.com/sbatch.html#OPT_time."""
+    if not re.fullmatch(r"(?ai)(\d+-)?\d+(:\d+){0,2}|unlimited|infinite|-1", text):
+        forms = "MINUTES, HOURS:MINUTES:SECONDS or DAYS-HOURS"
+        raise argparse.ArgumentTypeError(f"{text!r} is no time limit; Slurm takes {forms}")
+    return text
+
+
+def _size(text: str) -> str:
+    if not re.fullmatch(r"(?ai)\d+([KMGT]B?)?", text):
+        forms = "a whole number with K, M, G or T, such as 16G"
+        raise argparse.ArgumentTypeError(f"{text!r} is no size; Slurm takes {forms}")
+    return text
