@@ -24,6 +24,8 @@ NOISE = re.compile(
     r"apex_build_file_\w+::|_INTERNAL_\w+::|_GLOBAL__N_\w+::|\(anonymous namespace\)::"
     r"|\w+_SM_[\d_]+(NS)?::"  # Thrust's and CUB's inline namespace
 )
+# Since CUDA 13.2, every file that includes torch's complex numbers holds this, and none launches it.
+UNUSED = re.compile(r"\bcub::.*EmptyKernel<void>")
 # A slot's offset may be put into a register first, as for the function that `assert` calls.
 SLOT_BY_REGISTER = re.compile(
     r"MOV (R\d+), (0x\w+)(?=(?:(?!\b\1\b).)*?\nLDC\S* \w+, c\[0x4\]\[\1\])", re.DOTALL
@@ -54,7 +56,8 @@ def kernels(module: Path) -> dict[str, set[str]]:
         arch, *functions = section.split("Function : ")
         names = output_of("c++filt", stdin="\n".join(f.split()[0] for f in functions)).splitlines()
         for name, function in zip(names, functions, strict=True):
-            found[f"{arch.split()[0]} {NOISE.sub('', name)}"].add(instructions(function))
+            if not UNUSED.search(name):
+                found[f"{arch.split()[0]} {NOISE.sub('', name)}"].add(instructions(function))
     return found
 
 

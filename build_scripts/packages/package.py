@@ -195,7 +195,9 @@ class Package:
 
     def explain(self, output: str, interpreter: Interpreter) -> Sequence[Finding]:
         """Find the root cause in the output of a failed build."""
-        return ()
+        from apex_build.diagnose import explain_text
+
+        return explain_text(output, interpreter, self.name)
 
     def verifier(self) -> Verifier:
         from apex_build.builder.verification.checks import Verifier
