@@ -24,7 +24,7 @@ NOISE = re.compile(
     r"apex_build_file_\w+::|_INTERNAL_\w+::|_GLOBAL__N_\w+::|\(anonymous namespace\)::"
     r"|\w+_SM_[\d_]+(NS)?::"  # Thrust's and CUB's inline namespace
 )
-# Since CUDA 13.2, every file that includes torch's complex numbers holds this, and none launches it.
+# Since CUDA 13.2, every file with torch's complex numbers holds this, and none launches it.
 UNUSED = re.compile(r"\bcub::.*EmptyKernel<void>")
 # A slot's offset may be put into a register first, as for the function that `assert` calls.
 SLOT_BY_REGISTER = re.compile(
