@@ -3,7 +3,8 @@
 import errno
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -18,10 +19,9 @@ from apex_build.cache.match import (
     is_same_release,
 )
 from apex_build.cache.storages.base import Storage, reason
-from apex_build.cache.storages.locations import open_storages
-from apex_build.core import home
+from apex_build.cache.storages.locations import open_storages, with_own
 from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
-from apex_build.core.events import Caution, notify
+from apex_build.core.events import Caution, Note, ignore, listening, notify
 from apex_build.core.record import Check, Record
 from apex_build.core.spec import Revision, Spec
 from apex_build.core.stalls import StalledError, UnreachableError
@@ -47,8 +47,8 @@ class Caches:
 
     @classmethod
     def open(cls, locations: Sequence[str], *, offline: bool) -> "Caches":
-        """Open these locations; by default $APEX_BUILD_CACHE, else the user's own cache."""
-        return cls(open_storages(locations, offline=offline))
+        """Open these locations, by default those of $APEX_BUILD_CACHE, and then the user's own."""
+        return cls(with_own(open_storages(locations, offline=offline)))
 
     def find(self, spec: Spec, *, any_release: bool = False) -> Entry | None:
         """Return the entry that `fetch` would try first, without reading its wheel."""
@@ -68,27 +68,34 @@ class Caches:
                 storage.mark_used(entries.entry_path(entry))
                 if risk := storage.tampering_risk(entries.wheel_path(entry)):
                     self._warn_once(f"A wheel is code, and {risk}.")
+                if storage.is_own and is_same_release(entry.record, spec):
+                    self._share(entry, out / entry.filename)
                 return entry, out / entry.filename
         return None
 
-    def explain_miss(self, spec: Spec, *, thorough: bool = False) -> list[str]:
-        """Name the nearest entry and list its differences. `thorough` searches other buckets."""
-        nearby = [e for s in self._storages for e in self._nearby(s, spec, thorough)]
+    def explain_miss(self, spec: Spec, *, must_exist: bool = False) -> list[str]:
+        """Name the nearest entry and list its differences. `must_exist` warns of absent caches."""
+        for storage in self._storages if must_exist else ():
+            with self._warn_on_failure(storage, "read"):
+                storage.require_present()
+        nearby = [e for s in self._storages for e in self._entries(s, bucket_of(spec))]
+        nearby = nearby or [e for s in self._storages for e in self._in_other_buckets(s, spec)]
         if not (nearby := [entry for entry in nearby if entry.record.package == spec.package]):
-            return []
+            places = " or ".join(storage.location for storage in self._storages)
+            return [f"No wheel of this package was found in {places}."]
         nearest = min(nearby, key=lambda e: (len(differences(e.record, spec)), -e.built_at))
-        reasons = differences(nearest.record, spec)
-        if not reasons and nearest not in self._unusable:
-            return []
+        otherwise = "is damaged or unreadable" if nearest in self._unusable else "has just arrived"
         heading = f"The nearest cached wheel is {nearest.filename} in {nearest.location}."
-        return [heading, *(f"It {fault}." for fault in reasons or ["is damaged or unreadable"])]
+        return [heading, *(f"It {it}." for it in differences(nearest.record, spec) or [otherwise])]
 
     def store(self, wheel: Path, record: Record, checks: Sequence[Check]) -> Entry | None:
         """Store a wheel in the first cache that takes it, retrying any that was unreachable."""
-        for storage in self._storages:
-            if not storage.read_only:
-                with self._warn_on_failure(storage, "store the wheel in"):
-                    return entries.put(storage, wheel, record, checks)
+        for storage in (each for each in self._storages if not each.read_only):
+            with self._warn_on_failure(storage, "store the wheel in"):
+                entry = entries.put(storage, wheel, record, checks)
+                if storage is not self._storages[0]:
+                    notify(Note(f"Cached in {storage.location}: no earlier cache could take it."))
+                return entry
         if all(storage.read_only for storage in self._storages):
             self._warn_once("The wheel is not cached: no cache in use can be written to.")
         return None
@@ -96,15 +103,23 @@ class Caches:
     @contextmanager
     def lease(self, spec: Spec) -> Iterator[None]:
         """Wait until this process holds the build lease, or another has stored a wheel."""
-        lease = self._acquire_lease(spec)
-        with lease.held() if lease else nullcontext():
+        from apex_build.cache.lease import Lease
+
+        with ExitStack() as held:
+            if lease := self._acquire_lease(spec):
+                held.enter_context(lease.held())
+            # `cache prune` tells from the user's own cache that a build is using the home.
+            for own in (Lease(storage, spec) for storage in self._storages if storage.is_own):
+                with suppress(OSError), listening(ignore):
+                    if own.try_acquire():
+                        held.enter_context(own.held())
             yield
 
     def objects(self) -> "Objects":
         """Open the store of compiled objects. The user's own cache needs no copy of them."""
         from apex_build.cache.objects import Objects
 
-        shared = [s for s in self._storages if s.location != str(home.default_cache())]
+        shared = [storage for storage in self._storages if not storage.is_own]
         return Objects(
             lambda: [storage for storage in shared if storage not in self._unreachable],
             self._warn_on_failure,
@@ -149,14 +164,9 @@ class Caches:
         serving = (e for e in found if not differences(e.record, spec, any_release=True))
         return sorted(serving, key=lambda e: (distance(e.record, spec), -e.built_at))
 
-    def _nearby(self, storage: Storage, spec: Spec, thorough: bool) -> list[Entry]:
-        own = bucket_of(spec)
-        buckets = [own]
-        if thorough:
-            with self._warn_on_failure(storage, "read"):
-                storage.require_present()
-            buckets = self._read(storage, entries.buckets) or []
-            buckets.sort(key=lambda bucket: bucket_distance(bucket, own))
+    def _in_other_buckets(self, storage: Storage, spec: Spec) -> list[Entry]:
+        own, buckets = bucket_of(spec), self._read(storage, entries.buckets) or []
+        buckets.sort(key=lambda bucket: bucket_distance(bucket, own))
         return [e for bucket in buckets[:_NEAREST_BUCKETS] for e in self._entries(storage, bucket)]
 
     def _entries(self, storage: Storage, bucket: str) -> list[Entry]:
@@ -179,6 +189,16 @@ class Caches:
         except OSError as error:
             raise _unwritable(destination.parent, error) from error
         return True
+
+    def _share(self, entry: Entry, wheel: Path) -> None:
+        """Store a wheel of the user's own cache in the first earlier one that takes it."""
+        earlier = takewhile(lambda storage: not storage.is_own, self._storages)
+        for storage in (each for each in earlier if each in self._writable()):
+            # Credentials that may only read are normal, and must not make every hit warn.
+            with self._warn_on_failure(storage, "store the wheel in"), suppress(PermissionError):
+                entries.put(storage, wheel, entry.record, entry.checks)
+                notify(Note(f"Also stored in {storage.location}, which lacked it."))
+                return
 
     def _acquire_lease(self, spec: Spec) -> "Lease | None":
         from apex_build.cache.lease import Lease

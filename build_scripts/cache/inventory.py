@@ -4,7 +4,7 @@ import re
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -29,6 +29,7 @@ from apex_build.cache.storages.base import (
 )
 from apex_build.cache.storages.folder import Folder
 from apex_build.core import home
+from apex_build.core.arch import arch_list
 from apex_build.core.files import PARTIAL_NAME, is_real_file, size_of
 from apex_build.core.scratch import abandoned_folders
 
@@ -74,6 +75,20 @@ def scan(storages: Sequence[Storage], *, read_wheels: bool = False) -> Scan:
     return result
 
 
+def describe(entry: Entry) -> str:
+    """Name a wheel by what was asked for."""
+    record, revision, target = entry.record, entry.record.revision, entry.record.target
+    commit = revision.commit and revision.commit[:8] + " with edits" * revision.edited
+    ref = None if (revision.commit or "").startswith(revision.ref or "") else revision.ref
+    source = " ".join(filter(None, [ref, commit])) or f"{revision.origin} {revision.digest[:8]}"
+    extensions = "all" if record.all_extensions else " ".join(record.extensions) or "none"
+    return (
+        f"{entry.filename.partition('-')[0]} {source}, torch {target.torch}, "
+        f"Python {target.python} {target.platform.removeprefix('linux_')}, "
+        f"arch {arch_list(record.archs) or 'none'}, ext {extensions}"
+    )
+
+
 def _is_ours(item: Entry | Damage) -> bool:
     return isinstance(item, Entry) or bool(BUILT_NAME.fullmatch(item.path.rpartition("/")[2]))
 
@@ -86,7 +101,7 @@ def _read_all(storage: Storage, read_wheels: bool) -> Sequence[Entry | Damage | 
 
 def _damaged_objects(storage: Storage) -> list[Damage]:
     """Hash the compiled objects. A web server cannot list them."""
-    files = [] if storage.read_only else storage.files(OBJECTS)
+    files = [] if storage.remote and storage.read_only else storage.files(OBJECTS)
     names = (file.path for file in files if OBJECT_PATH.fullmatch(file.path))
     manifests = [name for name in names if name.endswith(".json") and not name.endswith(LISTING)]
     found = zip(manifests, map_over(storage, partial(damage, storage), manifests), strict=True)
@@ -122,6 +137,7 @@ class CacheItem:
     """Something that `cache prune` can remove."""
 
     kind: str  # "wheels", "damaged", "leftovers", "refs", "scratch", or an area of the home
+    name: str  # for people; empty for the kinds whose many items are shown as one
     path: str
     size: int
     used_at: float
@@ -153,11 +169,13 @@ class Inventory:
         )
         refs = [self._item("refs", self._refs, in_use=False)] if self._refs else []
         damaged = {d.path for d in _damaged_objects(self._storage)} if read_wheels else set()
-        objects = [
+        return [*(item for bucket in buckets for item in bucket), *self.objects(damaged), *refs]
+
+    def objects(self, damaged: Set[str] = frozenset()) -> list[CacheItem]:
+        return [
             self._item("damaged" if damaged & {f.path for f in files} else "objects", files, False)
             for files in self._objects.values()
         ]
-        return [*(item for bucket in buckets for item in bucket), *objects, *refs]
 
     def is_this_user_building(self) -> bool:
         owners = (owner for folder in self._buckets for owner in self._lease_owners(folder))
@@ -184,8 +202,11 @@ class Inventory:
                 item = _check_wheel(self._storage, item) if read_wheels else item
                 if item and _is_ours(item):
                     wheel = plain.get(name.removesuffix(".json") + ".whl")
-                    kind = "damaged" if isinstance(item, Damage) else "wheels"
-                    yield self._item(kind, [file, wheel] if wheel else [file], busy)
+                    both = [file, wheel] if wheel else [file]
+                    if isinstance(item, Damage):
+                        yield self._item("damaged", both, busy)
+                    else:
+                        yield self._item("wheels", both, busy, describe(item))
             elif (
                 re.fullmatch(PARTIAL_NAME, name)
                 or _LEASE_NAME.fullmatch(name)
@@ -210,7 +231,7 @@ class Inventory:
         ]
         return [owner for owner in owners if not (owner and owner.is_known_dead())]
 
-    def _item(self, kind: str, files: Sequence[File], in_use: bool) -> CacheItem:
+    def _item(self, kind: str, files: Sequence[File], in_use: bool, name: str = "") -> CacheItem:
         """Group files into one item. They are removed in order: an entry before its wheel."""
 
         def remove() -> bool:
@@ -220,14 +241,16 @@ class Inventory:
 
         path = f"{self._storage.location}/{REFS if kind == 'refs' else files[-1].path}"
         size, used_at = sum(f.size for f in files), max(f.modified_at for f in files)
-        return CacheItem(kind, path, size, used_at, in_use, remove)
+        return CacheItem(kind, name, path, size, used_at, in_use, remove)
 
 
 def home_items(*, in_use: bool) -> list[CacheItem]:
-    return [
-        CacheItem(i.area, str(i.path), i.size, i.used_at, in_use, partial(home.remove, i))
-        for i in home.items()
-    ]
+    def listed(item: home.Item) -> CacheItem:
+        name = "" if item.area in ("objects", "logs") else home.label_of(item.path)
+        remove = partial(home.remove, item)
+        return CacheItem(item.area, name, str(item.path), item.size, item.used_at, in_use, remove)
+
+    return [*map(listed, home.items())]
 
 
 def scratch_items() -> list[CacheItem]:
@@ -240,7 +263,7 @@ def scratch_items() -> list[CacheItem]:
         with suppress(FileNotFoundError):  # another prune is removing it
             size, used_at = size_of(path), path.stat().st_mtime
             items.append(
-                CacheItem("scratch", str(path), size, used_at, False, partial(remove, path))
+                CacheItem("scratch", "", str(path), size, used_at, False, partial(remove, path))
             )
     return items
 

@@ -7,6 +7,14 @@ from dataclasses import dataclass, field
 from apex_build.cache.inventory import CacheItem, Inventory, home_items, is_stale, scratch_items
 from apex_build.cache.storages.base import Storage, reason
 
+# What a byte of each kind costs to get back: nothing, a download, some compiling, or a build.
+COSTS = {
+    "logs": 0,
+    **dict.fromkeys(("sources", "mirrors", "overlays", "toolchains", "environments"), 1),
+    "objects": 2,
+    "wheels": 3,
+}
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -14,18 +22,28 @@ class Policy:
     max_size: int | None = None  # bytes, of everything together
     damaged: bool = False
     everything: bool = False
+    kinds: Sequence[str] = ()  # if any, the other kinds are neither removed nor counted
+
+    def covers(self, item: CacheItem) -> bool:
+        is_damaged = self.damaged and item.kind == "damaged"
+        return not self.kinds or item.kind in self.kinds or is_damaged
 
     def choose(self, items: Sequence[CacheItem]) -> list[CacheItem]:
-        """Select what the options name, then the least recently used until the rest fits."""
+        """Select what the options name, then the cheapest and least recently used, until it fits.
+
+        An item that is in use counts as gone, so that no wheel is given up in its place.
+        """
         chosen = [item for item in items if self._selects(item)]
         rest = [item for item in items if not self._selects(item)]
         if self.max_size is None:
             return chosen
-        excess = sum(i.size for i in [*rest, *(i for i in chosen if i.in_use)]) - self.max_size
-        for item in sorted(rest, key=lambda i: i.used_at):
+        excess = sum(item.size for item in rest) - self.max_size
+        # Fresh leftovers may be files that are being written, so they rank with the wheels.
+        costs = {**COSTS, "damaged": 0, "leftovers": COSTS["wheels"]}
+        for item in sorted(rest, key=lambda i: (costs.get(i.kind, 0), i.used_at)):
             if excess > 0 and item.kind != "refs":
                 chosen.append(item)
-                excess -= 0 if item.in_use else item.size
+                excess -= item.size
         return chosen
 
     def _selects(self, item: CacheItem) -> bool:
@@ -65,7 +83,7 @@ def prune(
         # A running build does not lock the compilers and sources that it reads.
         items += home_items(in_use=any(map(Inventory.is_this_user_building, inventories)))
         items += scratch_items()
-    for item in policy.choose(items):
+    for item in policy.choose([*filter(policy.covers, items)]):
         try:
             gone = not item.in_use and (dry_run or item.remove())
         except OSError as error:

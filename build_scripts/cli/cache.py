@@ -3,71 +3,85 @@
 import argparse
 import re
 import time
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 from apex_build.cache.entries import Entry
-from apex_build.cache.inventory import CacheItem, Scan, home_items, scan
-from apex_build.cache.prune import Policy, prune
+from apex_build.cache.inventory import CacheItem, Inventory, Scan, describe, home_items, scan
+from apex_build.cache.prune import COSTS, Policy, prune
 from apex_build.cache.storages.base import Storage
-from apex_build.cache.storages.locations import open_storages
+from apex_build.cache.storages.locations import open_storages, with_own
 from apex_build.cli.outcome import Outcome, table
 from apex_build.core import home
-from apex_build.core.arch import arch_list
 from apex_build.core.errors import InputError
 from apex_build.core.events import Caution, Note, notify
+from apex_build.core.text import counted
 
 _NUMBER = r"([0-9]{1,15}(?:\.[0-9]+)?) ?"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_LISTED_AS_ONE = ("objects", "logs")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=["list", "verify", "prune", "path"])
-    add_cache_option(parser)
+    add_cache_option(parser, "$APEX_BUILD_CACHE and your own")
     option = parser.add_argument_group("options of prune").add_argument
+    kinds = f"limit it to, or alone remove all of: {', '.join(COSTS)}; repeatable"
+    option("--kind", action="append", default=[], choices=COSTS, metavar="KIND", help=kinds)
     option("--older-than", type=_age, metavar="AGE", help="what is unused for this long: 30d")
-    option("--max-size", type=_size, metavar="SIZE", help="the least recently used, down to: 20G")
+    option("--max-size", type=_size, metavar="SIZE", help="cheap things first, down to: 20G")
     option("--damaged", action="store_true", help="what `cache verify` finds damaged")
     option("--all", action="store_true", help="everything that no build is using")
     option("--dry-run", action="store_true", help="only say what would be removed")
 
 
-def add_cache_option(parser: argparse.ArgumentParser) -> None:
-    meaning = "repeatable (default: $APEX_BUILD_CACHE, else the user cache folder)"
+def add_cache_option(
+    parser: argparse.ArgumentParser, default: str = "$APEX_BUILD_CACHE, else your own"
+) -> None:
+    meaning = f"repeatable (default: {default})"
     parser.add_argument("--cache", action="append", default=[], metavar="DIR|URL", help=meaning)
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    storages = open_storages(args.cache)
-    policy = Policy(args.older_than, args.max_size, args.damaged, args.all)
+    storages = open_storages(args.cache) if args.cache else with_own(open_storages([]))
+    has_limit = args.damaged or args.older_than is not None or args.max_size is not None
+    everything = args.all or bool(args.kind and not has_limit)
+    policy = Policy(args.older_than, args.max_size, args.damaged, everything, tuple(args.kind))
     if args.action == "prune":
         return _prune(storages, policy, named=bool(args.cache), dry_run=args.dry_run)
     if policy != Policy() or args.dry_run:
         cause = f"`cache {args.action}` takes none of the options of `cache prune`."
         raise InputError("usage", cause, "See `apex-build cache --help`.")
     if args.action == "list":
-        return _list(scan(storages), [] if args.cache else home_items(in_use=False))
+        return _list(storages, [] if args.cache else home_items(in_use=False))
     if args.action == "verify":
         return _verify(scan(storages, read_wheels=True))
     locations = [storage.location for storage in storages]
     return Outcome({"caches": locations, "home": str(home.root())}, "\n".join(locations))
 
 
-def _list(found: Scan, kept: Sequence[CacheItem]) -> Outcome:
+def _list(storages: Sequence[Storage], in_home: Sequence[CacheItem]) -> Outcome:
+    found, kept, parts = scan(storages), [*in_home], []
     for problem in found.problems:
         notify(Caution(problem))
-    newest_first = sorted(found.entries, key=lambda entry: -entry.built_at)
-    headers = ("REVISION", "PYTHON", "TORCH", "ARCH", "EXT", "SIZE", "BUILT")
-    parts = []
-    for location in dict.fromkeys(entry.location for entry in found.entries):
-        rows = [_entry_row(entry) for entry in newest_first if entry.location == location]
-        parts.append(f"Wheels in {location}\n{table(headers, rows)}")
+    largest_first = sorted(found.entries, key=lambda entry: (-entry.size, -entry.built_at))
+    for storage in storages:
+        if wheels := [entry for entry in largest_first if entry.location == storage.location]:
+            heading = f"{counted(len(wheels), 'wheel')} in {storage.location}: {_total(wheels)}"
+            parts.append(f"{heading}\n{table(('SIZE', 'BUILT', 'WHEEL'), map(_entry_row, wheels))}")
     parts = parts or ["No wheel is cached."]
-    if kept:
-        parts.append(f"Also kept in {home.root()}\n{_items_table(kept)}")
-    data = {"entries": [*map(Entry.to_json, newest_first)], "kept": [*map(_item_json, kept)]}
+    if in_home:
+        parts.append(f"Also kept in {home.root()}: {_total(in_home)}\n{_items_table(in_home)}")
+    for storage in storages:
+        with suppress(OSError):  # a web server cannot list them, and `scan` reports other faults
+            if objects := Inventory(storage).objects():
+                parts.append(f"Compiled objects in {storage.location}: {_total(objects)}")
+                kept += objects
+    if found.entries or kept:
+        parts.append(f"Total: {_total([*found.entries, *kept])}")
+    data = {"entries": [*map(Entry.to_json, largest_first)], "kept": [*map(_item_json, kept)]}
     return Outcome(data, "\n\n".join(parts))
 
 
@@ -82,11 +96,11 @@ def _verify(found: Scan) -> Outcome:
 
 def _prune(storages: Sequence[Storage], policy: Policy, *, named: bool, dry_run: bool) -> Outcome:
     # Clearing one's own disk must not empty the team's bucket in $APEX_BUILD_CACHE.
-    chosen = [storage for storage in storages if named or not storage.remote]
+    chosen = [storage for storage in storages if named or not (storage.remote or storage.read_only)]
     for location in (storage.location for storage in storages if storage not in chosen):
         notify(Note(f"{location} is pruned only when it is named with --cache."))
     if policy == Policy():
-        notify(Note("Without --older-than, --max-size, --damaged or --all, only leftovers go."))
+        notify(Note("Only leftovers go. `apex-build cache --help` has the options for more."))
     result = prune(chosen, policy, with_home=not named, dry_run=dry_run)
     for failure in result.failures:
         notify(Caution(failure))
@@ -95,7 +109,8 @@ def _prune(storages: Sequence[Storage], policy: Policy, *, named: bool, dry_run:
     lines = [_items_table(result.removed)] if result.removed else []
     lines.append(f"{verb} {_format_size(freed)}, leaving {_format_size(result.size_left)}.")
     if result.in_use:
-        lines.append(f"Kept {len(result.in_use)} that a running build may need.")
+        kept = f"Kept {_total(result.in_use)} that a running build may need."
+        lines.append(f"{kept} Prune again when it has ended.")
     data = {
         "dry_run": dry_run,
         "removed": [*map(_item_json, result.removed)],
@@ -108,39 +123,28 @@ def _prune(storages: Sequence[Storage], policy: Policy, *, named: bool, dry_run:
 
 
 def _entry_row(entry: Entry) -> list[str]:
-    record, revision = entry.record, entry.record.revision
-    return [
-        " ".join(
-            filter(None, [record.package, revision.ref, (revision.commit or revision.digest)[:8]])
-        ),
-        f"{record.target.python} {record.target.platform.removeprefix('linux_')}",
-        record.target.torch,
-        arch_list(record.archs) or "none",
-        "all" if record.all_extensions else ",".join(record.extensions) or "none",
-        _format_size(entry.size),
-        _format_time(entry.built_at),
-    ]
+    return [_format_size(entry.size), _format_date(entry.built_at), describe(entry)]
 
 
 def _item_json(item: CacheItem) -> dict[str, Any]:
-    return {name: getattr(item, name) for name in ("kind", "path", "size", "used_at")}
+    return {name: getattr(item, name) for name in ("kind", "name", "path", "size", "used_at")}
 
 
 def _items_table(items: Sequence[CacheItem]) -> str:
-    groups: dict[tuple[str, str], list[CacheItem]] = {}
+    """Show the items largest first, with one row for those that share a name."""
+    groups: dict[tuple[str, str], list[CacheItem]] = defaultdict(list)
     for item in items:
-        name = "" if item.kind in _LISTED_AS_ONE else re.split(r"[/\\]", item.path)[-1]
-        groups.setdefault((item.kind, name), []).append(item)
-    rows = [
-        [
-            kind,
-            _format_size(sum(item.size for item in group)),
-            _format_time(max(item.used_at for item in group)),
-            name or f"{len(group)} in all",
-        ]
-        for (kind, name), group in groups.items()
-    ]
-    return table(("KIND", "SIZE", "LAST USED", "NAME"), rows)
+        groups[item.kind, item.name].append(item)
+    rows = []
+    for (kind, name), group in sorted(groups.items(), key=lambda g: -sum(i.size for i in g[1])):
+        count = f"{len(group)} in all" if len(group) > 1 or not name else ""
+        used = _format_date(max(item.used_at for item in group))
+        rows.append([_total(group), used, kind, ", ".join(filter(None, [name, count]))])
+    return table(("SIZE", "LAST USED", "KIND", "NAME"), rows)
+
+
+def _total(items: Sequence[Entry | CacheItem]) -> str:
+    return _format_size(sum(item.size for item in items))
 
 
 def _format_size(size: int) -> str:
@@ -148,8 +152,8 @@ def _format_size(size: int) -> str:
     return f"{size / 1024**power:.1f} {' KMGT'[power]}iB" if power else f"{size} B"
 
 
-def _format_time(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
+def _format_date(moment: float) -> str:
+    return time.strftime("%Y-%m-%d", time.localtime(moment))
 
 
 def _age(text: str) -> float:

@@ -24,6 +24,7 @@ AREAS: tuple[Area, ...] = get_args(Area)
 
 # A filled folder has one of these markers, which holds the folder's name.
 _INCOMPLETE, _COMPLETE = ".apex-build-incomplete", ".apex-build-complete"
+_LABEL = ".apex-build-label"
 # These areas have no markers or locks, which would be thousands of files. Paths start at the area.
 _OWN_FILES: dict[Area, re.Pattern[str]] = {
     "objects": re.compile(
@@ -115,6 +116,17 @@ def mark_used(item: Path) -> None:
     """Touch an item for `cache prune`, which cannot rely on access times."""
     with suppress(OSError):
         os.utime(item)
+
+
+def set_label(folder: Path, label: str) -> None:
+    """Give an item that is named by a hash the name that `cache list` shows."""
+    (folder / _LABEL).write_text(label, "utf-8", "replace")
+
+
+def label_of(item: Path) -> str:
+    with suppress(OSError):
+        return (item / _LABEL).read_text("utf-8", "replace")
+    return re.sub(r"-[0-9a-f]{8,}$", "", item.name)
 
 
 def new_log() -> Path:

@@ -46,15 +46,17 @@ def fetch(request: Request, resolved: Resolved, caches: Caches) -> Entry | None:
 
 
 def explain_miss(request: Request, spec: Spec, caches: Caches) -> list[str]:
-    """Say how the nearest cached wheel differs. Under --cache-only, that is an error."""
+    """Say why no cached wheel serves. Under --cache-only, that is an error."""
     if request.cache_only:
         raise UnsupportedError(
             "cache-miss",
             "No cached wheel serves this request, and --cache-only forbids building one.",
             "Run the same command without --cache-only where there is a compiler.",
-            tuple(caches.explain_miss(spec, thorough=True)),
+            tuple(caches.explain_miss(spec, must_exist=True)),
         )
-    return [] if request.rebuild else caches.explain_miss(spec)
+    return (
+        ["--rebuild passes over cached wheels."] if request.rebuild else caches.explain_miss(spec)
+    )
 
 
 def _specs(request: Request, resolved: Resolved) -> Iterator[Spec]:

@@ -30,6 +30,7 @@ class Storage(ABC):
     """A store of files, by relative paths with `/`. Raises OSError, such as FileNotFoundError."""
 
     location: str  # without credentials
+    is_own = False  # the user's own cache, in apex-build's home
     read_only = False
     remote = True
 

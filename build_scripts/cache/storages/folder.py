@@ -36,6 +36,9 @@ class Folder(Storage):
     def __init__(self, root: Path) -> None:
         self.root = root
         self.location = str(root)
+        self.is_own = root == home.default_cache()
+        top = root / ROOT if os.path.isdir(root / ROOT) else root
+        self.read_only = os.path.isdir(top) and not os.access(top, os.W_OK)
 
     def names(self, folder: str) -> list[str]:
         try:
@@ -85,7 +88,7 @@ class Folder(Storage):
             (self.root / path).parent.rmdir()
 
     def require_present(self) -> None:
-        if not self.root.exists() and self.root != home.default_cache():
+        if not self.root.exists() and not self.is_own:
             raise FileNotFoundError("the folder does not exist")
 
     def mark_used(self, path: str) -> None:

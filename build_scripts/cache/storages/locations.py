@@ -30,6 +30,12 @@ def open_storages(locations: Sequence[str], *, offline: bool = False) -> list[St
     return [_open(n, on_slow) for n in chosen if not offline or _scheme(n) in (None, "file")]
 
 
+def with_own(storages: Sequence[Storage]) -> list[Storage]:
+    """Add the user's own cache at the end, unless it is among these."""
+    is_named = any(storage.is_own for storage in storages)
+    return [*storages] if is_named else [*storages, Folder(home.default_cache())]
+
+
 def _from_variable() -> list[str]:
     """Split $APEX_BUILD_CACHE. Raise if a comma seems to lie within a password."""
     text = os.environ.get("APEX_BUILD_CACHE", "")

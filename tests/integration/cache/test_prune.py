@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from apex_build.cli.terminal import wrap
 from apex_build.core import home
 from support.cache_items import cached_archs, files, keep, plant
 from support.records import (
@@ -49,6 +50,26 @@ def test_a_running_build_keeps_its_bucket_and_tools_until_it_is_killed(
     builder.wait()
     command("prune", "--all")
     assert files(home.root()) == set()
+
+
+@pytest.mark.parametrize("has_named_cache", [False, True])
+def test_during_a_build_no_wheel_goes_in_place_of_what_is_in_use(
+    command, start_rank, cache, tmp_path, has_named_cache
+):
+    toolchain = keep("toolchains", "nvcc")
+    (toolchain / "file").write_bytes(bytes(1 << 20))
+    stock(home.default_cache(), tmp_path, make_record(rules="other"))
+    builder = start_rank(cache if has_named_cache else home.default_cache(), "--slow")
+    assert builder.stdout.readline() == "compiling\n"
+    listed = command("list")
+    assert listed.endswith("Total: 1.0 MiB\n")
+    rows = [line for row in listed.splitlines() if "/" not in row for line in wrap(row, 80)]
+    assert max(map(len, rows)) <= 80 and rows[2].startswith(" " * rows[0].index("WHEEL"))
+    said = command("prune", "--max-size", "300K")
+    assert "Freed 0 B" in said and "Kept 1.0 MiB that a running build may need" in said
+    builder.communicate("\n")
+    command("prune", "--max-size", "300K" if has_named_cache else "3.5M")
+    assert not toolchain.exists() and open_caches().find(make_spec(rules="other"))
 
 
 WORK = """

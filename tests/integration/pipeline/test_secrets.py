@@ -54,6 +54,7 @@ def test_an_entry_with_the_value_serves_and_does_not_show_it(python_only, tmp_pa
     cache = tmp_path / "old"
     write(cache / entries.entry_path(old)).write_bytes(dumps(fields))
     (cache / entries.wheel_path(old)).write_bytes(storage.read(entries.wheel_path(entry)))
+    reader.run("cache", "prune", "--all").succeeded()  # or its own cache would serve
     asking = (*BUILD, "--cache", cache, "--cache-only")
     hit = reader.build(tree, *asking, "--env", f"HF_TOKEN={SECRET}").succeeded()
     miss = reader.build(tree, *asking).refused("cache-miss", 3)

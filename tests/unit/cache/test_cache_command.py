@@ -1,6 +1,7 @@
 """`apex-build cache`, through the command line's own entry point."""
 
 import os
+import re
 
 import pytest
 
@@ -36,18 +37,74 @@ def test_path_shows_no_credentials(command, cache, dead_address):
     assert shown == f"{cache}\nhttps://{dead_address}/c\n"
 
 
-def test_list_shows_wheels_and_all_else_that_is_kept(command, tmp_path):
-    entry = stock(home.default_cache(), tmp_path, make_record("8.0 9.0"))
-    for area, name in [("toolchains", "nvcc-13.0"), ("objects", "a.o"), ("objects", "b.o")]:
-        keep(area, name)
-    rows = [" ".join(line.split()) for line in command("list").splitlines()]
-    assert rows[2].startswith("master 6424da3b 3.11 x86_64 2.14.1+cu130 8.0;9.0 cpp_ext,cuda_ext")
-    assert rows[-2].startswith("toolchains 1.0 KiB") and rows[-2].endswith("nvcc-13.0")
-    assert rows[-1].startswith("objects 2.0 KiB") and rows[-1].endswith("2 in all")
+def test_the_variable_adds_to_the_users_own_cache(command, cache, tmp_path, monkeypatch):
+    monkeypatch.setenv("APEX_BUILD_CACHE", str(cache))
+    for place in (cache, home.default_cache()):
+        stock(place, tmp_path, make_record())
+    assert command("path") == f"{cache}\n{home.default_cache()}\n"
+    assert len(command("list", "--json")["entries"]) == 2
+    assert len(command("prune", "--all", "--cache", cache, "--json")["removed"]) == 1
+    assert len(command("prune", "--all", "--json")["removed"]) == 1
+
+
+def test_list_shows_known_names_largest_first_with_totals(command, tmp_path):
+    large = stock(home.default_cache(), tmp_path, make_record("8.0 9.0"), size=2 << 20)
+    small = stock(home.default_cache(), tmp_path, make_record("7.5"), size=1 << 20)
+    keep("toolchains", "nvcc-13.0")
+    home.set_label(keep("mirrors", "0123456789abcdef"), "example.org/team/apex" + " " * 500)
+    for name in "abc":
+        keep("objects", name)
+    rows = [re.sub(r" +\d{4}-\d\d-\d\d", "", row).split() for row in command("list").splitlines()]
+    built = "apex master 6424da3b, torch 2.14.1+cu130, Python 3.11 x86_64, arch"
+    assert [" ".join(row) for row in rows if row] == [
+        f"2 wheels in {home.default_cache()}: 3.0 MiB",
+        "SIZE BUILT WHEEL",
+        f"2.0 MiB {built} 8.0;9.0, ext cpp_ext cuda_ext",
+        f"1.0 MiB {built} 7.5, ext cpp_ext cuda_ext",
+        f"Also kept in {home.root()}: 5.5 KiB",
+        "SIZE LAST USED KIND NAME",
+        "3.0 KiB objects 3 in all",
+        "1.5 KiB mirrors example.org/team/apex",
+        "1.0 KiB toolchains nvcc-13.0",
+        "Total: 3.0 MiB",
+    ]
     listed = command("list", "--json")
-    assert [e["sha256"] for e in listed["entries"]] == [entry.sha256]
+    assert [e["sha256"] for e in listed["entries"]] == [large.sha256, small.sha256]
     assert listed["entries"][0]["record"]["archs"] == ["8.0", "9.0"]
-    assert len(listed["kept"]) == 3
+    assert len(listed["kept"]) == 5
+
+
+def test_list_counts_the_objects_of_a_named_cache(command, cache):
+    open_caches(cache).objects().keep("a" * 64, {}, bytes(1 << 20))
+    assert f"objects in {cache}: 1.0 MiB\n\nTotal: 1.0 MiB" in command("list", "--cache", cache)
+
+
+def test_size_gives_up_cheap_things_before_older_wheels(command, tmp_path):
+    stock_aged(home.default_cache(), tmp_path, "9.0", days=50)
+    for days, area in enumerate(["logs", "toolchains", "sources", "objects"]):
+        keep(area, "name", days)
+    size, order = command("prune", "--json")["left"], []
+    while size:
+        done = command("prune", "--max-size", f"{size - 1}B", "--json")
+        size, order = done["left"], [*order, *(item["kind"] for item in done["removed"])]
+    assert order == ["logs", "sources", "toolchains", "objects", "wheels"]
+
+
+@pytest.mark.parametrize(
+    ("words", "gone"),
+    [
+        ("--kind sources", {"old", "new"}),
+        ("--kind sources --kind toolchains --older-than 30d", {"old", "nvcc"}),
+        ("--kind sources --max-size 1.5K", {"old"}),
+        ("--kind sources --damaged", set()),
+    ],
+)
+def test_a_kind_limits_what_goes_and_what_is_counted(command, tmp_path, words, gone):
+    stock_aged(home.default_cache(), tmp_path, "9.0", days=50)
+    made = keep("sources", "old", 40), keep("sources", "new"), keep("toolchains", "nvcc", 50)
+    command("prune", *words.split())
+    assert {path.name for path in made if not path.exists()} == gone
+    assert cached_archs(home.default_cache()) == ["9.0"]
 
 
 def test_verify_finds_damage_and_prune_removes_only_that(command, cache, tmp_path):
@@ -141,7 +198,9 @@ def test_prune_keeps_the_listings_true_and_cannot_prune_a_web_cache(command, cac
         "prune --older-than=-1d",
         "prune --max-size 20",
         "prune --max-size nanG",
+        "prune --kind wheel",
         "list --all",
+        "list --kind wheels",
         "verify --max-size 0",
     ],
 )

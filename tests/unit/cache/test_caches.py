@@ -10,6 +10,7 @@ import pytest
 
 from apex_build.cache.checked_json import dumps, loads
 from apex_build.cache.entries import entry_path, wheel_path
+from apex_build.core import home
 from apex_build.core.errors import InputError
 from support.events import listen
 from support.records import (
@@ -43,8 +44,9 @@ def test_a_miss_creates_nothing_and_names_an_absent_folder_if_no_build_follows(c
     assert caches.find(make_spec()) is None
     assert caches.fetch(make_spec(), out) is None
     assert caches.load_ref("https://example.org/apex", "abcd") is None
-    assert caches.explain_miss(make_spec()) == events == []
-    assert caches.explain_miss(make_spec(), thorough=True) == []
+    why = [f"No wheel of this package was found in {cache} or {home.default_cache()}."]
+    assert (caches.explain_miss(make_spec()), events) == (why, [])
+    assert caches.explain_miss(make_spec(), must_exist=True) == why
     assert events.cautions == [f"Cannot read the cache {cache}: the folder does not exist."]
     assert not cache.exists() and not out.exists()
 
@@ -83,6 +85,37 @@ def test_the_first_cache_that_allows_it_gets_the_wheel(cache, tmp_path, events):
     assert f"Cannot store the wheel in the cache {tmp_path / 'file'}" in events.cautions[-1]
 
 
+def test_a_wheel_of_the_users_own_cache_serves_and_goes_to_one_named_cache(cache, out, tmp_path):
+    own, later = stock(home.default_cache(), tmp_path, make_record()), tmp_path / "later"
+    assert open_caches(cache, later).find(make_spec()) == own and not cache.exists()
+    assert open_caches(cache, later).fetch(make_spec(), out)[0] == own
+    shared = open_caches(cache, later).fetch(make_spec(), out)[0]
+    assert shared == replace(own, location=str(cache), built_at=shared.built_at)
+    assert not later.exists()
+
+
+def test_a_cache_that_is_named_after_the_users_own_is_left_alone(cache, out, tmp_path):
+    stock(home.default_cache(), tmp_path, make_record())
+    assert open_caches(home.default_cache(), cache).fetch(make_spec(), out)
+    assert not cache.exists()
+
+
+def test_another_releases_wheel_is_not_shared_as_it_may_hold_secrets(cache, out, tmp_path):
+    stock(home.default_cache(), tmp_path, make_record(builder="earlier"))
+    assert open_caches(cache).fetch(make_spec(), out, any_release=True)
+    assert not cache.exists()
+
+
+def test_a_named_cache_that_fails_costs_a_warning_and_not_the_wheel(out, tmp_path, events):
+    (tmp_path / "file").touch()
+    listen(events)
+    wheel = make_wheel(tmp_path, make_record())
+    stored = open_caches(tmp_path / "file").store(wheel, make_record(), CHECKS)
+    assert stored.location == str(home.default_cache()) and stored.location in events.notes[0]
+    assert open_caches(tmp_path / "file").fetch(make_spec(), out)[0] == stored
+    assert "Cannot store the wheel" in events.cautions[-1]
+
+
 def test_locations_come_from_the_flag_then_the_variable_then_the_default(tmp_path, monkeypatch):
     def stored_in(*locations):
         wheel = make_wheel(tmp_path, make_record())
@@ -114,14 +147,13 @@ def test_a_miss_names_the_nearest_entry_and_its_differences(cache, tmp_path):
     ]
 
 
-def test_a_thorough_explanation_finds_the_nearest_of_many_buckets(cache, tmp_path):
+def test_a_miss_finds_the_nearest_of_many_buckets(cache, tmp_path):
     for number in range(40):
         stock(
             cache, tmp_path, make_record(revision=replace(REVISION, digest=f"{number}"), rules="")
         )
     stock(cache, tmp_path, make_record(target=replace(TARGET, torch="2.13.0")))
-    assert open_caches(cache).explain_miss(make_spec()) == []
-    assert open_caches(cache).explain_miss(make_spec(), thorough=True)[1:] == [
+    assert open_caches(cache).explain_miss(make_spec())[1:] == [
         "It is for torch 2.13.0, not 2.14.1+cu130."
     ]
 
@@ -223,7 +255,7 @@ def test_a_newer_format_is_neither_used_nor_overwritten(cache, tmp_path, events)
     listen(events)
     caches = open_caches(cache)
     assert caches.find(make_spec()) is None and events == []
-    assert caches.store(tmp_path / entry.filename, make_record(), CHECKS) is None
+    assert caches.store(tmp_path / entry.filename, make_record(), CHECKS).location != str(cache)
     assert json.loads((cache / entry_path(entry)).read_text()) == {"schema": 2}
 
 

@@ -6,7 +6,7 @@ from apex_build.cache.entries import wheel_path
 from apex_build.cache.storages import locations
 from apex_build.cache.storages import s3 as s3_storage
 from apex_build.cache.storages.locations import open_storages
-from apex_build.core import stalls
+from apex_build.core import home, stalls
 from apex_build.core.errors import UnsupportedError
 from support import s3
 from support.events import listen
@@ -31,7 +31,7 @@ def test_s3_serves_wheels_explanations_and_refs(s3_cache, out, tmp_path, events)
     caches = open_caches(s3_cache)
     entry, path = caches.fetch(make_spec("8.6"), out)
     assert entry == stored and path.read_bytes() == (tmp_path / path.name).read_bytes()
-    assert "rules" in caches.explain_miss(make_spec(rules="other"), thorough=True)[1]
+    assert "rules" in caches.explain_miss(make_spec(rules="other"))[1]
     assert caches.load_ref(URL, "6424da3b").digest == REVISION.digest
     assert caches.load_ref(URL, "25.04") is None
     assert events == []
@@ -77,6 +77,18 @@ def test_who_may_only_read_s3_gets_hits_and_stores_in_the_next_cache(
         entry = caches.store(make_wheel(tmp_path, make_record()), make_record(), CHECKS)
     assert entry.location == str(cache)
     assert f"Cannot store the wheel in the cache {s3_cache}: Access Denied" in events.cautions[-1]
+
+
+def test_a_wheel_of_ones_own_reaches_s3_and_a_reader_is_not_warned(
+    s3_cache, out, tmp_path, monkeypatch, events
+):
+    own = stock(home.default_cache(), tmp_path, make_record())
+    listen(events)
+    with monkeypatch.context() as patched:
+        patched.setenv("AWS_ACCESS_KEY_ID", s3.READER)
+        assert (open_caches(s3_cache).fetch(make_spec(), out)[0], events) == (own, [])
+    assert open_caches(s3_cache).fetch(make_spec(), out)[0] == own
+    assert open_caches(s3_cache).fetch(make_spec(), out)[0].location == s3_cache
 
 
 def test_a_mistyped_bucket_is_a_warning(s3_cache, events):

@@ -25,7 +25,8 @@ def test_a_full_cache_is_a_warning_and_the_build_goes_on(cache, tmp_path, full_d
     full_disk()
     with caches.lease(make_spec()):
         assert caches.store(wheel, make_record(), CHECKS) is None
-    assert ["No space left" in caution for caution in events.cautions] == [True, True]
+    # The lease and the wheel, in that cache and in the user's own.
+    assert ["No space left" in caution for caution in events.cautions] == [True] * 4
     assert [path for path in cache.rglob("*") if path.is_file()] == []
 
 

@@ -53,14 +53,14 @@ def test_any_cache_folder_can_be_served_over_https(
         listen(events)
         caches = open_caches(location)
         assert caches.fetch(make_spec("8.6"), out)[0] == replace(stored, location=location)
-        assert "rules" in caches.explain_miss(make_spec(rules="other"), thorough=True)[1]
+        assert "rules" in caches.explain_miss(make_spec(rules="other"))[1]
         assert caches.load_ref(URL, "master") == REVISION
         assert caches.load_ref(URL, "6424da3b").digest == REVISION.digest
         assert caches.find(make_spec(rules="other")) is None and events == []
         with caches.lease(make_spec()):
-            assert caches.store(tmp_path / stored.filename, stored.record, CHECKS) is None
-        assert events.cautions == ["The wheel is not cached: no cache in use can be written to."]
-        assert open_caches(location, offline=True).find(make_spec()) is None
+            assert open_caches(location, offline=True).find(make_spec()) is None
+            own = caches.store(tmp_path / stored.filename, stored.record, CHECKS)
+        assert (own.location, events.cautions) == (str(tmp_path / "home/wheels"), [])
 
 
 class Members(Files):
