@@ -4,13 +4,14 @@ import difflib
 import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from apex_build.core import home, process
 from apex_build.core.errors import InputError, UnsupportedError
+from apex_build.core.files import delete
 from apex_build.core.urls import hide_login, redact
 from apex_build.source.git_login import login_attempts, without_login
 
@@ -29,9 +30,21 @@ _SETTINGS = (
 _STALL_LIMITS = ("http.lowSpeedLimit=1000", "http.lowSpeedTime=60")
 # Like --unshallow, but no error if another process has just done the same.
 _UNSHALLOW = "--depth=2147483647"
+_ONE_COMMIT, _NEW_COMMITS = "--depth=1", "--update-shallow"
+_EVERYTHING = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
+# A mirror with this file has single commits only. Without it, it has all that the server gave.
+_NO_HISTORY = "no-history"
+_UNFINISHED = ("objects/**/tmp_*", "objects/**/*.temp", "FETCH_HEAD")  # the last repeats the URL
+# An abbreviated commit, `v1-2-g1a2b3c4` or `main~2`, which only the history can resolve.
+_IN_HISTORY = re.compile(r"(^|-g)[0-9a-fA-F]{4,}$|[~^@]")
 _REFUSED = re.compile(
     r"not found|not appear to be a git|Authentication|read Username|denied|error: 40[134]"
 )
+_UNREACHED = re.compile(
+    r"unable to (access 'http|connect|look up)|^ssh: |[Cc]onnection |curl \d+|timed out",
+    re.MULTILINE,
+)
+_DAMAGED = re.compile(r"repository corruption|No space left|quota exceeded")
 
 
 class RemoteUnavailableError(UnsupportedError):
@@ -134,15 +147,16 @@ class Repository:
 
     def unknown_ref(self, ref: str, origin: str, advice: str) -> InputError:
         listed = self.run("for-each-ref", "--format=%(refname:short)", "refs/tags", "refs/heads")
-        near = difflib.get_close_matches(ref, listed.output.split(), n=1)
-        guess = f"Did you mean {near[0]}? " if near else ""
-        cause = f"{origin} has no tag, branch or commit {ref!r}."
-        return InputError("unknown-ref", cause, guess + advice)
+        return _unknown_ref(ref, listed.output.split(), origin, advice)
 
 
 @dataclass(frozen=True)
 class Mirror:
-    """A bare local copy of a remote repository. Its URL may hold a token, so is never stored."""
+    """A bare local copy of a remote repository. Its URL may hold a token, so is never stored.
+
+    It holds only the commits that were asked for, until something needs the history. From then on
+    it follows every branch and tag.
+    """
 
     url: str
 
@@ -157,7 +171,7 @@ class Mirror:
         return re.sub(r"^(?!git@)[\w.-]+@", "", redact(self.url))
 
     def has(self, name: str) -> bool:
-        """Tell, without git, whether the last update brought a ref such as refs/heads/main."""
+        """Tell, without git, whether an update has brought a ref such as refs/heads/main."""
         folder = self.repository.git_dir
         with suppress(FileNotFoundError):
             if name in (folder / "packed-refs").read_text(errors="replace").split():
@@ -176,67 +190,130 @@ class Mirror:
         is_commit = looks_like_commit(ref) and (len(ref) >= 40 or not self.has(f"refs/heads/{ref}"))
         return self.commit_of(ref if is_commit else f"refs/tags/{ref}")
 
-    def update(self, ref: str) -> bool:
-        """Fetch all branches and tags, and `ref`. Return whether their history is complete."""
-        heads = self._run(
-            "ls-remote", "--", without_login(self.url), "HEAD", timeout=_CONNECT_SECONDS
-        )
-        everything = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-        depth = _UNSHALLOW if self._shallow_commits() else "--update-shallow"
-        try:
-            self._fetch(*everything, options=["--prune", depth])
-        except RemoteUnavailableError:  # it answered just now, but may lack part of its history
-            self._fetch(*everything, options=["--prune", "--depth=1"])
-        if "\tHEAD" in heads and self.commit_of("HEAD") not in heads.split():
-            self._fetch(f"+HEAD:{_DEFAULT_BRANCH}", options=["--no-prune", "--update-shallow"])
-        roots = self.repository.run("rev-list", "--max-parents=0", "--branches", "--tags").output
-        is_complete = self._shallow_commits().isdisjoint(roots.split())
-        # These may be on no branch, like a pull request, which can also have moved.
-        if ref.startswith(("refs/", "pull/")) or (len(ref) == 40 and not self.commit_of(ref)):
-            self.fetch_one(ref)
-        return is_complete
+    @property
+    def lacks_history(self) -> bool:
+        return (self.repository.git_dir / _NO_HISTORY).exists()
 
-    def fetch_one(self, ref: str) -> None:
-        name = f"refs/pins/{ref}" if looks_like_commit(ref) else f"refs/{ref.removeprefix('refs/')}"
-        with suppress(InputError, RemoteUnavailableError):  # the caller sees that it is missing
-            self._fetch(f"+{ref}:{name}", options=["--no-prune", "--depth=1"])
+    def is_cut_short(self, commit: str) -> bool:
+        """Tell whether any ancestors of a commit are missing."""
+        roots = self.repository.run("rev-list", "--max-parents=0", commit).output.split()
+        with suppress(FileNotFoundError):
+            return bool({*roots} & {*(self.repository.git_dir / "shallow").read_text().split()})
+        return False
 
-    def _shallow_commits(self) -> set[str]:
-        """Return the commits whose parents were not fetched."""
-        try:
-            return set((self.repository.git_dir / "shallow").read_text().split())
-        except FileNotFoundError:
-            return set()
+    def update(self, ref: str, known_hash: str = "", *, with_history: bool = False) -> str | None:
+        """Fetch `ref`, alone if the server allows that. Return its commit, or None if it has none.
 
-    def _fetch(self, *refspecs: str, options: Sequence[str]) -> None:
-        """Fetch into the mirror. Prune only with wildcards: git deletes a ref fetched as HEAD."""
-        folder = home.fill_once(self.repository.git_dir, self._create)
+        Servers take no abbreviated hash, so `known_hash` spells it out.
+        """
+        is_hash = looks_like_commit(ref) and len(ref) >= 40
+        names = [ref, f"refs/{ref}", f"refs/tags/{ref}", f"refs/heads/{ref}"]
+        listed = self._listed(*names)
+        name = ref if is_hash else next((each for each in names if each in listed), "")
+        if not (name or _IN_HISTORY.search(ref)):
+            return None
+        self._change(lambda: self._bring(name or known_hash, with_history))
+        return self.commit_of(name or ref)
+
+    def unknown_ref(self, ref: str) -> InputError:
+        names = (name.split("/", 2)[-1] for name in self._listed("refs/tags/*", "refs/heads/*"))
+        return _unknown_ref(ref, [*names], self.label, "`git ls-remote` lists those that it has.")
+
+    def _listed(self, *patterns: str) -> list[str]:
+        """Ask the server for the names of its refs that match."""
+        url = without_login(self.url)
+        answer = self._run("ls-remote", "--", url, *patterns, timeout=_CONNECT_SECONDS)
+        return re.findall(r"(?m)^\w+\t([^\s^]+)$", self._checked(answer).output)
+
+    def _change(self, change: Callable[[], None]) -> None:
+        """Call `change` with the mirror locked. A new mirror is kept only if that succeeds."""
+        is_done = False
+
+        def create(folder: Path) -> None:
+            nonlocal is_done
+            self._checked(_git("init", "-q", "--bare", "--template=", folder))
+            (folder / _NO_HISTORY).touch()
+            change()
+            is_done = True
+
+        folder = home.fill_once(self.repository.git_dir, create)
         with home.locked(folder):
-            url = without_login(self.url)
-            self._run(f"--git-dir={folder}", "fetch", "-q", *options, "--", url, *refspecs)
-            (folder / "FETCH_HEAD").unlink(missing_ok=True)  # it repeats the URL
+            home.set_label(folder, re.sub(r"^\w+://|\.git$", "", self.label))
+            if not is_done:
+                change()
 
-    def _create(self, folder: Path) -> None:
-        self._run("init", "-q", "--bare", folder)
+    def _bring(self, name: str, with_history: bool) -> None:
+        """Fetch a full ref name or hash. Without one, or if the server declines, fetch all."""
+        if name and self.lacks_history and not with_history:
+            done = self._fetch_one(name, _ONE_COMMIT, "--no-tags")
+            if done.ok or _DAMAGED.search(done.output):
+                self._checked(done)
+                return
+        self._checked(self._fetch_history(name))
+        (self.repository.git_dir / _NO_HISTORY).unlink(missing_ok=True)
 
-    def _run(self, *arguments: str | Path, timeout: float | None = None) -> str:
+    def _fetch_history(self, name: str) -> process.Completed:
+        """Fetch every branch and tag, and `name`. A server that has lost objects gives less."""
+        depth = _UNSHALLOW if self.repository.is_shallow else _NEW_COMMITS
+        everything = self._fetch(["--prune", depth], *_EVERYTHING)
+        is_hash = looks_like_commit(name)
+        is_among = (
+            self.repository.commit_of(name) if is_hash else re.match("refs/(heads|tags)/", name)
+        )
+        if (everything.ok and (is_among or not name)) or _UNREACHED.search(everything.output):
+            return everything
+        if not name:
+            tips = self._fetch(["--prune", _ONE_COMMIT], *_EVERYTHING)
+            return tips if tips.ok else everything
+        done = self._fetch_one(name, depth)
+        if _DAMAGED.search(done.output):
+            return self._fetch_one(name, _ONE_COMMIT)
+        return everything if is_hash and not done.ok else done  # the caller sees a missing hash
+
+    def _fetch_one(self, name: str, *options: str) -> process.Completed:
+        local = f"refs/pins/{name}" if looks_like_commit(name) else name
+        local = _DEFAULT_BRANCH if name == "HEAD" else local
+        # Pruning would delete a ref that is fetched as HEAD.
+        return self._fetch(["--no-prune", *options], f"+{name}:{local}")
+
+    def _fetch(self, options: list[str], *refspecs: str) -> process.Completed:
+        folder, url = self.repository.git_dir, without_login(self.url)
+        try:
+            return self._run(f"--git-dir={folder}", "fetch", "-q", *options, "--", url, *refspecs)
+        finally:
+            for path in [path for pattern in _UNFINISHED for path in folder.glob(pattern)]:
+                delete(path)
+
+    def _run(self, *arguments: str | Path, timeout: float | None = None) -> process.Completed:
         for env in login_attempts(self.url):
             completed = _git(*arguments, timeout=timeout, env=env)
-            if completed.ok:
-                return completed.output
-            if not _REFUSED.search(completed.output):
+            if completed.ok or not _REFUSED.search(completed.output):
                 break
-        url, evidence = (
-            self.label,
-            tuple(hide_login(redact(line), self.url) for line in completed.tail(3)),
-        )
+        return completed
+
+    def _checked(self, completed: process.Completed) -> process.Completed:
+        """Raise if git has failed, blaming the server's refusal, the network or git itself."""
+        if completed.ok:
+            return completed
+        url, output = self.label, completed.output
+        evidence = tuple(hide_login(redact(line), self.url) for line in completed.tail())
         if completed.timed_out:
-            evidence += (f"git timed out: there was no answer in {timeout} s.",)
-        if _REFUSED.search(completed.output):
+            evidence += (f"git timed out: there was no answer in {_CONNECT_SECONDS} s.",)
+        if _REFUSED.search(output):
             fix = "Check the URL, and that `git ls-remote` can read it without a password prompt."
             raise InputError("source-refused", f"git cannot read {url}.", fix, evidence)
-        fix = "Check the network and proxy, or give --source a local folder or archive."
-        raise RemoteUnavailableError("no-network", f"{url} cannot be reached.", fix, evidence)
+        if completed.timed_out or _UNREACHED.search(output):
+            fix = "Check the network and proxy, or give --source a local folder or archive."
+            raise RemoteUnavailableError("no-network", f"{url} cannot be reached.", fix, evidence)
+        fix = "Mend what git reports, or give --source a local clone or archive."
+        raise UnsupportedError("git-failed", f"git failed to fetch from {url}.", fix, evidence)
+
+
+def _unknown_ref(ref: str, names: list[str], origin: str, advice: str) -> InputError:
+    near = difflib.get_close_matches(ref, names, n=1)
+    guess = f"Did you mean {near[0]}? " if near else ""
+    cause = f"{origin} has no tag, branch or commit {ref!r}."
+    return InputError("unknown-ref", cause, guess + advice)
 
 
 def _git(

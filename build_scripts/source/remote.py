@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 
 from apex_build.cache import Caches
@@ -58,7 +59,26 @@ class Remote:
         if not snapshot.has_commit(commit):
             self._look_up([commit])
         unpacked = snapshot.of_commit(Mirror(self.url).repository, commit)
-        return Checkout.of(unpacked, self.origin, ref, url=self.url)
+        checkout = Checkout.of(unpacked, self.origin, ref, url=self.url)
+        return replace(checkout, fetch_history=cache(lambda: self._fetch_history(commit)))
+
+    def _fetch_history(self, commit: str) -> None:
+        mirror = Mirror(self.url)
+        if mirror.lacks_history or not mirror.commit_of(commit):
+            self._begin_fetch("the history")
+            if not mirror.update(commit, with_history=True):
+                raise mirror.unknown_ref(commit)
+        if mirror.is_cut_short(commit):
+            cause = f"{self.label} gave only part of its history"
+            again = "After `apex-build cache prune --kind mirrors`, it is asked again."
+            notify(Caution(f"{cause}, so a version that comes from git may be wrong. {again}"))
+
+    def _begin_fetch(self, what: str) -> None:
+        if self.offline or self.cache_only:
+            fix = "Run `apex-build download` with the same options where there is a network."
+            cause = f"This run may not download {what} of {self.label}, and needs it."
+            raise RemoteUnavailableError("offline", cause, fix)
+        notify(Step("source", f"Fetching {what} of {self.label}"))
 
     def _kind_of(self, ref: str) -> str | None:
         """Return "tags" or "heads" if the mirror has one of this name. A full hash is neither."""
@@ -69,26 +89,17 @@ class Remote:
         mirror = Mirror(self.url)
         if commit := mirror.fixed_commit_of(refs[0]):
             return refs[0], commit
-        if self.offline or self.cache_only:
-            fix = "Run `apex-build download` with the same options where there is a network."
-            cause = f"{refs[0]} of {self.label} has not been downloaded, and this run may not."
-            raise RemoteUnavailableError("offline", cause, fix)
-        notify(Step("source", f"Fetching {self.label}"))
-        is_complete = mirror.update(self._full_hash(refs[0]))
-        if not is_complete:
-            text = f"{self.label} gave only part of its history. The next fetch asks again."
-            notify(Caution(text))
+        self._begin_fetch(refs[0][:8] if looks_like_commit(refs[0]) else refs[0])
         for ref in refs:
-            if commit := mirror.commit_of(ref):
+            if commit := mirror.update(ref, self._full_hash(ref)):
                 return ref, commit
-        if not is_complete and looks_like_commit(refs[0]):
+        if looks_like_commit(refs[0]) and len(refs[0]) < 40 and mirror.repository.is_shallow:
             raise InputError(
                 "unknown-ref",
                 f"Commit {refs[0]} is not in the part of its history that {self.label} gave.",
                 "A commit can be fetched alone by all 40 digits. Or give --source a whole clone.",
             )
-        advice = "`git ls-remote` lists those that it has."
-        raise mirror.repository.unknown_ref(refs[0], self.label, advice)
+        raise mirror.unknown_ref(refs[0])
 
     def _revision(self, ref: str, commit: str) -> Revision:
         unpacked = snapshot.of_commit(Mirror(self.url).repository, commit)
@@ -99,7 +110,8 @@ class Remote:
         lookups = [self._from_cache, self._from_mirror]
         if self.offline and not self.cache_only:
             lookups.reverse()
-        for ref, lookup in product(refs, lookups):
+        # A mirror without history does not show that the server lacks the first choice.
+        for ref, lookup in product(refs[:1] if Mirror(self.url).lacks_history else refs, lookups):
             if known := lookup(ref):
                 meaning = f"{ref} means {(known.commit or '')[:8]}, as when it was last fetched"
                 notify(Note(f"{self.label} was not asked, so {meaning}."))
@@ -122,4 +134,4 @@ class Remote:
     def _full_hash(self, ref: str) -> str:
         """Expand a known commit's short hash, which servers do not accept."""
         known = self.known_commits if looks_like_commit(ref) else ()
-        return next((commit for commit in known if commit.startswith(ref)), ref)
+        return next((commit for commit in known if commit.startswith(ref)), "")

@@ -1,5 +1,7 @@
 """Which revision --for builds, from real git repositories."""
 
+import re
+
 import pytest
 
 from apex_build.cache import Caches
@@ -82,7 +84,7 @@ def test_a_fork_is_fetched_only_when_the_user_names_it(locate, clone, monkeypatc
     files = {"requirements.txt": pin("25.04", FORK.replace("//", "//me:secret@"))}
     ref, said = locate(files)
     assert ref == "HEAD" and f"add --source {FORK}" in said
-    assert f"Fetching {FORK}" not in said and "secret" not in said
+    assert not re.search(f"Fetching .*{FORK}", said) and "secret" not in said
     monkeypatch.setenv("GIT_CONFIG_VALUE_0", FORK)
     ref, said = locate(files, source=FORK)
     assert ref == "25.04" and "Not using" not in said

@@ -27,6 +27,13 @@ def test_a_ref_of_a_folder_leaves_out_its_edits(reader, tree):
     assert files_in(tree) == before
 
 
+def test_a_clone_its_head_and_its_url_share_one_entry(reader, tree):
+    commit(tree)
+    for source in ([tree], [tree, "--ref", "HEAD"], [tree.as_uri(), "--ref", "HEAD"]):
+        assert reader.build(*source, "--ext", "none").succeeded().json["cache"] == "hit"
+    assert len(reader.run("cache", "list", "--json").json["entries"]) == 1
+
+
 def test_a_branch_is_followed(reader, tree):
     for _ in range(2):
         head = commit(tree)
@@ -84,33 +91,23 @@ def test_an_unknown_ref_gets_the_nearest(user, tree, as_url):
     assert "Did you mean 25.04?" in run.stderr
 
 
-def test_no_network(user):
+@pytest.mark.parametrize("start", ["http://me:s3cret@", "git://"])
+def test_no_network(user, start):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        url = f"http://me:s3cret@127.0.0.1:{closed.getsockname()[1]}/apex-404.git"
+        url = f"{start}127.0.0.1:{closed.getsockname()[1]}/apex-404.git"
         run = user.build(url, env={"no_proxy": "*"}).refused("no-network", 3)
     assert "s3cret" not in run.stdout + run.stderr
 
 
+def test_a_fault_in_gits_settings_is_not_the_networks(user, tree, tmp_path):
+    commit(tree)
+    env = {"GIT_CONFIG_GLOBAL": write(tmp_path / "gitconfig", "[broken\n")}
+    assert "bad config line 1" in user.build(tree.as_uri(), env=env).refused("git-failed", 3).stderr
+
+
 def test_a_url_that_is_no_repository(user, tmp_path):
     user.build((tmp_path / "absent").as_uri()).refused("source-refused", 2)
-
-
-def test_a_repository_that_lacks_part_of_its_history_serves_its_tips_until_repaired(reader, tree):
-    first, url = commit(tree), tree.as_uri()
-    write(tree / "apex/lost.py", "lost = True\n")
-    commit(tree)
-    blob = git(tree, "rev-parse", "HEAD:apex/lost.py").strip()
-    (tree / "apex/lost.py").unlink()
-    head = commit(tree)
-    stored = tree / ".git/objects" / blob[:2] / blob[2:]
-    lost = stored.rename(tree / ".git/lost")
-    run = reader.build(url, "--ext", "none", "--ref", "main").succeeded()
-    assert run.json["commit"] == head and "only part of its history" in run.stderr
-    assert "all 40 digits" in reader.build(url, "--ref", first[:8]).refused("unknown-ref", 2).stderr
-    lost.rename(stored)
-    run = reader.build(url, "--ext", "none", "--ref", first[:8]).succeeded()
-    assert run.json["commit"] == first and "only part" not in run.stderr
 
 
 def test_a_shallow_clone_says_so(reader, tree, tmp_path):
@@ -120,7 +117,7 @@ def test_a_shallow_clone_says_so(reader, tree, tmp_path):
     run = reader.build(clone, "--ref", "25.04").refused("unknown-ref", 2)
     assert "git fetch --unshallow --tags" in run.json["error"]["fix"]
     run = reader.build(clone.as_uri(), "--ext", "none", "--ref", "main").succeeded()
-    assert run.json["commit"] == head and "only part of its history" in run.stderr
+    assert run.json["commit"] == head
 
 
 @pytest.mark.parametrize("like_its_commit", [False, True])
