@@ -35,7 +35,7 @@ from apex_build.pipeline.patched_copy import PatchedCopy, copy_source, patch_cop
 from apex_build.pipeline.plan import Plan
 from apex_build.pipeline.removed_names import refuse_removed_names
 from apex_build.pipeline.resolve import Resolved
-from apex_build.source import extras
+from apex_build.source import extras, history
 from apex_build.toolchain.compilers.provision import provide
 from apex_build.toolchain.python import build_requires
 
@@ -103,6 +103,7 @@ class _Attempts:
     patterns: set[str]
     setup_requires: Sequence[str] = ()
     plain_bdist_wheel: bool = False
+    has_history: bool = False
     toolchain: Toolchain | None = None
 
     def run(self, root: Path, finish: Callable[[Prepared], T]) -> T:
@@ -230,6 +231,10 @@ class _Attempts:
                 break
             extras.copy(checkout, more, workspace.tree, offline=self.request.offline)
             new += more
+        if not self.has_history and {extras.HISTORY, extras.ANYTHING} & self.patterns:
+            self.has_history, is_compiled = True, any(workspace.own.glob("*.whl"))
+            if history.is_behind(checkout, workspace.tree, is_compiled=is_compiled):
+                new.append("git's history")
         if new:
             others = f" and {len(new) - 1} more" * (len(new) > 1)
             raise _StartAgainError(f"what the build looks for: {new[0]}{others}")

@@ -1,5 +1,6 @@
 """A source's files on this machine, and the history that they came from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urljoin
@@ -19,6 +20,7 @@ class Checkout:
     # Where submodules come from: their servers for a URL, and a clone's own for a local --ref.
     url: str | None = None
     clone: Path | None = None
+    fetch_history: Callable[[], None] | None = None  # a URL's commit comes without it
 
     @classmethod
     def of(

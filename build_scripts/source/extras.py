@@ -183,9 +183,9 @@ def _pinned_checkout(checkout: Checkout, path: str, offline: bool) -> Checkout:
     mirror = Mirror(url)
     if not mirror.commit_of(commit) and not offline:
         notify(Note(f"Fetching the submodule {path}"))
-        mirror.fetch_one(commit)
+        mirror.update(commit)
     if not mirror.commit_of(commit):
         cause = f"Commit {commit[:8]} of the submodule {path} cannot be had from {mirror.label}."
-        fix = "Check that URL and the network, or give --source a clone that has its submodules."
-        raise RemoteUnavailableError("offline" if offline else "no-network", cause, fix)
+        fix = "Check that URL, or give --source a clone that has its submodules."
+        raise RemoteUnavailableError("offline" if offline else "git-failed", cause, fix)
     return Checkout.of(snapshot.of_commit(mirror.repository, commit), url, url=mirror.url)

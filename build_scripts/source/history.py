@@ -4,8 +4,9 @@ import re
 import shutil
 from pathlib import Path
 
+from apex_build.core.events import Caution, notify
 from apex_build.source.checkout import Checkout
-from apex_build.source.git import Repository
+from apex_build.source.git import RemoteUnavailableError, Repository
 
 _NAMES_AT_ONCE = 200  # on one command line
 
@@ -48,6 +49,24 @@ def attach(checkout: Checkout, copy: Path) -> None:
     text = listing.read_text("utf-8", "replace") if listing.is_file() else ""
     for name in re.findall(r'\[submodule "(.*)"\]', text):
         ours.run("config", f"submodule.{name}.update", "none")
+
+
+def is_behind(checkout: Checkout, copy: Path, *, is_compiled: bool) -> bool:
+    """Fetch the history of a URL's commit, and tell whether `copy` was attached without it.
+
+    `download` cannot foresee what runs after the compiling, so then no network is no error.
+    """
+    source, commit = checkout.repository, checkout.revision.commit
+    if not (checkout.fetch_history and source and commit):
+        return False
+    try:
+        checkout.fetch_history()
+    except RemoteUnavailableError:
+        if not is_compiled:
+            raise
+        notify(Caution("The build ran git or another program without the source's history."))
+        return False
+    return Repository(copy / ".git").history_digest(commit) != source.history_digest(commit)
 
 
 def _mirror_working_tree(source: Repository, checkout: Checkout, ours: Repository) -> None:

@@ -51,6 +51,8 @@ class Source:
         if is_named and is_fixed and not asked_git:
             return True
         with suppress(RemoteUnavailableError):
+            if asked_git and (fetch_history := self.check_out().fetch_history):
+                fetch_history()
             return extras.find(self.check_out(), record.looked_for) == record.found
         return is_commit
 

@@ -34,7 +34,9 @@ def of_commit(repository: Repository, commit: str) -> Snapshot:
         time, pins = repository.committed_at(commit), repository.submodule_commits(commit)
         return {"tree": tree.name, "commit": commit, "committed_at": time, "pins": pins}
 
-    return Snapshot(**_unpacked(commit, fill), repository=repository)
+    folder = repository.git_dir
+    label = f"{home.label_of(folder.parent if folder.name == '.git' else folder)} {commit[:8]}"
+    return Snapshot(**_unpacked(commit, label, fill), repository=repository)
 
 
 def has_commit(commit: str) -> bool:
@@ -49,17 +51,18 @@ def of_archive(archive: Path) -> Snapshot:
         return {"tree": top_folder(tree).relative_to(tree.parent).as_posix()}
 
     content.require_within_limits(1, archive.stat().st_size, str(archive))
-    return Snapshot(**_unpacked(file_sha256(archive)[:40], fill))
+    return Snapshot(**_unpacked(file_sha256(archive)[:40], archive.name, fill))
 
 
 def _folder(name: str) -> Path:
     return home.area("sources") / f"{name}-v{DIGEST_VERSION}"
 
 
-def _unpacked(name: str, fill: Callable[[Path], dict[str, Any]]) -> dict[str, Any]:
+def _unpacked(name: str, label: str, fill: Callable[[Path], dict[str, Any]]) -> dict[str, Any]:
     """Return the fields of a Snapshot. `fill` writes its files, and returns what it knows."""
 
     def fill_and_describe(folder: Path) -> None:
+        home.set_label(folder, label)
         (folder / "tree").mkdir()
         facts = fill(folder / "tree")
         facts["digest"] = content.Tree(folder / facts["tree"], is_whole=True).digest()
