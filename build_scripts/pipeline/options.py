@@ -175,7 +175,7 @@ class Request:
         OUTPUT, "--out DIR", "where the wheel goes (default: dist)",
         Path, refers_to="path")] = Path("dist")
     cache: Annotated[tuple[str, ...], Option(
-        OUTPUT, "--cache DIR|URL", "a wheel cache; repeatable",
+        OUTPUT, "--cache DIR|URL", "a cache beside your own; repeatable",
         kind="repeated", refers_to="location")] = ()
     install: Annotated[bool, _switch(
         OUTPUT, "--install", "install the wheel, in place of any other apex")] = False

@@ -61,7 +61,7 @@ def locate_sdist(package: str, versions: str, locator: Locator) -> Source:
             raise ApexBuildError("source-changed", cause, "If you trust it, run this again.")
         return checkout
 
-    return Source(known or check_out().revision, check_out)
+    return Source(known or check_out().revision, check_out, name)
 
 
 def without_wheels(requirements: Sequence[str], locator: Locator) -> list[str]:

@@ -16,11 +16,10 @@ from typing import Any
 from apex_build.cache import Caches, inventory
 from apex_build.cache.storages.base import Storage
 from apex_build.cache.storages.folder import Folder
-from apex_build.cache.storages.locations import open_storages
+from apex_build.cache.storages.locations import open_storages, with_own
 from apex_build.core import home
 from apex_build.core.errors import ApexBuildError, Finding
 from apex_build.core.events import Caution, Note, Step, notify
-from apex_build.core.lists import join_list
 from apex_build.core.record import load
 from apex_build.pipeline import build as pipeline
 from apex_build.pipeline.matrix import sbatch
@@ -116,8 +115,6 @@ def _variables(cell: Cell) -> dict[str, str]:
     """Return a job's options. As flags, any user of the node could read their secrets."""
     switches = ("install", "cache_only", "rebuild", "allow_cuda_minor_mismatch")
     fixed = {f"APEX_BUILD_{name.upper()}": str(getattr(cell.request, name)) for name in switches}
-    if _remote_cache(cell):
-        fixed["APEX_BUILD_CACHE"] = join_list(_local_caches(cell))
     return cell.variables() | fixed
 
 
@@ -162,14 +159,9 @@ def _remote_cache(cell: Cell) -> Storage | None:
     return None if isinstance(first, Folder) else first
 
 
-def _local_caches(cell: Cell) -> list[str]:
-    """Return where such a job leaves its entry, which says more than the wheel does."""
-    folders = open_storages(cell.request.cache, offline=True)
-    return [*(folder.location for folder in folders), str(home.default_cache())]
-
-
 def _upload(cell: Cell, wheel: Path) -> None:
     if remote := _remote_cache(cell):
-        entries = inventory.scan(open_storages(_local_caches(cell))).entries
+        # The job has left its entry in a folder, or else in the user's own cache.
+        entries = inventory.scan(with_own(open_storages(cell.request.cache, offline=True))).entries
         for entry in [entry for entry in entries if entry.filename == wheel.name][:1]:
             Caches([remote]).store(wheel, entry.record, entry.checks)

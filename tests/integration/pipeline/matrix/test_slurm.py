@@ -73,6 +73,8 @@ def test_wheels_reach_a_cache_that_the_offline_jobs_cannot(user, cluster, write,
         (cell, *_) = build_twice(user, cluster, write(PYTHON_ONLY), *cache)
         listed = user.run("cache", "list", "--json", *cache).succeeded()
     assert os.path.basename(cell["wheel"]) in listed.stdout
+    # The offline job could store it only in the user's own cache, where `cache` shows it.
+    assert os.path.basename(cell["wheel"]) in user.run("cache", "list", "--json").stdout
 
 
 @pytest.mark.exhaustive
