@@ -10,7 +10,7 @@ from pathlib import Path
 _BLOCK_COMMENT = re.compile(r"^[ \t]*/\*.*?\*/", re.DOTALL | re.MULTILINE)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
 # After this, an include may be one that the compiler does not see.
-_DOUBT = re.compile(r'/\*|R"|^[ \t]*#[ \t]*if(?!ndef (\w+)\s+#\s*define \1\b)', re.MULTILINE)
+_DOUBT = re.compile(r'/\*|R"|^[ \t]*#[ \t]*(el|if(?!ndef (\w+)\s+#\s*define \2\s*$))', re.MULTILINE)
 
 
 @dataclass

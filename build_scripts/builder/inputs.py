@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache, partial
 from itertools import pairwise, product
 from pathlib import Path
@@ -164,12 +165,14 @@ def _missing_file(module: Module, workspace: Workspace) -> str | None:
 
 def _not_found(names: set[str], module: Module, workspace: Workspace) -> list[str]:
     """Ask the compiler which of these headers it cannot find."""
-    cxx, folders = workspace.toolchain.cxx, _named_by(module, workspace)[1]
-    elsewhere = sorted(
-        n for n in names if not any((workspace.root / f / n).exists() for f in folders)
-    )
-    flags = " ".join(module.cxx_flags + module.nvcc_flags)
-    if not (elsewhere and cxx and flags) or _OTHER_FOLDERS.search(" ".join(module.own_flags)):
+    cxx, flags = workspace.toolchain.cxx, (*module.cxx_flags, *module.nvcc_flags)
+    folders = _named_by(replace(module, own_flags=flags), workspace)[1]
+    elsewhere = [
+        n for n in sorted(names) if not any((workspace.root / f / n).exists() for f in folders)
+    ]
+    if not (elsewhere and cxx and flags) or _OTHER_FOLDERS.search(
+        " ".join(flags + workspace.variables)
+    ):
         return []
     tests = (f'#if !__has_include(<{name}>)\n"{name}"\n#endif\n' for name in elsewhere)
     (workspace.root / "tmp/find.cpp").write_bytes(os.fsencode("".join(tests)))

@@ -99,7 +99,8 @@ class OwnBuild:
     def requirements(self) -> list[str]:
         """Start setup.py, and return what its `setup_requires` names."""
         self._next_question()  # torch is imported, and nothing of the tree has been read
-        self._answer({"nvcc_flags": _flags_for_old_code(self.workspace)})
+        arguments = shlex.split(self.workspace.env.get(SETUP_ARGUMENTS, ""))
+        self._answer({"arguments": arguments, "nvcc_flags": _flags_for_old_code(self.workspace)})
         question = self._next_question()
         self._trials = question["trials"]
         return list(question["requirements"])
@@ -253,7 +254,6 @@ class OwnBuild:
             **vars(self.setup),
             "pretended_gpu": newest if self.setup.shows_gpu else None,
             "rehearse": not _unsupported_compiler(workspace.toolchain),
-            "arguments": shlex.split(workspace.env.get(SETUP_ARGUMENTS, "")),
             "folder": workspace.own,
             "programs": workspace.root / "bin",
             "tree": workspace.tree,

@@ -137,7 +137,7 @@ def _relay(
 
 
 def _wait(child: "subprocess.Popen[str]") -> tuple[int, int]:
-    """Return a child's status and its peak of memory."""
+    """Return a child's status and its peak of memory, which is at least this process's."""
     if sys.platform == "linux":
         with suppress(ChildProcessError):  # another thread has ended it
             _, status, usage = os.wait4(child.pid, 0)

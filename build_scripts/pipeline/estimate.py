@@ -10,6 +10,7 @@ from apex_build.cache.objects import Objects
 from apex_build.core.text import roughly
 from apex_build.packages.package import NOT_ITS_CODE
 from apex_build.pipeline.options import Request
+from apex_build.pipeline.prepare import own_files
 from apex_build.pipeline.resolve import Resolved
 
 _ARCHS_OF_TORCH = 6
@@ -45,10 +46,7 @@ def estimate(
     if seconds := package.estimate_seconds(extensions, archs, request.engine, jobs.count):
         peak = BYTES_PER_JOB if request.engine == "reference" else _LIGHT[2]
         return Estimate(seconds, peak, "machines differ by 2x")
-    checkout = resolved.source.check_out()
-    inside = checkout.revision.subdirectory
-    files = (name for name in checkout.tree.names if name.startswith(inside))
-    return _from_files(checkout.tree.folder, [*files], archs, jobs)
+    return _from_files(resolved.source.check_out().tree.folder, own_files(resolved), archs, jobs)
 
 
 def _from_earlier_builds(

@@ -1,6 +1,7 @@
 """`--shard`: compiles one share of a build, and has all of its runs group the files alike."""
 
 import hashlib
+import time
 from dataclasses import replace
 
 from apex_build.builder.engines import fast
@@ -22,10 +23,12 @@ def with_shards_width(request: Request, resolved: Resolved, plan: Plan, objects:
     """Group the files as this source's shards do, unless --jobs says how."""
     source = resolved.spec.package, resolved.spec.revision.digest, resolved.spec.target
     key = hashlib.sha256(f"shards of {source}".encode()).hexdigest()
+    notes = objects.notes(key) if request.shard or not request.jobs else []
+    width = max(notes, key=lambda note: note["at"])["width"] if notes else None
     if request.shard:
-        objects.keep(key, {"width": (width := request.jobs or _WIDTH)}, b"")
-    elif not request.jobs and (notes := objects.notes(key)):
-        width = max(note["width"] for note in notes)
+        if width != (width := request.jobs or _WIDTH):
+            objects.keep(key, {"width": width, "at": time.time()}, b"")
+    elif width:
         notify(Note(f"Grouping the files as this build's shards did: as for --jobs {width}."))
     else:
         return plan

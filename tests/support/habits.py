@@ -11,7 +11,7 @@ KERNEL = """
 #include <cuda_profiler_api.h>
 #endif
 template <typename T> __device__ bool is_aligned(T* p) { return (uint64_t)p % 16 == 0; }
-__global__ void NAME_kernel(int* p) { *p = is_aligned(p); }
+__global__ void NAME_kernel(int* p) { *p = is_aligned(p) + std::exp(1.f) + sqrt(2.f); }
 int NAME() { NAME_kernel<<<1, 1>>>(nullptr); return 2; }
 """
 FILES = {"multi_tensor_adam": "adam", "multi_tensor_axpby": "axpby", "layer_norm_kernel": "other"}

@@ -14,6 +14,7 @@ from apex_build.core.events import ignore, listening
 from apex_build.core.lists import join_list
 from apex_build.core.secrets import is_plain
 from apex_build.core.text import redact
+from apex_build.core.toolchain import SETUP_ARGUMENTS
 from apex_build.packages.extensions import WITHOUT_CUDA
 from apex_build.pipeline.options import OPTIONS, Request
 
@@ -110,6 +111,8 @@ def _public(key: str, value: Value) -> Value:
     if key == "env":
         name, _, text = str(value).partition("=")
         return value if is_plain(name, text) else name
+    if key == "setup-arg" and not is_plain("", str(value)):
+        return f"${{{SETUP_ARGUMENTS}}}"
     return redact(value) if isinstance(value, str) else value
 
 

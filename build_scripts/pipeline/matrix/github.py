@@ -43,6 +43,9 @@ def _job(cell: Cell) -> dict[str, str]:
         key: _relative(value) if KEYS[key].refers_to else value
         for key, value in cell.settings.items()
     }
+    if cell.to_json().get("setup_arg") != cell.settings.get("setup-arg"):
+        cause = f"A setup-arg of {cell} may be a secret, and a job list is public."
+        raise InputError("usage", cause, "Set APEX_BUILD_SETUP_ARG in the workflow's `env`.")
     return {key: replace(cell, settings=settings).shown(key) for key in settings}
 
 

@@ -80,11 +80,8 @@ class Compiler:
         self, command: Any, obstacle: Optional[str] = None, is_opaque: bool = False
     ) -> Facts:
         """Tell apex-build of all modules. `obstacle` is why the fast engine cannot have them."""
-        if is_opaque:  # CMake and make must find the parts of CUDA that lie outside the toolkit
-            for kind, names in SEARCH_VARIABLES.items():
-                for name in names:
-                    paths = [*filter(None, [os.environ.get(name)]), *self.settings[kind]]
-                    os.environ[name] = os.pathsep.join(paths)
+        if is_opaque:
+            prepare_other_build_systems(self.settings)
         if command.extensions and not obstacle:
             obstacle = self.obstacle(command)
         for extension in command.extensions or []:
@@ -212,6 +209,18 @@ def commands_of(command: Any, extension: Any) -> Facts:
         setattr(cpp_extension, ninja, real_ninja)
         del compiler.spawn, compiler.call
     return found
+
+
+def prepare_other_build_systems(settings: Facts) -> None:
+    """Let CMake and make find a compiler for C, and the parts of CUDA outside the toolkit."""
+    for kind, names in SEARCH_VARIABLES.items():
+        for name in names:
+            paths = [*filter(None, [os.environ.get(name)]), *settings[kind]]
+            os.environ[name] = os.pathsep.join(paths)
+    folder, name = os.path.split(os.environ.get("CXX", ""))
+    name = name.replace("clang++", "clang").replace("g++", "gcc").replace("c++", "cc")
+    if name and os.path.isfile(os.path.join(folder, name)):
+        os.environ["CC"] = os.path.join(folder, name)
 
 
 def compilers_variables() -> Dict[str, Optional[str]]:

@@ -54,7 +54,7 @@ template __global__ void fill<2>(int*);
 }
 CMAKE = """\
 cmake_minimum_required(VERSION 3.20)
-project(odd CXX CUDA)
+project(odd C CXX CUDA)
 find_package(Python COMPONENTS Interpreter Development.Module REQUIRED)
 execute_process(COMMAND ${Python_EXECUTABLE} -c "import torch; print(torch.__path__[0], end='')"
                 OUTPUT_VARIABLE TORCH)

@@ -61,6 +61,8 @@ def compile_recipe(
     memory = Memory(jobs.memory, Costs(objects, canonicalize_name(recipe.name)))
     graph = Graph(workspace, compilers, store, memory)
     attempts = Attempts(recipe, files, examine, workspace, compilers, graph, jobs, optional)
-    compiled = attempts.run_shard(shard) if shard else attempts.run()
+    if shard:  # it trims nothing, as that might be another shard's work
+        return attempts.run_shard(shard)
+    compiled = attempts.run()
     store.trim()
     return compiled

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from support.builds import Environment
 from support.odd_packages import answering, odd_tree
 from support.toolchains import write
@@ -39,3 +41,18 @@ def test_each_file_keeps_a_librarys_state_and_its_own_flags(user, tmp_path):
     )
     assert commands
     assert all(" -g " in each and re.findall(r" -O\S", each)[-1] == " -O3" for each in commands)
+
+
+@pytest.mark.exhaustive
+def test_another_files_header_brings_no_overload_through_using_namespace(user, tmp_path):
+    environment = Environment.make(tmp_path / "env")
+    write(environment.folder / "include/wide.h", "inline int scale(double) { return 1; }\n")
+    narrow = "namespace lib { inline int scale(float) { return 2; } }\nusing namespace lib;\n"
+    write(environment.folder / "include/narrow.h", narrow)
+    files = {
+        "csrc/a.cpp": TORCH + answering("get()", "int get();"),
+        "csrc/b.cpp": f"{TORCH}#include <narrow.h>\n",
+        "csrc/get.cpp": f"{TORCH}#include <wide.h>\nint get() {{ return scale(1.f); }}\n",
+    }
+    run = user.build(odd_tree(tmp_path, SETUP_PY, files), *OPTIONS, "--python", environment.python)
+    assert answers(run.succeeded(), tmp_path / "unpacked", "odd_C") == ["1"]

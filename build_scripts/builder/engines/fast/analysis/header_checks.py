@@ -178,13 +178,20 @@ def _clashes(
         set(WORD.findall(code)),
         index.visible_through_using(["", *namespaces_used(code)]),
     )
-    # Nothing leads into an outermost namespace that neither the code nor the `rest` opens or names.
+    # Nothing leads into an outermost namespace that neither the code nor the `rest` opens or names,
+    # but a `using namespace`. One of `std` means the standard library's, and not cuda::std.
     tops = {"", *(top for header in rest for top in index.top_namespaces.get(header, ()))}
     tops.update(n for qualifier, n, _ in _lookups(code, True) if qualifier not in index.namespaces)
+    named = index.visible_through_using({*visible, *words.intersection(index.namespaces)})
+    used = {name for scope, name in index.directives if scope in named} - {"std"}
 
     def declared_as(name: str) -> list[tuple[str, DeclaredName]]:
         rows = index.by_name.get(name, ())
-        return [(h, n) for h, n in rows if n.scope.partition("::")[0] in tops]
+        return [
+            (h, n)
+            for h, n in rows
+            if n.scope.partition("::")[0] in tops or last_name(n.scope) in used
+        ]
 
     for qualifier, name, is_call in _lookups(code, any_word):
         rows = [(h, n) for h, n in declared_as(name) if _is_named(n)]

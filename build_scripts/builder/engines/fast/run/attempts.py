@@ -75,8 +75,14 @@ class Attempts:
 
     def run_shard(self, shard: Shard) -> Compiled:
         """Compile a share of the steps into the store. What falls back is left to the last run."""
+        tried = None
         with suppress(UnknownNvccStepsError):
-            self._compile(Shares(shard).take)
+            while tried != (tried := self._parallel):  # it goes down if a compiler is killed
+                self._ready.clear()  # the share must be of the same steps each time
+                self._modes = {
+                    f: c.mode for p in self._plans.values() for f, c in p.choices.items()
+                }
+                self._compile(Shares(shard).take)
         return Compiled(self._runs, self._failed)
 
     def _units(self, is_cuda: bool) -> list[Unit]:
@@ -138,7 +144,7 @@ class Attempts:
             messages.restored(len(restored), len(self._modes))
         crowded = self._parallel > 1 and any(run.killed for run in failures)
         if crowded:
-            self._parallel //= 2
+            self._parallel = max(1, min(self._parallel, self._graph.most_running) // 2)
             messages.fewer_jobs(self._parallel)
         for run in failures:
             if not (crowded and run.killed):

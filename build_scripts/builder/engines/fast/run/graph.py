@@ -31,6 +31,7 @@ class Graph:
         self, workspace: Workspace, compilers: Compilers, store: ObjectStore, memory: Memory
     ) -> None:
         self._memory = memory
+        self.most_running = 0  # at once, so far
         self._workspace = workspace
         self._compilers = compilers
         self._store = store
@@ -75,6 +76,7 @@ class Graph:
                         break  # or smaller steps would keep it waiting
                     waiting.remove(step)
                     running[workers.pool.submit(self._obtain, step, workers)] = step
+                self.most_running = max(self.most_running, len(running) + len(planning))
 
             start_ready()
             while running or planning:
