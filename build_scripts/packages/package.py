@@ -195,9 +195,7 @@ class Package:
 
     def explain(self, output: str, interpreter: Interpreter) -> Sequence[Finding]:
         """Find the root cause in the output of a failed build."""
-        from apex_build.diagnose import explain_text
-
-        return explain_text(output, interpreter, self.name)
+        return ()
 
     def verifier(self) -> Verifier:
         from apex_build.builder.verification.checks import Verifier

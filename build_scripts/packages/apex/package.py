@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from apex_build.core.errors import InputError
+from apex_build.core.errors import Finding, InputError
 from apex_build.core.spec import Revision, Spec
-from apex_build.core.target import Target
+from apex_build.core.target import Interpreter, Target
 from apex_build.packages.apex import extensions, revisions, variables
 from apex_build.packages.apex.revisions import history
 from apex_build.packages.apex.tree import is_apex_tree, require_apex, undeclared_imports
@@ -130,6 +130,11 @@ class Apex(Package):
 
     def static_metadata(self, tree: Path) -> tuple[str, list[str]]:
         return "0.1", sorted(undeclared_imports(tree, modules=None))
+
+    def explain(self, output: str, interpreter: Interpreter) -> Sequence[Finding]:
+        from apex_build.diagnose import explain_text
+
+        return explain_text(output, interpreter)
 
     def verifier(self) -> Verifier:
         from apex_build.packages.apex.verifying import ApexVerifier
