@@ -22,6 +22,10 @@ class Includes:
     certain: set[str] = field(default_factory=set)  # those of them that come before any condition
 
 
+def is_torch(header: str) -> bool:
+    return header.startswith(("ATen/", "torch/", "c10/", "TH/", "THC/"))
+
+
 def is_library(path: str) -> bool:
     """Tell torch's, CUDA's, Python's and the system's folders from the package's own."""
     drive, _ = os.path.splitdrive(path)  # Windows has no links in deps/

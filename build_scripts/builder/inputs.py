@@ -10,7 +10,7 @@ from functools import cache, partial
 from itertools import pairwise, product
 from pathlib import Path
 
-from apex_build.builder.includes import include_scanner, is_library, normalize
+from apex_build.builder.includes import include_scanner, is_library, is_torch, normalize
 from apex_build.builder.recipe import FOLDER_OPTION, Module, Recipe
 from apex_build.builder.workspace import Workspace
 from apex_build.core import home, process
@@ -158,7 +158,8 @@ def _missing_file(module: Module, workspace: Workspace) -> str | None:
         if is_needed and not any((folder / need["header"]).is_file() for folder in folders):
             package = need["package"].format(major=major)
             return f"it needs {need['header']}: install {package} beside torch"
-    for name in _not_found({name for file in read for name in file.certain}, module, workspace):
+    certain = {name for file in read for name in file.certain if not is_torch(name)}
+    for name in _not_found(certain, module, workspace):
         return f"the header {name} is neither in its source nor on this system: {_INSTALL}"
     return None
 

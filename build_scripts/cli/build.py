@@ -14,7 +14,6 @@ from apex_build.core.events import Note, notify
 from apex_build.core.record import Check
 from apex_build.core.shard import MOST_SHARDS
 from apex_build.pipeline import build as pipeline
-from apex_build.pipeline.options import Request
 from apex_build.pipeline.results import BuildResult
 
 
@@ -30,22 +29,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    build_one = _executor(args)
+    on_slurm = _slurm_builder(args)
     if not (args.what or args.files):
         request = build_request(args)
         for folder in filter(Path.is_dir, request.project):
             command = shlex.join(["apex-build", "install", str(folder)])
             notify(Note(f"--for builds apex alone. `{command}` builds all of its extensions."))
-        if args.executor == "slurm":
-            return report(build_one({**option_values(args), "ext": request.ext}))
+        if on_slurm:
+            return report(on_slurm({**option_values(args), "ext": request.ext}))
         return report(pipeline.build(request))
     values = option_values(args)
     flags = {name for name in values if getattr(args, name)}
     if "package" in flags:
         raise InputError("usage", "WHAT and --package exclude each other.", "Leave one out.")
-    from apex_build.pipeline.matrix.packages import build_all
+    from apex_build.pipeline.matrix.packages import build_all, build_here
 
-    results = build_all(args.what, args.files or (), values, flags, build_one)
+    results = build_all(args.what, args.files or (), values, flags, on_slurm or build_here)
     if isinstance(results, BuildResult):
         return report(results)
     from apex_build.cli.matrix import summary
@@ -55,13 +54,13 @@ def run(args: argparse.Namespace) -> Outcome:
     return Outcome({**outcome.data, "for_pip": for_pip}, outcome.text + left, outcome.status)
 
 
-def _executor(args: argparse.Namespace) -> Callable[[Mapping[str, Any]], BuildResult]:
-    """Return what builds one package from the values of its options."""
+def _slurm_builder(args: argparse.Namespace) -> Callable[[Mapping[str, Any]], BuildResult] | None:
+    """With --executor slurm, return what builds one package from the values of its options."""
     if args.executor != "slurm":
         if args.shards is not None or args.time or args.memory:
             cause = "--shards, --time and --mem are for Slurm jobs."
             raise InputError("usage", cause, "Add --executor slurm. Elsewhere, use --shard I/N.")
-        return lambda values: pipeline.build(Request.parse(values).with_variables())
+        return None
     if args.shard or not 1 <= (shards := 1 if args.shards is None else args.shards) <= MOST_SHARDS:
         cause = f"--executor slurm takes --shards from 1 to {MOST_SHARDS}, and no --shard."
         raise InputError("usage", cause, "Give one such as --shards 8.")

@@ -2,6 +2,7 @@
 
 import re
 
+from apex_build.builder.includes import is_torch
 from apex_build.builder.workspace import Workspace
 from apex_build.core.errors import ApexBuildError, Finding, ToolError, UnsupportedError
 from apex_build.core.secrets import mask
@@ -57,13 +58,14 @@ def compile_error(output: str, workspace: Workspace, *, killed: bool = False) ->
         "Compiling failed.",
         "Correct that file (--patch FILE applies a diff).",
     )
-    if absent := _ABSENT.search(evidence[0] if evidence else ""):
+    first = evidence[0] if evidence else ""
+    if (absent := _ABSENT.search(first)) and not is_torch(absent[1]):
         fix = (
             "Install the library's development package, or give its folder with --env CPATH=DIR. "
             "If an sdist lacks it, give the package's git URL."
         )
         failure = ("header-missing", f"The header {absent[1]} was not found.", fix)
-    elif absent := _NO_LIBRARY.search(evidence[0] if evidence else ""):
+    elif absent := _NO_LIBRARY.search(first):
         fix = "Install its development package, or give its folder with --env LIBRARY_PATH=DIR."
         failure = ("library-missing", f"The library lib{absent[1]} was not found.", fix)
     return ToolError(Finding(*failure, evidence), output)

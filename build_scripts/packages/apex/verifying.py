@@ -36,7 +36,7 @@ class ApexVerifier(Verifier):
     def check_imports(self, runner: Runner) -> tuple[Check, str | None]:
         wheel = runner.wheel
         wrappers = [wrapper_of(module, wheel.folder) or module for module in wheel.modules]
-        top_level = sorted(path.stem for path in wheel.folder.glob("*.py"))
+        top_level = sorted({path.stem for path in wheel.folder.glob("*.py")} - {*wheel.modules})
         users = [*filter(extension_for, top_level), *_importers(wheel)]
         return execution.check_imports(runner, ["apex", *wrappers], users)
 

@@ -31,12 +31,16 @@ BuildOne = Callable[[Mapping[str, Any]], BuildResult]  # here or on a cluster, f
 _OF_APEX = {"source", "ref", "ext", "project", "patches"}
 
 
+def build_here(values: Mapping[str, Any]) -> BuildResult:
+    return pipeline.build(Request.parse(values).with_variables())
+
+
 def build_all(
     words: Sequence[str],
     files: Sequence[Path],
     values: Mapping[str, Any],
     flags: Collection[str],
-    build_one: BuildOne,
+    build_one: BuildOne = build_here,
 ) -> BuildResult | tuple[list[CellResult], list[str]]:
     """Return one package's result as with --package, or else the cells and what is left for pip."""
     request = Request.parse(values)

@@ -38,6 +38,7 @@ def test_what_no_flag_shows_is_found_in_the_binary(user, tmp_path):
     assert "gets code for 8.0" in run.stderr
 
 
+@pytest.mark.exhaustive
 def test_a_limit_of_its_own_shows_in_the_name(user, tmp_path):
     tree = odd_tree(tmp_path, SETUP_PY % '"-gencode=arch=compute_90,code=sm_90"', FILES)
     options = ("--package", "odd", "--arch", "8.0,9.0")

@@ -52,6 +52,7 @@ def test_the_warning_prefers_the_command_that_was_noted(tmp_path, file):
     assert "Rebuild it: noted\n" in environment.evaluate(code).stderr
 
 
+@pytest.mark.exhaustive
 def test_doctor_rebuilds_a_fork_with_edits_as_this_user_has_it(user, tree, tmp_path):
     environment = Environment.make(tmp_path / "env", with_pip=False)
     commit(tree)

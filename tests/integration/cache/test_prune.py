@@ -116,6 +116,7 @@ def test_prune_beside_readers_and_builders_never_fails_them(command, cache, out,
         except Exception as error:
             errors.append(error)
 
+    cache.mkdir(exist_ok=True)  # or the first prune may come before the first store
     workers = [threading.Thread(target=work) for _ in range(2)]
     for worker in workers:
         worker.start()

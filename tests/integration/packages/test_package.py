@@ -41,6 +41,7 @@ def test_it_has_kernels_for_the_architecture_and_the_metadata_of_its_own_build(f
     assert {data, "widget/table.json"} <= set(zipfile.ZipFile(run.wheel).namelist())
 
 
+@pytest.mark.exhaustive
 def test_the_reference_engine_compiles_each_file_once_and_packs_the_same_files(first, tmp_path):
     def names(run):
         listed = zipfile.ZipFile(run.wheel).namelist()

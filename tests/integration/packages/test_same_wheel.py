@@ -14,11 +14,8 @@ from support.runs import TARGET
 from support.toolchains import write
 
 EVERY_RUN = {
-    "relative paths in flags",
     "data of every kind",
     "ignored files that it reads and packs",
-    "setuptools_scm in setup_requires",
-    "a build_ext that changes a header for the second module",
 }
 ANSWERS = """
 import glob, importlib.util, os

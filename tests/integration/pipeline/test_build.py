@@ -151,6 +151,7 @@ def test_a_wheel_that_fails_a_check_is_explained_and_not_kept(user, tree):
     assert not list(user.folder.rglob("*.whl"))
 
 
+@pytest.mark.exhaustive
 def test_the_rules_run_once_for_a_tree_on_machines_that_share_a_cache(tree, tmp_path):
     def build(name):
         user = User(tmp_path / name, {"PYTHONPROFILEIMPORTTIME": 1})

@@ -136,6 +136,7 @@ def test_the_url_that_git_is_given(url, expected):
 
 
 @pytest.mark.parametrize("submodule", ["../inner", "http://me:s3cret@{host}/inner"])
+@pytest.mark.exhaustive
 def test_a_build_keeps_the_login_nowhere(user, serve, tree, tmp_path, request, submodule):
     host = serve("me:s3cret")
     pin = commit(write(tmp_path / "inner/data.txt", "1").parent)

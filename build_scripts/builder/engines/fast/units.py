@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from apex_build.builder.includes import Includes, include_scanner
+from apex_build.builder.includes import Includes, include_scanner, is_torch
 from apex_build.builder.recipe import Module, Recipe
 
 # Larger units would need more memory, and make a change to one file cost more.
@@ -158,10 +158,6 @@ class Unit:
         if self.pch_group:
             return 3
         return 50 if self.mode is CompileMode.PLAIN and self.files[0].uses_torch else 15
-
-
-def is_torch(header: str) -> bool:
-    return header.startswith(("ATen/", "torch/", "c10/"))
 
 
 def read_files(recipe: Recipe, root: Path) -> list[SourceFile]:

@@ -65,6 +65,7 @@ def test_one_that_is_asked_for_by_name_is_refused_before_compiling(user, tmp_pat
     assert "Compiling" not in run.stderr
 
 
+@pytest.mark.exhaustive
 def test_a_submodule_is_fetched_only_for_the_extension_that_needs_it(user, tmp_path):
     write(tmp_path / "library/include/library.h", "int library;\n")
     pin = commit(tmp_path / "library")

@@ -32,6 +32,7 @@ def test_the_host_side_is_compiled_once_and_each_kernel_with_its_own_flags(first
     assert adam.keys() == norm.keys() and adam != norm
 
 
+@pytest.mark.exhaustive
 def test_a_gxx_with_its_headers_outside_usr_takes_the_same_shortcuts(first, user, tmp_path):
     """As a cluster's module or Red Hat's toolset has them."""
     probe = ["g++", "-E", "-v", "-x", "c++", "/dev/null"]
@@ -88,6 +89,7 @@ def test_a_damaged_shared_object_is_replaced_and_prune_covers_them(first, user, 
     assert list(cache.glob("objects-v1/**/*")) == [mine]
 
 
+@pytest.mark.exhaustive
 def test_a_cuda_file_with_no_device_code_costs_cicc_nothing(first, tmp_path):
     tree, user = joinable_tree(tmp_path / "tree"), with_objects_of(first[0], tmp_path / "user")
     device_only = '#ifdef __CUDA_ARCH__\nstatic_assert(false, "cicc has read this");\n#endif\n'

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from support.toolchains import write
 from support.trees import MODULE, answers, edit
 
@@ -14,6 +16,7 @@ VALUES = [
 ]
 
 
+@pytest.mark.exhaustive
 def test_the_header_is_precompiled_once_and_only_when_a_file_needs_it(user, tree, tmp_path):
     names = [f"part{number}" for number in range(len(VALUES))]
     for name, value in zip(names, VALUES, strict=True):

@@ -146,6 +146,7 @@ def test_flags_and_file_names_stay_text(user, tree, tmp_path):
     assert answers(run, tmp_path / "out", "apex_C") == [str(len(words))]
 
 
+@pytest.mark.exhaustive
 def test_a_forks_own_build_steps_run_and_keep_the_fast_engine(user, tree):
     step = """class Fork(BuildExtension):
     def build_extensions(self):
@@ -162,6 +163,7 @@ setup("""
     user.build(tree, "--ext", "cpp_ext", "--engine", "fast").refused("engine-unavailable", 3)
 
 
+@pytest.mark.exhaustive
 def test_a_tmpdir_from_which_no_code_may_run_is_passed_over(user, tree, tmp_path):
     (tmp_path / "noexec").mkdir()
     mounts = [["-t", "tmpfs", "-o", "noexec", "none", tmp_path / "noexec"]]
@@ -170,6 +172,7 @@ def test_a_tmpdir_from_which_no_code_may_run_is_passed_over(user, tree, tmp_path
     assert run.succeeded().checks["imports"] == "passed"
 
 
+@pytest.mark.exhaustive
 def test_stray_variables_do_not_reach_the_build(user, tree):
     stray = {"APEX_XENTROPY": "1", "CC": "false", "CFLAGS": "--nonsense", "NVCC_APPEND_FLAGS": "-x"}
     run = user.build(tree, "--arch", "8.0;9.0a;10.0f+PTX", "--ext", "cuda_ext", env=stray)

@@ -28,6 +28,7 @@ def test_the_store_goes_by_every_header_and_survives_damage(user, tree, tmp_path
     assert not list((user.home / "objects").glob("*/*.o"))
 
 
+@pytest.mark.exhaustive
 def test_a_header_above_a_linked_folder_is_the_one_that_counts(user, tree, tmp_path):
     """`csrc/linked/../value.h` is not `csrc/value.h`."""
     write(tree / "csrc/impl/inner/inner.h", '#include "../value.h"\r\n')

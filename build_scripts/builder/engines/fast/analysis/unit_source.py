@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence
 from apex_build.builder.engines.fast.analysis.expansion import Expanded, Expansion
 from apex_build.builder.engines.fast.analysis.registrations import deferred
 from apex_build.builder.engines.fast.analysis.slim_headers import LOGGING, MACRO
-from apex_build.builder.engines.fast.units import CompileMode, SourceFile, Unit, is_torch
+from apex_build.builder.engines.fast.units import CompileMode, SourceFile, Unit
+from apex_build.builder.includes import is_torch
 
 
 def whole_source(unit: Unit, expanded: Expanded) -> str:
