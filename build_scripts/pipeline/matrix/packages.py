@@ -14,6 +14,7 @@ from apex_build.core.urls import redact
 from apex_build.packages.extensions import WITHOUT_CUDA
 from apex_build.packages.lookup import DEFAULT, package_named
 from apex_build.packages.package import WrongPackageError
+from apex_build.pipeline import build as pipeline
 from apex_build.pipeline import lookup
 from apex_build.pipeline.matrix.cell import Cell, CellResult
 from apex_build.pipeline.matrix.local import announce, of_build, try_cell
