@@ -20,6 +20,7 @@ from apex_build.builder.engines.fast.nvcc.commands import Compilers
 from apex_build.builder.engines.fast.run import messages
 from apex_build.builder.engines.fast.run.attempts import Attempts
 from apex_build.builder.engines.fast.run.graph import Graph
+from apex_build.builder.engines.fast.run.linked import LinkedModules
 from apex_build.builder.engines.fast.run.memory import Memory
 from apex_build.builder.engines.fast.run.preprocess import Preprocessor
 from apex_build.builder.engines.fast.run.store import ObjectStore
@@ -50,6 +51,11 @@ def compile_recipe(
     store = ObjectStore(workspace, compilers, objects)
     files = read_files(recipe, workspace.root)
 
+    linked = LinkedModules(recipe, compilers, store, workspace.root, jobs.width)
+    if not shard and linked.restore():
+        messages.restored(len(files), len(files))
+        return Compiled(0)
+
     def examine(some: Sequence[SourceFile], parallel: int) -> ModePlan:
         candidates = [file for file in some if compilers.is_gcc and not why_no_gain(file)]
         with Workers(workspace, parallel) as workers:
@@ -64,5 +70,7 @@ def compile_recipe(
     if shard:  # it trims nothing, as that might be another shard's work
         return attempts.run_shard(shard)
     compiled = attempts.run()
+    if not compiled.failed:
+        linked.keep(files)
     store.trim()
     return compiled

@@ -1,9 +1,11 @@
 """An object or a wheel is reused only if all that went into it is the same."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
+from support.builds import with_objects_of
 from support.toolchains import script, write
 from support.trees import MODULE, answers, edit
 
@@ -77,3 +79,11 @@ def test_an_edited_wrapper_makes_a_new_object_and_a_new_wheel(user, tree, tmp_pa
         "another program"
         in user.build(tree, *options, "--cache-only").refused("cache-miss", 3).stderr
     )
+
+
+def test_an_edit_to_python_is_not_even_linked(compiled, tree, tmp_path):
+    user = with_objects_of(compiled.user, tmp_path / "other")
+    (tree / "apex/new.py").write_text("")
+    run = user.build(tree, "--arch", "9.0", "--jobs", 1).succeeded()
+    assert " -shared " not in Path(run.json["log"]).read_text()
+    assert answers(run, tmp_path / "site", "apex_C", "amp_C") == ["1", "2"]

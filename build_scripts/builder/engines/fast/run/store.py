@@ -10,7 +10,7 @@ import io
 import os
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -58,6 +58,8 @@ class ObjectStore:
         self._compilers = compilers
         self._objects = objects
         self._limit = size_limit()
+        self.read: set[str] = set()  # by all the steps that were restored or kept
+        self.has_all = True  # no step's outputs depend on more than is known
         self._examine = cache(lambda name: _examine(self._root / name))
         self._exists = cache(lambda *parts: os.path.exists(os.path.join(self._root, *parts)))
         self._listing = cache(lambda folder: {p.name for p in (self._root / folder).glob("*")})
@@ -78,20 +80,25 @@ class ObjectStore:
         conditions, content = found
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             for number, name in enumerate(request.outputs):
+                (self._root / name).parent.mkdir(parents=True, exist_ok=True)
                 (self._root / name).write_bytes(archive.read(str(number)))
         self._objects.keep(key, conditions, content)  # copy it to the caches that lack it
+        self.read.update(conditions["read"])
         return list(conditions["read"])
 
-    def keep(self, request: ObjectRequest) -> list[str]:
+    def keep(self, request: ObjectRequest, read: Iterable[str] = ()) -> list[str]:
         """Store the outputs, unless they depend on more than is known. Return the files read."""
-        listed = self._files_read(request.outputs[0]) if request.has_depfile else []
+        listed = self._files_read(request.outputs[0]) if request.has_depfile else sorted(read)
         names = [name for name in listed if name not in request.inputs]
         own = (name for name in listed if not is_library(name))
+        self.read.update(names)
         with suppress(OSError):  # the depfile names something that is no file
             if not any(map(_DEPENDS_ON_UNLISTED.search, request.command)) and not any(
                 self._examine(name).is_unpredictable for name in own
             ):
                 self._save(request, names)
+                return names
+        self.has_all = False
         return names
 
     def _save(self, request: ObjectRequest, names: Sequence[str]) -> None:
