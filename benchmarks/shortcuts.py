@@ -20,7 +20,7 @@ import runpy
 from apex_build.builder.engines.fast import units
 from apex_build.builder.engines.fast.analysis import modes, slim_thrust
 from apex_build.builder.engines.fast.nvcc import commands
-from apex_build.builder.engines.fast.run import graph, steps
+from apex_build.builder.engines.fast.run import steps
 {}
 runpy.run_module("apex_build", run_name="__main__")
 """
@@ -32,8 +32,6 @@ SWITCHES = {
     "debug information": "units._DEBUG = ''",
     "precompiled header": "modes.find_pch_groups = lambda *_: {}",
     "phases": "commands._KNOWN_RELEASES = ()",
-    "huge pages": "graph._HUGE_PAGES = {}",
-    "ptxas threads": "commands._MOST_PTXAS_THREADS = 1",
 }
 
 

@@ -39,5 +39,5 @@ class Costs:
     def save(self, total: int) -> None:
         if self._new:
             note: dict[str, Any] = {"at": time.time(), "total": total, "steps": self._new}
-            self._objects.keep(self._key, note, b"")
+            self._objects.add_note(self._key, note)
             self._new = {}

@@ -55,6 +55,9 @@ class Objects:
                 found += (each["conditions"] for _, each in self._manifests(storage, key))
         return found
 
+    def add_note(self, key: str, note: Conditions) -> None:
+        self.keep(key, note, b"a note")
+
     def _find(
         self, storage: Storage, key: str, holds: Callable[[Conditions], bool]
     ) -> tuple[Conditions, bytes] | None:

@@ -27,7 +27,7 @@ def with_shards_width(request: Request, resolved: Resolved, plan: Plan, objects:
     width = max(notes, key=lambda note: note["at"])["width"] if notes else None
     if request.shard:
         if width != (width := request.jobs or _WIDTH):
-            objects.keep(key, {"width": width, "at": time.time()}, b"")
+            objects.add_note(key, {"width": width, "at": time.time()})
     elif width:
         notify(Note(f"Grouping the files as this build's shards did: as for --jobs {width}."))
     else:

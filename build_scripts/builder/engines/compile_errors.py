@@ -53,19 +53,15 @@ def compile_error(output: str, workspace: Workspace, *, killed: bool = False) ->
     if "No space left on device" in output:
         fix = f"Set TMPDIR to a folder with more room. {log}"
         return UnsupportedError("disk-full", "The disk filled up while compiling.", fix, evidence)
-    failure = (
-        "compile-failed",
-        "Compiling failed.",
-        "Correct that file (--patch FILE applies a diff).",
-    )
+    cause, fix = "Compiling failed.", "Correct that file (--patch FILE applies a diff)."
     first = evidence[0] if evidence else ""
     if (absent := _ABSENT.search(first)) and not is_torch(absent[1]):
+        cause = f"The header {absent[1]} was not found."
         fix = (
             "Install the library's development package, or give its folder with --env CPATH=DIR. "
             "If an sdist lacks it, give the package's git URL."
         )
-        failure = ("header-missing", f"The header {absent[1]} was not found.", fix)
     elif absent := _NO_LIBRARY.search(first):
+        cause = f"The library lib{absent[1]} was not found."
         fix = "Install its development package, or give its folder with --env LIBRARY_PATH=DIR."
-        failure = ("library-missing", f"The library lib{absent[1]} was not found.", fix)
-    return ToolError(Finding(*failure, evidence), output)
+    return ToolError(Finding("compile-failed", cause, fix, evidence), output)

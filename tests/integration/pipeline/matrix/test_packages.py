@@ -235,7 +235,7 @@ def test_a_project_is_installed_and_then_is_a_hit(tmp_path, user):
     options = ("--ext", "cpp_ext", "--python", environment.python, "--json")
     cells = user.run("install", project, *options).succeeded().json["cells"]
     assert [(c["package"], c["status"]) for c in cells] == [("plain", "built"), ("first", "built")]
-    assert environment.evaluate("__import__('first_c').answer()") == "3"
+    assert environment.evaluate("import torch, first_c; print(first_c.answer())").stdout == "3"
     write(project / "train.py", "print()")
     again = user.run("build", project, *options).succeeded()
     assert [cell["status"] for cell in again.json["cells"]] == ["cached", "cached"]

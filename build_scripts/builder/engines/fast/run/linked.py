@@ -23,7 +23,7 @@ class LinkedModules:
     def __init__(
         self, recipe: Recipe, compilers: Compilers, store: ObjectStore, root: Path, width: int
     ) -> None:
-        modules, self._store = recipe.modules, store
+        modules, self._store, self._root = recipe.modules, store, root
         engine = [file_sha256(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
         key = compilers.key(True, modules, width, engine)
         flags = [flag for module in modules for flag in (*module.cxx_flags, *module.nvcc_flags)]
@@ -32,7 +32,11 @@ class LinkedModules:
         self._may_keep = not any(_may_add_code(f, root) for m in modules for f in m.link_flags)
 
     def restore(self) -> bool:
-        return self._may_keep and self._store.restore(self._request) is not None
+        if not self._may_keep or self._store.restore(self._request) is None:
+            return False
+        for path in (self._root / name for name in self._request.outputs):
+            path.chmod((mode := path.stat().st_mode) | (mode & 0o444) >> 2)  # as the linker does
+        return True
 
     def keep(self, files: Sequence[SourceFile]) -> None:
         if self._may_keep and self._store.has_all:
