@@ -11,14 +11,10 @@ from typing import BinaryIO
 
 from apex_build.core.errors import Finding, InputError
 from apex_build.core.target import Interpreter
-from apex_build.diagnose.cleanup import clean
 from apex_build.diagnose.log_file import read_blocks
-from apex_build.diagnose.matcher import Matcher
 from apex_build.diagnose.patterns import Match
 from apex_build.diagnose.ranking import Report, rank_matches
-from apex_build.diagnose.scanner import matches_on, pages
-
-__all__ = ["Report", "examine", "explain", "explain_text"]
+from apex_build.diagnose.scanner import Scanner
 
 Log = str | Path | BinaryIO
 
@@ -35,33 +31,29 @@ def explain_text(
     text: str, interpreter: Interpreter | None = None, package: str = "apex"
 ) -> tuple[Finding, ...]:
     """Explain a log in memory. With `interpreter`, every error counts as the package's there."""
-    matcher = Matcher()
-    matches = [match for page in pages(clean([text])) for match in matches_on(page, matcher, 0)]
     given = {}
     if interpreter:
         target, path = interpreter.target, str(interpreter.executable)
         given = {"python_path": path, "python": target.python, "torch": target.torch_series}
         given |= {"owner": package, "cuda": target.cuda or ""}
-    return rank_matches(matches, ["the log"], given).findings
+    return rank_matches([*Scanner().scan([text])], ["the log"], given).findings
 
 
 def examine(logs: Sequence[Log]) -> Report:
     """Like `explain`, but return the notes too."""
-    matcher, matches, has_text = Matcher(), list[Match](), False
+    scanner, matches = Scanner(), list[Match]()
     names = [os.fspath(log) if isinstance(log, str | Path) else "the input" for log in logs]
     for number, log in enumerate(logs):
         try:
             with open(log, "rb") if isinstance(log, str | Path) else nullcontext(log) as stream:
-                for page in pages(clean(read_blocks(stream, names[number]))):
-                    has_text = has_text or bool(page.flat)
-                    matches += matches_on(page, matcher, number)
+                matches += scanner.scan(read_blocks(stream, names[number]), number)
         except OSError as error:
             raise InputError(
                 "log-unreadable",
                 f"Cannot read {names[number]}: {error.strerror or error}.",
                 "Name the file that holds the output, or pipe it to `apex-build explain -`.",
             ) from error
-    if not has_text:
+    if not scanner.has_text:
         raise InputError(
             "log-empty",
             f"There is nothing in {' or '.join(names) or 'the log'}.",

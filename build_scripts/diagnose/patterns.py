@@ -97,12 +97,7 @@ class Match:
     pattern: Pattern
     phrase: str
     facts: dict[str, str]
-    log: int  # which of the logs given
-    line: int
+    position: tuple[int, int]  # which of the logs given, and the line
     text: str
     above: bytes  # flat text, up to the end of its line
     below: bytes
-
-    @property
-    def position(self) -> tuple[int, int]:
-        return self.log, self.line

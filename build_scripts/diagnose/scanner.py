@@ -4,13 +4,18 @@ import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import compress
 
-from apex_build.core.text import redact
-from apex_build.diagnose.matcher import Matcher
-from apex_build.diagnose.patterns import ADJACENT, IGNORED, NEARBY, Match, flatten
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
+from apex_build.core.text import redact
+from apex_build.diagnose.cleanup import clean
+from apex_build.diagnose.patterns import ADJACENT, IGNORED, NEARBY, Match, Pattern, flatten
+
+# A phrase seen this often is no longer looked for: a job of 1,000 ranks repeats each 1,000 times.
+_MAX_MATCHES = 16
+_MAX_TRIES = 500  # of a hint
 _BEHIND = 3 * NEARBY  # in bytes of text, with room for the whitespace that flat text lacks
 _AHEAD = 5 * ADJACENT
 _IS_KEPT = bytes(byte not in IGNORED for byte in range(256))
@@ -69,7 +74,7 @@ def _printable(raw: bytes) -> str:
     return _UNPRINTABLE.sub("", raw.decode("utf-8", "ignore").replace("\t", " "))
 
 
-def pages(blocks: Iterable[bytes]) -> Iterator[Page]:
+def _pages(blocks: Iterable[bytes]) -> Iterator[Page]:
     text, newlines, start = b"", 0, 0
     for block in blocks:
         text += block
@@ -81,14 +86,54 @@ def pages(blocks: Iterable[bytes]) -> Iterator[Page]:
     yield Page(text, newlines, start, len(text))
 
 
-def matches_on(page: Page, matcher: Matcher, log: int) -> Iterator[Match]:
-    for search, start, end, found in matcher.find(page.flat, page.own):
-        line = page.newlines_before + page.text.count(b"\n", 0, page.offsets[start])
-        facts, text = _facts(page, found), page.quote(start, end)
-        matched = max([end, *(match.end() for match in found)])
-        above = page.flat[max(0, start - NEARBY) : max(matched, page.end_of_line(end))]
-        below = page.flat[matched : matched + ADJACENT]
-        yield Match(search.pattern, search.phrase, facts, log, line, text, above, below)
+@dataclass
+class _Search:
+    pattern: Pattern
+    phrase: str
+    tried: int = 0
+    seen: int = 0
+
+    @property
+    def is_done(self) -> bool:
+        return self.seen >= _MAX_MATCHES or (self.pattern.hint and self.tried >= _MAX_TRIES)
+
+
+class Scanner:
+    """Finds the phrases of all patterns at once, and confirms each where it stands."""
+
+    def __init__(self) -> None:
+        self._searches = [_Search(p, phrase) for p in Pattern.ALL for phrase in p.phrases]
+        self.has_text = False
+
+    def scan(self, blocks: Iterable[str], log: int = 0) -> Iterator[Match]:
+        for page in _pages(clean(blocks)):
+            self.has_text = self.has_text or bool(page.flat)
+            self._searches = [search for search in self._searches if not search.is_done]
+            automaton = _automaton(tuple(search.phrase for search in self._searches))
+            for index, start, end in automaton.find_matches_as_indexes(page.flat, overlapping=True):
+                search = self._searches[index]
+                if start in page.own and not search.is_done:
+                    search.tried += 1
+                    if match := _confirmed(search, page, start, end, log):
+                        search.seen += 1
+                        yield match
+
+
+@lru_cache(maxsize=2)
+def _automaton(phrases: tuple[str, ...]) -> BytesAhoCorasick:
+    flat = [flatten(phrase.encode()) for phrase in phrases]
+    return BytesAhoCorasick(flat, implementation=Implementation.DFA)
+
+
+def _confirmed(search: _Search, page: Page, start: int, end: int, log: int) -> Match | None:
+    if (found := search.pattern.confirm(page.flat, start, end)) is None:
+        return None
+    line = page.newlines_before + page.text.count(b"\n", 0, page.offsets[start])
+    facts, text = _facts(page, found), page.quote(start, end)
+    matched = max([end, *(match.end() for match in found)])
+    above = page.flat[max(0, start - NEARBY) : max(matched, page.end_of_line(end))]
+    below = page.flat[matched : matched + ADJACENT]
+    return Match(search.pattern, search.phrase, facts, (log, line), text, above, below)
 
 
 def _facts(page: Page, found: list[re.Match[bytes]]) -> dict[str, str]:

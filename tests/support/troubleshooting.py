@@ -3,10 +3,8 @@
 import re
 from pathlib import Path
 
-from apex_build.diagnose.cleanup import clean
-from apex_build.diagnose.matcher import Matcher
 from apex_build.diagnose.ranking import find_candidates
-from apex_build.diagnose.scanner import matches_on, pages
+from apex_build.diagnose.scanner import Scanner
 
 PAGE = Path(__file__).parents[2] / "docs" / "troubleshooting.md"
 _EXAMPLE = re.compile(r"^```text\n(.*?)\n```\n.*?(?=^```text|^##|\Z)", re.MULTILINE | re.DOTALL)
@@ -27,9 +25,8 @@ def page():
 
 def _candidate(found):
     id = re.findall(r"^### (.*)", found.string[: found.start()], re.MULTILINE)[-1]
-    matcher = Matcher()
-    matches = [m for page in pages(clean([found[1]])) for m in matches_on(page, matcher, 0)]
-    alike = [each for each in find_candidates(tuple(matches), {}) if each.diagnosis.id == id]
+    matches = tuple(Scanner().scan([found[1]]))
+    alike = [each for each in find_candidates(matches, {}) if each.diagnosis.id == id]
     assert alike, f"no {id} in {found[1]}"
     return next(each for each in alike if not each.is_aside)
 

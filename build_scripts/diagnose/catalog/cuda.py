@@ -1,5 +1,7 @@
 """A CUDA toolkit that is missing, incomplete or not torch's, and a torch without CUDA."""
 
+from functools import partial
+
 from apex_build.diagnose.context import MatchContext
 from apex_build.diagnose.diagnosis import Diagnosis
 from apex_build.diagnose.patterns import Pattern, missing_header
@@ -42,6 +44,7 @@ _NO_FETCH = {
     "cannot fetch one before 11.4, or for Windows. Then:\n  {build} --install"
     "[[\nOr install a torch that is built for CUDA {instead}.]]",
 }
+_needs_toolkit = partial(Diagnosis, fix=_FETCH, fix_on=_NO_FETCH)
 _DIFFER = "nvcc is from CUDA {nvcc}, and torch was built with CUDA {cuda}."
 
 
@@ -60,22 +63,18 @@ ENTRIES = (
         cause=f"{_DIFFER} The build refuses that, although it usually works.",
         fix="Keep CUDA {nvcc}:\n  {build} --allow-cuda-minor-mismatch --install",
     ),
-    Diagnosis(
+    _needs_toolkit(
         "cuda-major-mismatch",
         *_VERSIONS_DIFFER,
         when=lambda ctx: _cuda_difference(ctx) == "major",
         facts=lambda ctx: {"instead": ctx.fact("nvcc")},
         cause=f"{_DIFFER} Those do not work together, so removing the check does not help.",
-        fix=_FETCH,
-        fix_on=_NO_FETCH,
     ),
-    Diagnosis(
+    _needs_toolkit(
         "cuda-mismatch",
         *_VERSIONS_DIFFER,
         when=lambda ctx: _cuda_difference(ctx) is None,
         cause="nvcc is not from the CUDA version[[ ({cuda})]] that torch was built with.",
-        fix=_FETCH,
-        fix_on=_NO_FETCH,
     ),
     Diagnosis(
         "cuda-home-wrong",
@@ -90,7 +89,7 @@ ENTRIES = (
         cause="CUDA_HOME is not a toolkit's root folder: it is a list, or points inside one.",
         fix="Take CUDA_HOME out of your environment and shell profile. Then:\n  {build} --install",
     ),
-    Diagnosis(
+    _needs_toolkit(
         "nvcc-missing",
         Pattern("was requested, but nvcc was not found", after=r"--\w+"),
         Pattern("type(s) for +: 'NoneType' and 'str'", after=r"(?:bare_metal|/bin/nvcc).{0,320}"),
@@ -101,17 +100,13 @@ ENTRIES = (
         Pattern("error: [WinError 2]", after="running build_ext", vague=True),
         Pattern("nvcc: command not found", "which: no nvcc in", warning=True),
         cause="The build found no nvcc. torch's wheels and `runtime` images do not bring one.",
-        fix=_FETCH,
-        fix_on=_NO_FETCH,
     ),
-    Diagnosis(
+    _needs_toolkit(
         "cuda-headers-missing",
         missing_header(*_CUDA_HEADERS),
         # Where apex's own file misses cublasLt.h, the toolkit is too old to have it.
         missing_header("cublasLt.h", not_after=r"\.cu[:\d]+"),
         cause="CUDA's `{header}` is not found: the toolkit is incomplete, or not in CUDA_HOME.",
-        fix=_FETCH,
-        fix_on=_NO_FETCH,
     ),
     Diagnosis(
         "rocm",

@@ -30,14 +30,6 @@ def _no_module(*names: str) -> tuple[str, ...]:
     return tuple(f"module named {quote}{name}{quote}" for name in names for quote in ("'", ""))
 
 
-_FALLS_BACK = Pattern(
-    "fused unscale kernel is unavailable, possibly because apex was installed",
-    "using Python fallback for SyncBatchNorm, possibly because apex was installed",
-    "Warning: apex was installed without --cpp_ext.",
-    "Warning: apex was installed without --cuda_ext.",
-    "'fused_weight_gradient_mlp_cuda' module not found. gradient accumulation",
-    warning=True,
-)
 _CHINESE_FOR_MISSING = ("没有", "沒有", "找不到", "缺少", "无法导入", "没有名为", "模块名为")
 # How people say, in their notes around a log, that something is amiss, or that nothing is.
 _COMPLAINT = "不|没|沒|无|無|未|缺|错|錯|失败|失敗|问题|ない|ません|없"
@@ -192,7 +184,14 @@ OF_APEX = (
         Pattern("Attempted to call MultiTensorApply method, but MultiTensorApply is not avail"),
         Pattern("CUDA extension fused_weight_gradient_mlp_cuda module is not found"),
         Pattern("apex was installed without --", then=r"(?P<flag>\w+?) flag,", warning=True),
-        _FALLS_BACK,
+        Pattern(
+            "fused unscale kernel is unavailable, possibly because apex was installed",
+            "using Python fallback for SyncBatchNorm, possibly because apex was installed",
+            "Warning: apex was installed without --cpp_ext.",
+            "Warning: apex was installed without --cuda_ext.",
+            "'fused_weight_gradient_mlp_cuda' module not found. gradient accumulation",
+            warning=True,
+        ),
         facts=_extensions,
         symptom=True,
         cause="apex is installed without the compiled extension that the code needs"

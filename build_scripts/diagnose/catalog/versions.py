@@ -1,5 +1,7 @@
 """Version conflicts between apex, torch, Python and the calling code."""
 
+from functools import partial
+
 from apex_build.diagnose.catalog.general import exception
 from apex_build.diagnose.catalog.outdated import NO_SIX
 from apex_build.diagnose.context import MatchContext, is_before, quoted
@@ -37,7 +39,7 @@ def _from_table(bound: Bound) -> Diagnosis:
     def found(ctx: MatchContext) -> str | None:
         return ctx.fact("torch") if bound.of == "torch" else ctx.toolkit()
 
-    return Diagnosis(
+    return _too_new(
         f"{bound.of}-too-old",
         Pattern(*bound.files, then=AT_LINE + "(?:error|错误)", hint=True, vague=True),
         Pattern(*bound.files, after=r"in the compilation of '[^']*", hint=True, vague=True),
@@ -46,36 +48,33 @@ def _from_table(bound: Bound) -> Diagnosis:
         fallback=1,
         cause=f"{{file}} does not compile. The likely cause is that it needs {bound.label} "
         f"{bound.at_least} or newer in this revision of apex[[, and the log shows {{found}}]].",
-        fix=_OLDER,
     )
 
 
+_repaired = partial(Diagnosis, facts=_installed_package, fix=_PATCH)
+_too_new = partial(Diagnosis, facts=_older_revision, fix=_OLDER)
 OF_APEX = (
-    Diagnosis(
+    _repaired(
         "distributed-alias",
         Pattern("attribute '_all_gather_base'", "attribute '_reduce_scatter_base'", vague=True),
         Pattern("name '_all_gather_base'", "name '_reduce_scatter_base'", vague=True),
         facts=lambda ctx: _installed_package(ctx) | _ANY,  # torch is older than 1.10
         cause="apex aliases private functions of torch.distributed that this torch lacks.",
-        fix=_PATCH,
     ),
-    Diagnosis(
+    _repaired(
         "torch-six",
         Pattern(*NO_SIX, "'torch' has no attribute '_six'", vague=True),
         # For torch 1, which still has a part of it, the default revision has amp.
         facts=lambda ctx: _installed_package(ctx) | ({} if "named" in ctx.first.phrase else _ANY),
         cause="This apex uses torch._six, which torch 1.9 trimmed and torch 2 removed.",
-        fix=_PATCH,
     ),
-    Diagnosis(
+    _repaired(
         "amp-cached-cast",
         Pattern("IndexError: tuple index out of range", near=r"in cached_cast|cached_x\.grad_fn"),
         Pattern("x and cache[x] both require grad, but x is not cache[x]'s parent"),
-        facts=_installed_package,
         cause="amp's O1 cache of casts fails on a layer that is called twice, since torch 1.10.",
-        fix=_PATCH,
     ),
-    Diagnosis(
+    _too_new(
         "torch-too-old",
         Pattern(
             "AttributeError: module 'torch",
@@ -92,20 +91,16 @@ OF_APEX = (
         missing_header(*_NEWER_HEADERS, vague=True),
         Pattern("'TORCH_CHECK'", then="was not declared|is undefined", vague=True),
         Pattern("requires Pytorch", after=r"RuntimeError: (?:Apex|--\w+)"),
-        facts=_older_revision,
         cause="This revision of apex needs a newer torch[[ than {torch}]].",
-        fix=_OLDER,
     ),
     *(_from_table(bound) for bound in bounds() if bound.files),
-    Diagnosis(
+    _repaired(
         "apex-too-old",
         Pattern("module 'torch.nn' has no attribute 'backends'"),
         Pattern("zero_grad() got an unexpected keyword argument 'set_to_none'", vague=True),
         Pattern("keyword argument 'no_copy'", "TypeError: _coalescing_manager", vague=True),
         Pattern("module named 'generic_scaled_masked_softmax_cuda_new'"),
-        facts=_installed_package,
         cause="This revision of apex has a known fault, which apex-build repairs.",
-        fix=_PATCH,
     ),
     Diagnosis(
         "python-too-old",
@@ -114,15 +109,13 @@ OF_APEX = (
         fallback=1,
         cause="apex needs Python 3.6 or newer, and this is Python {python}.",
     ),
-    Diagnosis(
+    _too_new(
         "python-too-old",
         Pattern("operand type(s) for |: '", "'type' object is not subscriptable", vague=True),
         Pattern("'functools' has no attribute 'cache'", "'cache' from 'functools'", vague=True),
         Pattern("future feature annotations is not", "module named 'dataclasses'", vague=True),
         Pattern("type(s) for |: '", after=r"(?:parallel: int|SeparateDir)[^/]{0,200}"),
-        facts=_older_revision,
         cause="This revision of apex is written for a newer Python[[ than {python}]].",
-        fix=_OLDER,
     ),
     Diagnosis(
         "apex-api-changed",

@@ -21,7 +21,7 @@ class ImportAttempt:
     name: str
     result: Literal["imports", "raises", "crashes", "hangs"]
     output: str = ""  # the traceback, or the output of a process that crashed or hung
-    ending: str = ""  # how a crash ended the process: "SIGSEGV", "status 3"
+    verb: str = "fails"  # what `import NAME` does, unless it is ok
     distributed: bool | None = None  # torch only
 
     @property
@@ -60,7 +60,7 @@ def _run(python: Path, names: list[str], seconds: float) -> list[ImportAttempt]:
 
 def _crash_or_hang(name: str, output: str, completed: process.Completed) -> ImportAttempt:
     if completed.timed_out or _WATCHDOG.search(output):
-        return ImportAttempt(name, "hangs", output)
+        return ImportAttempt(name, "hangs", output, "hangs")
     signals = {-number: number.name for number in signal.Signals}
     ending = signals.get(completed.status, f"status {completed.status}")
-    return ImportAttempt(name, "crashes", output, ending)
+    return ImportAttempt(name, "crashes", output, f"ends Python with {ending}")

@@ -30,7 +30,7 @@ def broken_torch(info: EnvironmentInfo) -> Iterator[Finding]:
         fix = "Repair or reinstall torch first: no extension can work without it."
         if attempt.result == "hangs":
             fix += " On a slow file system, try again with a longer --timeout."
-        yield Finding("torch-broken", f"`import torch` {_verb(attempt)}.", fix, _evidence(attempt))
+        yield Finding("torch-broken", f"`import torch` {attempt.verb}.", fix, _evidence(attempt))
 
 
 def failed_imports(info: EnvironmentInfo) -> Iterator[Finding]:
@@ -57,13 +57,8 @@ def _diagnose(info: EnvironmentInfo, attempt: ImportAttempt) -> Finding:
     if attempt.result == "hangs":
         rebuild += "\nOn a slow file system, first try again with a longer --timeout."
     kind = {"raises": "failed", "crashes": "crashed", "hangs": "hung"}[attempt.result]
-    cause = f"`import {attempt.name}` {_verb(attempt)}."
+    cause = f"`import {attempt.name}` {attempt.verb}."
     return Finding(f"import-{kind}", cause, rebuild, _evidence(attempt))
-
-
-def _verb(attempt: ImportAttempt) -> str:
-    crash = f"ends Python with {attempt.ending}"
-    return {"raises": "fails", "crashes": crash, "hangs": "hangs"}[attempt.result]
 
 
 def _evidence(attempt: ImportAttempt) -> tuple[str, ...]:
