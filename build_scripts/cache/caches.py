@@ -73,6 +73,11 @@ class Caches:
                 return entry, out / entry.filename
         return None
 
+    def lacking(self, entry: Entry) -> str | None:
+        """Name the first cache that `fetch` would pass this entry on to, if there is one."""
+        is_own = any(each.is_own and each.location == entry.location for each in self._storages)
+        return next((each.location for each in self._before_own() if is_own), None)
+
     def explain_miss(self, spec: Spec, *, must_exist: bool = False) -> list[str]:
         """Name the nearest entry and list its differences. `must_exist` warns of absent caches."""
         for storage in self._storages if must_exist else ():
@@ -192,8 +197,7 @@ class Caches:
 
     def _share(self, entry: Entry, wheel: Path) -> None:
         """Store a wheel of the user's own cache in the first earlier one that takes it."""
-        earlier = takewhile(lambda storage: not storage.is_own, self._storages)
-        for storage in (each for each in earlier if each in self._writable()):
+        for storage in (each for each in self._before_own() if each not in self._unreachable):
             # Credentials that may only read are normal, and must not make every hit warn.
             with self._warn_on_failure(storage, "store the wheel in"), suppress(PermissionError):
                 entries.put(storage, wheel, entry.record, entry.checks)
@@ -222,6 +226,11 @@ class Caches:
                     return seen  # a commit never moves, so no server need be asked
                 saved.append(seen)
         return max(saved, key=lambda seen: seen.seen_at, default=None)
+
+    def _before_own(self) -> list[Storage]:
+        """List the caches that come before the user's own, but for the read-only ones."""
+        earlier = takewhile(lambda storage: not storage.is_own, self._storages)
+        return [storage for storage in earlier if not storage.read_only]
 
     def _writable(self) -> list[Storage]:
         return [s for s in self._storages if not s.read_only and s not in self._unreachable]

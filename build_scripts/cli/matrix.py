@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> Outcome:
     flags = {key: tuple(value) if key == "cache" else value for key, value in given.items()}
     cells = expansion.expand(schema.read(args.file), base, flags)
     if args.emit:
-        results = local.dry_run_cells(cells)
+        results = local.dry_run_cells(cells, shared=True)
         outputs = github.job_list(results)
         lines = (f"{name}={json.dumps(value)}" for name, value in outputs.items())
         return Outcome(_data(results) | outputs, "\n".join(lines))

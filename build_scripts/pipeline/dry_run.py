@@ -26,7 +26,8 @@ def dry_run(request: Request, caches: Caches) -> BuildResult:
     heading = f"target: {spec.target}{where}", f"source: {spec.revision}"
     if entry := lookup.find(request, resolved, caches):
         hit = f"cache: hit, {entry.filename} in {entry.location}"
-        return replace(results.cached(resolved, entry), plan=(*heading, hit), estimated_seconds=0)
+        result = replace(results.cached(resolved, entry), missing_from=caches.lacking(entry))
+        return replace(result, plan=(*heading, hit), estimated_seconds=0)
     miss = " ".join(["cache: miss.", *lookup.explain_miss(request, spec, caches)])
     result = _planned(request, resolved, caches)
     return replace(result, plan=(*heading, miss, *result.plan))

@@ -38,6 +38,7 @@ class BuildResult:
     seconds: dict[str, float] = field(default_factory=dict)  # by step
     log: Path | None = None
     estimated_seconds: int | None = None  # a dry run's rough time for the build
+    missing_from: str | None = None  # the named cache that lacks a dry run's hit
 
     def to_json(self) -> dict[str, Any]:
         paths = {"wheel": self.wheel, "log": self.log}

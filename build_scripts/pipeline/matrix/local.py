@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from apex_build.core.errors import ApexBuildError, from_any_error
 from apex_build.core.events import LISTENER, Caution, Event, Listener, Note, Step, listening, notify
@@ -12,11 +13,15 @@ from apex_build.pipeline.options import Request
 from apex_build.pipeline.results import BuildResult
 
 
-def dry_run_cells(cells: Sequence[Cell]) -> list[CellResult]:
-    """Find out which cells are cached, which cannot exist, and which are left to build."""
+def dry_run_cells(cells: Sequence[Cell], *, shared: bool = False) -> list[CellResult]:
+    """Find out which cells are cached, which cannot exist, and which are left to build.
+
+    With `shared`, a wheel that has yet to reach a named cache does not count as cached.
+    """
     notify(Step("survey", f"Looking at {counted(len(cells), 'cell')}"))
     with listening(_warnings_once()):
-        results = _skip_missing_extensions([try_cell(cell, _dry_run) for cell in cells])
+        step = partial(_dry_run, shared=shared)
+        results = _skip_missing_extensions([try_cell(cell, step) for cell in cells])
     if all(result.status == "skipped" for result in results):
         notify(Caution("No cell of this matrix can be built."))
     if times := [result.estimated_seconds for result in results if result.estimated_seconds]:
@@ -65,14 +70,15 @@ def _warnings_once() -> Listener:
     return show
 
 
-def _dry_run(cell: Cell) -> CellResult:
+def _dry_run(cell: Cell, *, shared: bool) -> CellResult:
     events: list[Event] = []
     with listening(events.append):
         request = Request.parse(cell.values).with_variables()
     for event in events:  # the file does not show what a variable does to its cells
         notify(Caution(event.text) if isinstance(event, Note) else event)
     result = pipeline.build(replace(request, dry_run=True))
-    status: Status = "cached" if result.cache == "hit" else "pending"
+    is_cached = result.cache == "hit" and not (shared and result.missing_from)
+    status: Status = "cached" if is_cached else "pending"
     return CellResult(cell, status, estimated_seconds=result.estimated_seconds)
 
 

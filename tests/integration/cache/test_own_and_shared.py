@@ -34,6 +34,19 @@ def test_a_wheel_that_was_built_alone_reaches_the_team(user, python_only, tree, 
     assert run.wheel.read_bytes() == python_only.run.wheel.read_bytes()
 
 
+def test_a_github_job_is_listed_until_the_named_cache_has_the_wheel(python_only, tree, tmp_path):
+    runner, shared = python_only.visitor(tmp_path / "runner"), ("--cache", tmp_path / "shared")
+    file = tmp_path / "matrix.toml"
+    file.write_text(f"[[include]]\nsource = '{tree}'\next = 'none'\n")
+
+    def jobs(*options):
+        return runner.run("matrix", file, "--emit=github", "--json", *options).json["count"]
+
+    assert (jobs(), jobs(*shared)) == (0, 1)
+    assert runner.build(tree, *NONE, *shared).succeeded().json["cache"] == "hit"
+    assert jobs(*shared) == 0
+
+
 def test_a_dry_run_says_why_it_misses(user, python_only, tree, tmp_path):
     def why(somebody, *options):
         plan = somebody.build(tree, *NONE, "--dry-run", *options).succeeded().json["plan"]

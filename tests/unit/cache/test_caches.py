@@ -94,6 +94,16 @@ def test_a_wheel_of_the_users_own_cache_serves_and_goes_to_one_named_cache(cache
     assert not later.exists()
 
 
+def test_only_a_writable_cache_before_the_users_own_lacks_its_wheel(cache, tmp_path):
+    own = stock(home.default_cache(), tmp_path, make_record())
+    web = "http://127.0.0.1:9"  # read-only, and never asked
+    assert open_caches(web, cache).lacking(own) == str(cache)
+    assert open_caches(web).lacking(own) is None
+    assert open_caches(home.default_cache(), cache).lacking(own) is None
+    shared = stock(tmp_path / "second", tmp_path, make_record())
+    assert open_caches(cache, tmp_path / "second").lacking(shared) is None
+
+
 def test_a_cache_that_is_named_after_the_users_own_is_left_alone(cache, out, tmp_path):
     stock(home.default_cache(), tmp_path, make_record())
     assert open_caches(home.default_cache(), cache).fetch(make_spec(), out)
