@@ -10,6 +10,7 @@ from apex_build.cli.outcome import Outcome
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(no_config=True)  # a wrong file must not disturb every new shell
     parser.add_argument("shell", choices=shtab.SUPPORTED_SHELLS)
     parser.epilog = 'To try it in bash: `eval "$(apex-build completion bash)"`'
 

@@ -3,6 +3,7 @@
 import argparse
 import re
 
+from apex_build.cli.flags import option_values
 from apex_build.cli.outcome import Outcome, render_finding, table
 from apex_build.core.errors import Finding
 from apex_build.diagnose.doctor import Report, examine
@@ -37,7 +38,10 @@ def _seconds(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    report = examine(args.python, args.timeout).edited(without_secrets)
+    options = option_values(args, ("python", "torch"))
+    # Beside `torch`, `python` is the version of an environment that a build would download.
+    python = args.python if "torch" in options else options.get("python")
+    report = examine(python, args.timeout).edited(without_secrets)
     if args.markdown:
         report = report.edited(without_user)
     data = {

@@ -18,6 +18,7 @@ _NOTHING_KNOWN = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.description = "Find the root cause in the log of a failed build, import or run."
     parser.epilog = "Exit status: 1 if there is a finding, else 0."
+    parser.set_defaults(no_config=True)  # no setting bears on it
     parser.add_argument(
         "logs",
         nargs="*",

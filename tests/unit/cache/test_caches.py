@@ -8,8 +8,11 @@ from subprocess import check_output
 
 import pytest
 
+from apex_build.cache import Caches
 from apex_build.cache.checked_json import dumps, loads
 from apex_build.cache.entries import entry_path, wheel_path
+from apex_build.cache.storages.folder import Folder
+from apex_build.cache.storages.locations import with_own
 from apex_build.core import home
 from apex_build.core.errors import InputError
 from support.events import listen
@@ -96,9 +99,10 @@ def test_a_wheel_of_the_users_own_cache_serves_and_goes_to_one_named_cache(cache
 
 def test_only_a_writable_cache_before_the_users_own_lacks_its_wheel(cache, tmp_path):
     own = stock(home.default_cache(), tmp_path, make_record())
-    web = "http://127.0.0.1:9"  # read-only, and never asked
-    assert open_caches(web, cache).lacking(own) == str(cache)
-    assert open_caches(web).lacking(own) is None
+    closed = Folder(tmp_path / "closed")
+    closed.read_only = True
+    assert Caches(with_own([closed, Folder(cache)])).lacking(own) == str(cache)
+    assert Caches(with_own([closed])).lacking(own) is None
     assert open_caches(home.default_cache(), cache).lacking(own) is None
     shared = stock(tmp_path / "second", tmp_path, make_record())
     assert open_caches(cache, tmp_path / "second").lacking(shared) is None

@@ -11,11 +11,12 @@ import pytest
 
 from apex_build import api, cli
 from apex_build.cache import Caches
-from apex_build.cli import backend
+from apex_build.cli import backend, doctor
 from apex_build.cli.flags import build_request
 from apex_build.cli.settings import settings_applied
 from apex_build.core.errors import InputError
 from apex_build.core.tables import SCRIPTS
+from apex_build.diagnose.doctor import Report
 from apex_build.pipeline.dependency import hooks, package
 from apex_build.pipeline.matrix import local
 from apex_build.pipeline.options import OPTIONS
@@ -131,6 +132,29 @@ def test_a_bad_file_gets_its_line_and_a_fix(config, capsys, text, cause, fix):
     assert error["id"] == "settings-invalid" and "s3cret" not in printed.out + printed.err
     assert str(site) in error["cause"] and cause in error["cause"] and fix in error["fix"]
     assert cli.main(["--no-config", "cache", "path"]) == 0
+
+
+def test_a_bad_file_does_not_stop_the_commands_that_take_no_setting(config, tmp_path):
+    config(site="jbos = 2")
+    assert cli.main(["completion", "bash"]) == 0
+    assert cli.main(["explain", str(write(tmp_path / "a.log", "All is well."))]) == 0
+
+
+@pytest.mark.parametrize(
+    ("mine", "flags", "inspected"),
+    [
+        ('python = "/opt/env"', [], "/opt/env"),
+        ('python = "/opt/env"', ["--python", "/other"], "/other"),
+        ('python = "3.12"\ntorch = "2.8.0"', [], None),
+    ],
+)
+def test_doctor_inspects_the_python_that_a_build_would_use(
+    config, monkeypatch, capsys, mine, flags, inspected
+):
+    config(mine)
+    monkeypatch.setattr(doctor, "examine", lambda python, _: Report({"is": [str(python)]}, (), ""))
+    assert cli.main(["doctor", "--json", *flags]) == 0
+    assert json.loads(capsys.readouterr().out)["environment"] == {"is": [str(inspected)]}
 
 
 def test_cache_and_index_take_the_files_cache(config, capsys, tmp_path, monkeypatch):
