@@ -25,6 +25,7 @@ ARCH_FLAG = re.compile(r"-(gencode|arch|-generate-code|-gpu-architecture)\b")
 TORCHS_FLAG = re.compile(
     r"-D(TORCH_(API_INCLUDE_\w+|EXTENSION_NAME=)|PYBIND11_|_GLIBCXX_USE_CXX11)"
 )
+FIXED_TIME_NS = 315532800 * 10**9
 COMPILABLE = (".cu", ".cpp", ".cc", ".cxx")
 SEARCH_VARIABLES = {
     "include_dirs": ("CPATH", "CMAKE_INCLUDE_PATH"),
@@ -87,7 +88,7 @@ class Compiler:
         for extension in command.extensions or []:
             can_rehearse = not obstacle and self.settings["rehearse"]
             self.told[extension.name] = self.facts(command, extension, can_rehearse)
-        self.files = files_of(command, self.settings["tree"])
+        before = files_of(command, self.settings["tree"])
         is_subclassed = type(command).build_extension is not build_ext.build_extension
         self.answer = self.ask(
             modules=list(self.told.values()),
@@ -96,6 +97,11 @@ class Compiler:
             may_generate_more=is_subclassed and len(self.told) > 1,
             distribution=command.distribution,
         )
+        # Meanwhile apex-build may have filled a submodule, and given sources a fixed time.
+        self.files = {
+            path: now if now[1] == FIXED_TIME_NS else before.get(path, now)
+            for path, now in files_of(command, self.settings["tree"]).items()
+        }
         return self.answer
 
     def obstacle(self, command: Any) -> Optional[str]:
