@@ -262,13 +262,16 @@ class Mirror:
         )
         if (everything.ok and (is_among or not name)) or _UNREACHED.search(everything.output):
             return everything
-        if not name:
-            tips = self._fetch(["--prune", _ONE_COMMIT], *_EVERYTHING)
-            return tips if tips.ok else everything
-        done = self._fetch_one(name, depth)
-        if _DAMAGED.search(done.output):
-            return self._fetch_one(name, _ONE_COMMIT)
-        return everything if is_hash and not done.ok else done  # the caller sees a missing hash
+        if name:
+            done = self._fetch_one(name, depth)
+            if _DAMAGED.search(done.output):
+                return self._fetch_one(name, _ONE_COMMIT)
+            if done.ok or not is_hash:
+                return done
+        if everything.ok:
+            return everything  # the caller sees that the hash is missing
+        tips = self._fetch(["--prune", _ONE_COMMIT], *_EVERYTHING)
+        return tips if tips.ok else everything
 
     def _fetch_one(self, name: str, *options: str) -> process.Completed:
         local = f"refs/pins/{name}" if looks_like_commit(name) else name

@@ -147,6 +147,14 @@ def test_a_repository_that_lacks_an_old_blob_serves_what_it_can(
     assert run.json["commit"] == commits[1]
 
 
+def test_a_fork_that_lacks_an_old_blob_and_our_choice_gives_its_default_branch(
+    commits, tree, python_only, tmp_path
+):
+    lose_blob(tree, "HEAD~:old.bin")
+    run = python_only.visitor(tmp_path / "reader").build(tree.as_uri(), *NONE).succeeded()
+    assert run.json["commit"] == commits[2]
+
+
 def test_offline_the_default_branch_does_not_pass_for_an_unfetched_choice(
     commits, tree, python_only, tmp_path
 ):

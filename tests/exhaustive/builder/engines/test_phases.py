@@ -74,5 +74,5 @@ def test_an_nvcc_whose_stubs_are_not_understood_is_called_whole(user, tmp_path):
     )
     run = user.build(joinable_tree(tmp_path / "tree"), *EXT, "--arch", "9.0", "--cuda-home", cuda)
     assert "calling nvcc whole, as it registers kernels in an unknown way" in run.stderr
-    assert phases_run(run).count("nvcc") == 2
+    assert phases_run(run).count("nvcc") == 2 and "torch compiles" not in run.stderr
     assert answers(run, tmp_path / "out", *MODULES) == ["2", "3"]
