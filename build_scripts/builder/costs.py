@@ -4,9 +4,7 @@ They are kept in the object store, so machines that share a cache learn from eac
 only when a step starts and what a dry run says, never what is compiled.
 """
 
-import hashlib
-import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from apex_build.cache.objects import Objects
 
@@ -21,13 +19,12 @@ class Cost(NamedTuple):
 class Costs:
     def __init__(self, objects: Objects, package: str) -> None:
         self._objects = objects
-        self._key = hashlib.sha256(f"costs of {package}".encode()).hexdigest()
+        self._subject = f"costs of {package}"
         self._new: dict[str, Cost] = {}
-        builds = sorted(objects.notes(self._key), key=lambda build: build["at"])
+        builds = objects.notes(self._subject)
         self.known = {name: Cost(*row) for build in builds for name, row in build["steps"].items()}
-        self.total: int = (
-            builds[-1]["total"] if builds else 0
-        )  # steps, of which some may be unknown
+        # The number of steps, of which some may be unknown.
+        self.total: int = builds[-1]["total"] if builds else 0
 
     def add(self, step: str, cost: Cost) -> None:
         """Note a step's cost, unless it is about what was known."""
@@ -38,6 +35,5 @@ class Costs:
 
     def save(self, total: int) -> None:
         if self._new:
-            note: dict[str, Any] = {"at": time.time(), "total": total, "steps": self._new}
-            self._objects.add_note(self._key, note)
+            self._objects.add_note(self._subject, {"total": total, "steps": self._new})
             self._new = {}

@@ -25,7 +25,7 @@ from packaging.version import Version
 from apex_build.builder.engines.compile_errors import compile_error, was_killed
 from apex_build.builder.engines.toolchain_errors import toolchain_error
 from apex_build.builder.recipe import Module, Recipe, module_of
-from apex_build.builder.workspace import Workspace
+from apex_build.builder.workspace import FIXED_TIME, Workspace
 from apex_build.core import process
 from apex_build.core.errors import Finding, ToolError
 from apex_build.core.events import Caution, Note, Progress, notify
@@ -257,6 +257,7 @@ class OwnBuild:
             "folder": workspace.own,
             "programs": workspace.root / "bin",
             "tree": workspace.tree,
+            "fixed_time_ns": FIXED_TIME * 10**9,
             "links": {str(real): link for real, link in workspace.links.items()},
             "include_dirs": cuda.include_dirs if cuda else [],
             "library_dirs": cuda.library_dirs if cuda else [],

@@ -30,6 +30,7 @@ from apex_build.toolchain.compilers import msvc
 # Compilers write their working folder into line tables, and take its name from $PWD. This spelling
 # of the workspace is the same for every build.
 HERE = "/proc/self/cwd"
+FIXED_TIME = 315_532_800  # given to sources, since line tables record it
 
 # All else is dropped: some would switch on extensions, and CC or CFLAGS would change the code.
 _INHERITED = re.compile(

@@ -6,6 +6,7 @@ the conditions under which it is valid. Their meaning is the compile engine's bu
 
 import hashlib
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
@@ -45,18 +46,18 @@ class Objects:
                     return found
         return None
 
-    def notes(self, key: str) -> list[Conditions]:
-        """Return the conditions of all objects with this key. Small facts are kept that way."""
-        found: list[Conditions] = []
+    def notes(self, subject: str) -> list[Conditions]:
+        """Return the small facts that were noted about a subject, the oldest first."""
+        key, found = _key_of(subject), list[Conditions]()
         with suppress(OSError):
             found += (each["conditions"] for _, each in self._manifests(_Home(home.root()), key))
         for storage in self.shared():
             with self.guard(storage, "read"):
                 found += (each["conditions"] for _, each in self._manifests(storage, key))
-        return found
+        return sorted(found, key=lambda note: note["at"])
 
-    def add_note(self, key: str, note: Conditions) -> None:
-        self.keep(key, note, b"a note")
+    def add_note(self, subject: str, note: Conditions) -> None:
+        self.keep(_key_of(subject), {**note, "at": time.time()}, b"a note")
 
     def _find(
         self, storage: Storage, key: str, holds: Callable[[Conditions], bool]
@@ -104,6 +105,10 @@ class Objects:
             with self.guard(storage, "write to"):
                 _put(storage, key, conditions, content)
                 break
+
+
+def _key_of(subject: str) -> str:
+    return hashlib.sha256(subject.encode()).hexdigest()
 
 
 def _put(storage: Storage, key: str, conditions: Conditions, content: bytes) -> None:

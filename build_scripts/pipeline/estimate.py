@@ -40,8 +40,10 @@ def estimate(
 ) -> Estimate:
     """Estimate a build with no stored objects, downloads aside. 0 `archs` are all of torch's."""
     package, jobs = request.package, size_jobs(request.jobs)
-    earlier = _from_earlier_builds(Costs(objects, package.name), extensions, archs, jobs)
-    if earlier and request.engine != "reference":
+    archs = archs or _ARCHS_OF_TORCH
+    if request.engine != "reference" and (
+        earlier := _from_earlier_builds(Costs(objects, package.name), extensions, archs, jobs)
+    ):
         return earlier
     if seconds := package.estimate_seconds(extensions, archs, request.engine, jobs.count):
         peak = BYTES_PER_JOB if request.engine == "reference" else _LIGHT[2]
@@ -55,9 +57,7 @@ def _from_earlier_builds(
     steps = [cost for cost in costs.known.values() if cost.extension in extensions]
     if {step.extension for step in steps} != {*extensions} or not steps:
         return None
-    each = [
-        step.seconds * ((archs or _ARCHS_OF_TORCH) if step.is_per_arch else 1) for step in steps
-    ]
+    each = [step.seconds * (archs if step.is_per_arch else 1) for step in steps]
     total = sum(each) * max(1, costs.total / len(costs.known))  # a build may have been stopped
     longest, peak = max(step.seconds for step in steps), max(step.peak_bytes for step in steps)
     return _side_by_side(total, longest, peak, jobs, "from earlier builds")
@@ -68,7 +68,7 @@ def _from_files(root: Path, names: Sequence[str], archs: int, jobs: Jobs) -> Est
     own = (n for n in names if n.endswith(".cu") and {*n.split("/")}.isdisjoint(NOT_ITS_CODE))
     heavy = _CUTLASS if any("cutlass" in name.split("/") for name in names) else _TEMPLATES
     kinds = [heavy if (root / name).lstat().st_size < _SMALL_FILE else _LIGHT for name in own]
-    each = [host + kernels * (archs or _ARCHS_OF_TORCH) for host, kernels, _ in (*kinds, _LIGHT)]
+    each = [host + kernels * archs for host, kernels, _ in (*kinds, _LIGHT)]
     peak = max(memory for _, _, memory in (*kinds, _LIGHT))
     basis = "guessed from its files, whose kernels may differ by 10x"
     return _side_by_side(sum(each), max(each), peak, jobs, basis)

@@ -1,7 +1,5 @@
 """`--shard`: compiles one share of a build, and has all of its runs group the files alike."""
 
-import hashlib
-import time
 from dataclasses import replace
 
 from apex_build.builder.engines import fast
@@ -22,12 +20,12 @@ _WIDTH = 8  # without --jobs, shards group the files as for this many cores
 def with_shards_width(request: Request, resolved: Resolved, plan: Plan, objects: Objects) -> Plan:
     """Group the files as this source's shards do, unless --jobs says how."""
     source = resolved.spec.package, resolved.spec.revision.digest, resolved.spec.target
-    key = hashlib.sha256(f"shards of {source}".encode()).hexdigest()
-    notes = objects.notes(key) if request.shard or not request.jobs else []
-    width = max(notes, key=lambda note: note["at"])["width"] if notes else None
+    subject = f"shards of {source}"
+    notes = objects.notes(subject) if request.shard or not request.jobs else []
+    width = notes[-1]["width"] if notes else None
     if request.shard:
         if width != (width := request.jobs or _WIDTH):
-            objects.add_note(key, {"width": width, "at": time.time()})
+            objects.add_note(subject, {"width": width})
     elif width:
         notify(Note(f"Grouping the files as this build's shards did: as for --jobs {width}."))
     else:

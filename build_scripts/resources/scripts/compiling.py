@@ -25,7 +25,6 @@ ARCH_FLAG = re.compile(r"-(gencode|arch|-generate-code|-gpu-architecture)\b")
 TORCHS_FLAG = re.compile(
     r"-D(TORCH_(API_INCLUDE_\w+|EXTENSION_NAME=)|PYBIND11_|_GLIBCXX_USE_CXX11)"
 )
-FIXED_TIME_NS = 315532800 * 10**9
 COMPILABLE = (".cu", ".cpp", ".cc", ".cxx")
 SEARCH_VARIABLES = {
     "include_dirs": ("CPATH", "CMAKE_INCLUDE_PATH"),
@@ -99,7 +98,7 @@ class Compiler:
         )
         # Meanwhile apex-build may have filled a submodule, and given sources a fixed time.
         self.files = {
-            path: now if now[1] == FIXED_TIME_NS else before.get(path, now)
+            path: now if now[1] == self.settings["fixed_time_ns"] else before.get(path, now)
             for path, now in files_of(command, self.settings["tree"]).items()
         }
         return self.answer

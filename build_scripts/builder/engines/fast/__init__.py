@@ -22,7 +22,7 @@ from apex_build.builder.engines.fast.run.attempts import Attempts
 from apex_build.builder.engines.fast.run.graph import Graph
 from apex_build.builder.engines.fast.run.linked import LinkedModules
 from apex_build.builder.engines.fast.run.memory import Memory
-from apex_build.builder.engines.fast.run.preprocess import Preprocessor
+from apex_build.builder.engines.fast.run.preprocess import Preprocessor, write_stubs
 from apex_build.builder.engines.fast.run.store import ObjectStore
 from apex_build.builder.engines.fast.run.workers import Workers
 from apex_build.builder.engines.fast.units import SourceFile, read_files
@@ -56,10 +56,12 @@ def compile_recipe(
         messages.restored(len(files), len(files))
         return Compiled(0)
 
-    def examine(some: Sequence[SourceFile], parallel: int) -> ModePlan:
-        candidates = [file for file in some if compilers.is_gcc and not why_no_gain(file)]
-        with Workers(workspace, parallel) as workers:
-            expanded = Preprocessor(workspace, compilers, store, workers).expand(candidates)
+    candidates = [file for file in files if compilers.is_gcc and not why_no_gain(file)]
+    write_stubs(candidates, workspace)
+
+    def examine(some: Sequence[SourceFile], workers: Workers) -> ModePlan:
+        preprocessor = Preprocessor(workspace, compilers, store, workers)
+        expanded = preprocessor.expand([file for file in some if file in candidates])
         plan = plan_modes(some, expanded, jobs.width, workspace.root)
         messages.modes_chosen(plan.choices)
         return plan

@@ -18,7 +18,6 @@ from apex_build.builder.recipe import Module, Recipe
 MAX_FILES_PER_UNIT = 24
 NAMESPACE_PREFIX = "apex_build_file_"
 NAMESPACE = re.compile(rf"{NAMESPACE_PREFIX}[0-9a-f]{{8}}")
-FIXED_TIME = 315_532_800  # given to sources, since line tables record it
 # Objects v1 has these for each CompileMode: through `folder`, they are in every key.
 _FOLDER_NAMES = ("merged", "slim", "plain")
 _DEBUG = "-g"

@@ -4,7 +4,7 @@ import pytest
 
 from apex_build.builder.costs import Costs
 from apex_build.builder.engines.fast.run.memory import Memory
-from apex_build.builder.engines.fast.run.shares import Shares
+from apex_build.builder.engines.fast.run.shares import share_of
 from apex_build.builder.engines.fast.run.step import CompileStep, StepResult
 from apex_build.builder.engines.fast.units import CompileMode, SourceFile, Unit
 from apex_build.builder.includes import Includes
@@ -36,7 +36,7 @@ def objects(tmp_path, monkeypatch):
 
 def test_shards_take_each_step_once_with_its_inputs_and_equal_costs():
     steps = [s for n, cost in enumerate((6, 3, 2, 1)) for s in steps_of(n, cost, ("80", "90"))]
-    shares = [Shares(Shard(number, 4)).take(steps) for number in (1, 2, 3, 4)]
+    shares = [share_of(steps, Shard(number, 4)) for number in (1, 2, 3, 4)]
     assert [sum(step.cost for step in share) for share in shares] == [6, 6, 6, 6]
     taken = [step for share in shares for step in share]
     assert sorted(taken, key=steps.index) == [step for step in steps if step.phase != "fatbinary"]

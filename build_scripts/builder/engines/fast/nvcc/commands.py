@@ -8,8 +8,8 @@ from functools import cache
 
 from apex_build.builder.engines.fast.nvcc import phases as nvcc
 from apex_build.builder.engines.fast.nvcc.phases import Command, Phases, UnknownNvccStepsError
-from apex_build.builder.engines.fast.units import FIXED_TIME, Unit
-from apex_build.builder.workspace import HERE, Workspace
+from apex_build.builder.engines.fast.units import Unit
+from apex_build.builder.workspace import FIXED_TIME, HERE, Workspace
 from apex_build.core import process
 from apex_build.core.events import Detail, notify
 from apex_build.core.files import file_sha256

@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from apex_build.builder.engines.fast.nvcc.phases import UnknownNvccStepsError
-from apex_build.builder.engines.fast.units import FIXED_TIME, NAMESPACE
-from apex_build.builder.workspace import HERE, Workspace
+from apex_build.builder.engines.fast.units import NAMESPACE
+from apex_build.builder.workspace import FIXED_TIME, HERE, Workspace
 
 FATBIN_SOURCE = "fatbin.c"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 
 from apex_build.builder.engines import Compiled
 from apex_build.builder.engines.compile_errors import compile_error, first_error
@@ -18,7 +19,7 @@ from apex_build.builder.engines.fast.nvcc.phases import UnknownNvccStepsError, w
 from apex_build.builder.engines.fast.run import messages
 from apex_build.builder.engines.fast.run.graph import Graph
 from apex_build.builder.engines.fast.run.link import Linker
-from apex_build.builder.engines.fast.run.shares import Shares
+from apex_build.builder.engines.fast.run.shares import share_of
 from apex_build.builder.engines.fast.run.step import CompileStep, StepResult
 from apex_build.builder.engines.fast.run.steps import UnitSteps
 from apex_build.builder.engines.fast.run.workers import Workers
@@ -44,7 +45,7 @@ class Attempts:
         self,
         recipe: Recipe,
         files: Sequence[SourceFile],
-        examine: Callable[[Sequence[SourceFile], int], ModePlan],
+        examine: Callable[[Sequence[SourceFile], Workers], ModePlan],
         workspace: Workspace,
         compilers: Compilers,
         graph: Graph,
@@ -82,15 +83,13 @@ class Attempts:
                 self._modes = {
                     f: c.mode for p in self._plans.values() for f, c in p.choices.items()
                 }
-                self._compile(Shares(shard).take)
+                self._compile(shard)
         return Compiled(self._runs, self._failed)
 
-    def _units(self, is_cuda: bool) -> list[Unit]:
+    def _units(self, is_cuda: bool, workers: Workers) -> list[Unit]:
         """Group the files of one language. The first time, that means examining them."""
         if is_cuda not in self._plans:
-            files = [file for file in self._files if file.is_cuda == is_cuda]
-            is_beside_steps = any(plan.choices for plan in self._plans.values())
-            plan = self._examine(files, -(-self._parallel // (1 + is_beside_steps)))
+            plan = self._examine([f for f in self._files if f.is_cuda == is_cuda], workers)
             self._expanded |= plan.expanded
             self._modes |= {file: choice.mode for file, choice in plan.choices.items()}
             self._plans[is_cuda] = plan
@@ -110,9 +109,7 @@ class Attempts:
             return file.flag_set
         return file.flag_set[0], tuple(map(without_arch_list, phases.host_side))
 
-    def _compile(
-        self, choose: Callable[[list[CompileStep]], list[CompileStep]] = list
-    ) -> list[Unit] | None:
+    def _compile(self, shard: Shard | None = None) -> list[Unit] | None:
         """Compile or restore each unit, and return them. None if some have to be tried again."""
         units: list[Unit] = []
         failures: list[StepResult] = []
@@ -132,14 +129,22 @@ class Attempts:
             else:
                 self._accept(unit, runs)
 
-        def steps(is_cuda: bool) -> list[CompileStep]:
-            units.extend(new := self._units(is_cuda))
+        def steps(is_cuda: bool, workers: Workers) -> list[CompileStep]:
+            units.extend(new := self._units(is_cuda, workers))
             context = self._expanded, self._compilers, self._workspace
             waiting = (unit for unit in new if unit not in self._ready)
-            return choose([step for unit in waiting for step in UnitSteps(unit, *context).steps()])
+            return [step for unit in waiting for step in UnitSteps(unit, *context).steps()]
 
-        # The kernels take longest, so they compile while the C++ files are examined.
-        self._graph.run(steps(True), lambda: steps(False), self._parallel, is_fatal, on_done)
+        # Each language is examined beside the other, and compiles as soon as that is done.
+        languages = sorted({file.is_cuda for file in self._files}, reverse=True)
+        each = [partial(steps, is_cuda) for is_cuda in languages]
+
+        def own_share(workers: Workers) -> list[CompileStep]:
+            assert shard
+            return share_of([step for planner in each for step in planner(workers)], shard)
+
+        self._graph.run([own_share] if shard else each, self._parallel, is_fatal, on_done)
+        units.sort(key=lambda unit: not unit.is_cuda)  # whichever was first
         if restored:
             messages.restored(len(restored), len(self._modes))
         crowded = self._parallel > 1 and any(run.killed for run in failures)

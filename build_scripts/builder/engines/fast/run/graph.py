@@ -42,16 +42,15 @@ class Graph:
 
     def run(
         self,
-        first: Sequence[CompileStep],
-        plan_rest: Callable[[], Sequence[CompileStep]],
+        planners: Sequence[Callable[[Workers], Sequence[CompileStep]]],
         parallel: int,
         is_fatal: Callable[[Unit], bool],
         on_done: Callable[[Unit, list[StepResult]], None],
     ) -> None:
         """Run the steps, and report each unit when it is complete or one of its steps has failed.
 
-        `plan_rest` takes one job while the `first` steps run. After a unit that `is_fatal` has
-        failed, no step is started.
+        The `planners` give the steps, and each has an equal part of the jobs until it has done so.
+        After a unit that `is_fatal` has failed, no step is started.
         """
         steps, waiting = list[CompileStep](), list[CompileStep]()
         running: dict[Future[StepResult], CompileStep] = {}
@@ -59,18 +58,19 @@ class Graph:
         lacking: set[str] = set()
         is_over = False
 
-        def add(new: Sequence[CompileStep]) -> None:
-            steps.extend(new)
-            waiting.extend(new)
-            lacking.update(name for step in new for name in step.outputs)
+        share = max(1, parallel // len(planners))
 
-        add(first)
         with Workers(self._workspace, parallel) as workers, self._keeping(steps, runs):
-            planning = [workers.pool.submit(plan_rest)]
+
+            def plan(planner: Callable[[Workers], Sequence[CompileStep]]) -> Sequence[CompileStep]:
+                with Workers(self._workspace, share, parent=workers) as own:
+                    return planner(own)
+
+            planning = {workers.pool.submit(plan, planner) for planner in planners}
 
             def start_ready() -> None:
                 ready = [s for s in waiting if lacking.isdisjoint(s.inputs) and not is_over]
-                room = parallel - len(running) - len(planning)
+                room = max(0, parallel - len(running) - share * len(planning))
                 for step in sorted(ready, key=self._urgency)[:room]:
                     if not self._memory.admits(step, running.values()):
                         break  # or smaller steps would keep it waiting
@@ -78,12 +78,14 @@ class Graph:
                     running[workers.pool.submit(self._obtain, step, workers)] = step
                 self.most_running = max(self.most_running, len(running) + len(planning))
 
-            start_ready()
             while running or planning:
                 awaited: list[Future[Any]] = [*running, *planning]
                 done = wait(awaited, _POLL_SECONDS, FIRST_COMPLETED).done
-                if done.intersection(planning):
-                    add(planning.pop().result())
+                for new in (future.result() for future in planning & done):
+                    steps += new
+                    waiting += new
+                    lacking.update(name for step in new for name in step.outputs)
+                planning -= done
                 ended = [future.result() for future in done if running.pop(future, None)]
                 for run in ended:
                     runs[unit := run.step.unit].append(run)

@@ -24,8 +24,8 @@ class LinkedModules:
         self, recipe: Recipe, compilers: Compilers, store: ObjectStore, root: Path, width: int
     ) -> None:
         modules, self._store, self._root = recipe.modules, store, root
-        engine = [file_sha256(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-        key = compilers.key(True, modules, width, engine)
+        builder = [file_sha256(path) for path in sorted(Path(__file__).parents[3].rglob("*.py"))]
+        key = compilers.key(True, modules, width, builder)
         flags = [flag for module in modules for flag in (*module.cxx_flags, *module.nvcc_flags)]
         outputs = [f"built/{module.file}" for module in modules]
         self._request = ObjectRequest(key, (), outputs, flags, has_depfile=False)

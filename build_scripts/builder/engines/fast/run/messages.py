@@ -27,9 +27,9 @@ def restored(count: int, total: int) -> None:
 
 
 def stopped(kept: int, total: int) -> None:
-    notify(
-        Caution(f"{kept} of {total} steps are compiled and kept. Only the running ones are lost.")
-    )
+    if total:
+        done = f"{kept} of {total} steps are compiled and kept."
+        notify(Caution(f"{done} Only the running ones are lost."))
 
 
 def fewer_jobs(count: int) -> None:

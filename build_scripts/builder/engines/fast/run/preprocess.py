@@ -71,6 +71,15 @@ class Pass:
         return f"{self.folder}/library.{'macros' if self.arch else 'json'}"
 
 
+def write_stubs(files: Sequence[SourceFile], workspace: Workspace) -> None:
+    for name in {name for file in files for name in _libraries(file)}:
+        workspace.write(f"{STUBS}/{name}", f"{INCLUDED}\n")
+
+
+def _libraries(file: SourceFile) -> Iterable[str]:
+    return filter(_PLAIN_NAME.fullmatch, file.includes.libraries)
+
+
 class Preprocessor:
     def __init__(
         self, workspace: Workspace, compilers: Compilers, store: ObjectStore, workers: Workers
@@ -87,15 +96,11 @@ class Preprocessor:
         passes = {file: known[file.is_cuda, file.flags] for file in files}
         wanted: dict[tuple[Pass, ...], dict[str, None]] = {}
         for file in (file for file in files if passes[file]):
-            names = dict.fromkeys(filter(_PLAIN_NAME.fullmatch, file.includes.libraries))
-            wanted.setdefault(passes[file], {}).update(names)
+            wanted.setdefault(passes[file], {}).update(dict.fromkeys(_libraries(file)))
         indexes = self._indexes(wanted)
-        for name in {name for names in wanted.values() for name in names}:
-            self._workspace.write(f"{STUBS}/{name}", f"{INCLUDED}\n")
-
         ready = [file for file in files if passes[file] in indexes]
         runs = [(file, each, dump) for file in ready for each in passes[file] for dump in "DU"]
-        self._workers.map(self._workers.run, [self._file_command(*run) for run in runs])
+        self._workers.map(self._run, [self._file_command(*run) for run in runs])
         expanded = {f: [self._read(f, p, indexes[passes[f]]) for p in passes[f]] for f in ready}
         return {file: [*filter(None, found)] for file, found in expanded.items() if all(found)}
 
@@ -162,7 +167,7 @@ class Preprocessor:
 
     def _restore_or_run(self, each: Pass, request: ObjectRequest) -> list[str] | None:
         if not (headers := self._store.restore(request)):
-            self._workers.run(_index_command(each))
+            self._run(_index_command(each))
         return headers
 
     def _keep_index(self, each: Pass, request: ObjectRequest) -> list[str]:
@@ -198,8 +203,12 @@ class Preprocessor:
         defining, using = (self._text(f"{each.folder}/{file.namespace}.{dump}") for dump in "DU")
         return read_expansion(defining, using, each.arch, index) if defining and using else None
 
+    def _run(self, command: Sequence[str]) -> None:
+        """Run a command that ends with its output, and leave none if it fails or is ended."""
+        if not self._workers.run(command).ok:
+            (self._root / command[-1]).unlink(missing_ok=True)
+
     def _text(self, name: str) -> str:
-        """Read an output. gcc deletes it if it fails."""
         return self._workspace.read(name) if (self._root / name).exists() else ""
 
 

@@ -6,19 +6,14 @@ from apex_build.builder.engines.fast.run.step import CompileStep
 from apex_build.core.shard import Shard
 
 
-class Shares:
-    def __init__(self, shard: Shard) -> None:
-        self._own = shard.number - 1
-        self._loads = [0.0] * shard.of
-
-    def take(self, steps: Sequence[CompileStep]) -> list[CompileStep]:
-        """Give each chain, the dearest first, to the shard that has least. Return this shard's."""
-        own: set[CompileStep] = set()
-        for chain in sorted(_chains(steps), key=lambda chain: -_cost(chain)):
-            shard = self._loads.index(min(self._loads))
-            self._loads[shard] += _cost(chain)
-            own.update(chain if shard == self._own else ())
-        return [step for step in steps if step in own]
+def share_of(steps: Sequence[CompileStep], shard: Shard) -> list[CompileStep]:
+    """Give each chain, the dearest first, to the shard that has least. Return this shard's."""
+    loads, own = [0.0] * shard.of, set[CompileStep]()
+    for chain in sorted(_chains(steps), key=lambda chain: -_cost(chain)):
+        least = loads.index(min(loads))
+        loads[least] += _cost(chain)
+        own.update(chain if least == shard.number - 1 else ())
+    return [step for step in steps if step in own]
 
 
 def _chains(steps: Sequence[CompileStep]) -> list[list[CompileStep]]:

@@ -16,17 +16,20 @@ R = TypeVar("R")
 
 
 class Workers:
-    def __init__(self, workspace: Workspace, count: int) -> None:
+    def __init__(self, workspace: Workspace, count: int, parent: "Workers | None" = None) -> None:
+        """With a `parent`, it is that one's end which ends the programs."""
         self.pool = ThreadPoolExecutor(count, initializer=LISTENER.set, initargs=(LISTENER.get(),))
         self._workspace = workspace
-        self._group = process.Group()
+        self._parent = parent
+        self._group: process.Group = parent._group if parent else process.Group()
         self._log_lock = threading.Lock()
 
     def __enter__(self) -> "Workers":
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._group.end()
+        if not self._parent:
+            self._group.end()
         self.pool.shutdown(cancel_futures=True)
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
