@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urljoin
 
-from apex_build.core.spec import DIGEST_VERSION, Revision
+from apex_build.core.spec import Revision
 from apex_build.source.content import Tree
 from apex_build.source.git import Repository
-from apex_build.source.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -21,21 +20,6 @@ class Checkout:
     url: str | None = None
     clone: Path | None = None
     fetch_history: Callable[[], None] | None = None  # a URL's commit comes without it
-
-    @classmethod
-    def of(
-        cls,
-        unpacked: Snapshot,
-        origin: str,
-        ref: str | None = None,
-        *,
-        url: str | None = None,
-        clone: Path | None = None,
-    ) -> "Checkout":
-        facts = unpacked.commit, unpacked.committed_at
-        revision = Revision(unpacked.digest, origin, ref, *facts, digest_version=DIGEST_VERSION)
-        tree = Tree(unpacked.tree, is_whole=True)
-        return cls(revision, tree, unpacked.repository, unpacked.pins, url, clone)
 
     def submodule_url(self, path: str) -> str:
         url = self.tree.submodules[path]

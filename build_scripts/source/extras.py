@@ -179,7 +179,7 @@ def _copy_submodule(checkout: Checkout, path: str, destination: Path, offline: b
 def _pinned_checkout(checkout: Checkout, path: str, offline: bool) -> Checkout:
     commit, url = checkout.pins[path], checkout.submodule_url(path)
     if checkout.clone and (local := Repository.of(checkout.clone / path)):
-        return Checkout.of(snapshot.of_commit(local, commit), url, clone=checkout.clone / path)
+        return replace(snapshot.of_commit(local, commit, url), clone=checkout.clone / path)
     mirror = Mirror(url)
     if not mirror.commit_of(commit) and not offline:
         notify(Note(f"Fetching the submodule {path}"))
@@ -188,4 +188,4 @@ def _pinned_checkout(checkout: Checkout, path: str, offline: bool) -> Checkout:
         cause = f"Commit {commit[:8]} of the submodule {path} cannot be had from {mirror.label}."
         fix = "Check that URL, or give --source a clone that has its submodules."
         raise RemoteUnavailableError("offline" if offline else "git-failed", cause, fix)
-    return Checkout.of(snapshot.of_commit(mirror.repository, commit), url, url=mirror.url)
+    return replace(snapshot.of_commit(mirror.repository, commit, url), url=mirror.url)

@@ -18,16 +18,15 @@ from apex_build.source.git_login import login_attempts, without_login
 _CONNECT_SECONDS = 20
 _DEFAULT_BRANCH = "refs/default-branch"
 _SETTINGS = (
-    *(
-        "core.autocrlf=false",
-        "core.quotePath=false",
-        "core.splitIndex=false",
-        "gc.auto=0",
-        "maintenance.auto=false",
-    ),
+    "core.autocrlf=false",
+    "core.quotePath=false",
+    "core.splitIndex=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
     "init.defaultRefFormat=files",  # Mirror.has reads them
+    "http.lowSpeedLimit=1000",
+    "http.lowSpeedTime=60",
 )
-_STALL_LIMITS = ("http.lowSpeedLimit=1000", "http.lowSpeedTime=60")
 # Like --unshallow, but no error if another process has just done the same.
 _UNSHALLOW = "--depth=2147483647"
 _ONE_COMMIT, _NEW_COMMITS = "--depth=1", "--update-shallow"
@@ -322,7 +321,7 @@ def _unknown_ref(ref: str, names: list[str], origin: str, advice: str) -> InputE
 def _git(
     *arguments: str | Path, timeout: float | None = None, env: Mapping[str, str] = {}
 ) -> process.Completed:
-    settings = [word for setting in (*_SETTINGS, *_STALL_LIMITS) for word in ("-c", setting)]
+    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     env = {
         # Inside a git hook, these would point at the user's own repository.
         **{k: v for k, v in os.environ.items() if not re.match("GIT_(DIR|WORK|INDEX|OBJECT)", k)},

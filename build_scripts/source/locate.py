@@ -146,14 +146,13 @@ class Locator:
             raise InputError("unknown-ref", cause, "Leave out --ref to build the folder as it is.")
         if not (commit := repository.commit_of(ref)):
             raise _unknown_ref(repository, ref, folder)
-        unpacked = snapshot.of_commit(repository, commit)
-        checkout = Checkout.of(unpacked, "folder", ref, clone=folder.resolve())
-        return self.checked(checkout, f"{folder} at {ref}")
+        checkout = snapshot.of_commit(repository, commit, "folder", ref)
+        return self.checked(replace(checkout, clone=folder.resolve()), f"{folder} at {ref}")
 
     def _from_archive(self, archive: Path, ref: str | None) -> Source:
         if ref:
             raise InputError("unknown-ref", "An archive has no history.", "Leave out --ref.")
-        checkout = self.checked(Checkout.of(snapshot.of_archive(archive), "archive"), str(archive))
+        checkout = self.checked(snapshot.of_archive(archive, "archive"), str(archive))
         return Source(checkout.revision, lambda: checkout, place=str(archive.absolute()))
 
     def _from_url(self, url: str, ref: str | None, choose: Choose) -> Source:

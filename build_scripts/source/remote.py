@@ -58,9 +58,9 @@ class Remote:
     def check_out(self, commit: str, ref: str | None) -> Checkout:
         if not snapshot.has_commit(commit):
             self._look_up([commit])
-        unpacked = snapshot.of_commit(Mirror(self.url).repository, commit)
-        checkout = Checkout.of(unpacked, self.origin, ref, url=self.url)
-        return replace(checkout, fetch_history=cache(lambda: self._fetch_history(commit)))
+        checkout = snapshot.of_commit(Mirror(self.url).repository, commit, self.origin, ref)
+        fetch_history = cache(lambda: self._fetch_history(commit))
+        return replace(checkout, url=self.url, fetch_history=fetch_history)
 
     def _fetch_history(self, commit: str) -> None:
         mirror = Mirror(self.url)
@@ -102,8 +102,7 @@ class Remote:
         raise mirror.unknown_ref(refs[0])
 
     def _revision(self, ref: str, commit: str) -> Revision:
-        unpacked = snapshot.of_commit(Mirror(self.url).repository, commit)
-        return Checkout.of(unpacked, self.origin, ref).revision
+        return snapshot.of_commit(Mirror(self.url).repository, commit, self.origin, ref).revision
 
     def _last_known(self, refs: Sequence[str], error: RemoteUnavailableError) -> Revision:
         """Resolve without the server: from the cache first, or with --offline from the mirror."""

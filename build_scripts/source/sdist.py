@@ -52,7 +52,7 @@ def locate_sdist(package: str, versions: str, locator: Locator) -> Source:
     def check_out() -> Checkout:
         folder = home.area("sources") / f"{package}-{version}-{ORIGIN}"
         (archive,) = home.fill_once(folder, fill).glob("[!.]*")
-        checkout = Checkout.of(snapshot.of_archive(archive), ORIGIN, version)
+        checkout = snapshot.of_archive(archive, ORIGIN, version)
         revision = locator.checked(checkout, f"its sdist of {version}").revision
         for ref in {name[1], f"=={version}"}:
             caches.save_ref(name[0], ref, revision)

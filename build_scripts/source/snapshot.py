@@ -2,28 +2,19 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from apex_build.core import home
 from apex_build.core.files import file_sha256
-from apex_build.core.spec import DIGEST_VERSION
+from apex_build.core.spec import DIGEST_VERSION, Revision
 from apex_build.source import content
+from apex_build.source.checkout import Checkout
 from apex_build.source.git import Repository
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    tree: Path
-    digest: str
-    commit: str | None = None
-    committed_at: int | None = None
-    pins: dict[str, str] = field(default_factory=dict)  # each submodule's commit, by path
-    repository: Repository | None = None
-
-
-def of_commit(repository: Repository, commit: str) -> Snapshot:
+def of_commit(repository: Repository, commit: str, origin: str, ref: str | None = None) -> Checkout:
     """Check a commit out. If that was done before, this needs no git."""
 
     def fill(tree: Path) -> dict[str, Any]:
@@ -36,14 +27,14 @@ def of_commit(repository: Repository, commit: str) -> Snapshot:
 
     folder = repository.git_dir
     label = f"{home.label_of(folder.parent if folder.name == '.git' else folder)} {commit[:8]}"
-    return Snapshot(**_unpacked(commit, label, fill), repository=repository)
+    return replace(_unpacked(commit, label, fill, origin, ref), repository=repository)
 
 
 def has_commit(commit: str) -> bool:
     return home.is_filled(_folder(commit))
 
 
-def of_archive(archive: Path) -> Snapshot:
+def of_archive(archive: Path, origin: str, ref: str | None = None) -> Checkout:
     def fill(tree: Path) -> dict[str, Any]:
         from apex_build.source.archive import top_folder, unpack
 
@@ -51,15 +42,17 @@ def of_archive(archive: Path) -> Snapshot:
         return {"tree": top_folder(tree).relative_to(tree.parent).as_posix()}
 
     content.require_within_limits(1, archive.stat().st_size, str(archive))
-    return Snapshot(**_unpacked(file_sha256(archive)[:40], archive.name, fill))
+    return _unpacked(file_sha256(archive)[:40], archive.name, fill, origin, ref)
 
 
 def _folder(name: str) -> Path:
     return home.area("sources") / f"{name}-v{DIGEST_VERSION}"
 
 
-def _unpacked(name: str, label: str, fill: Callable[[Path], dict[str, Any]]) -> dict[str, Any]:
-    """Return the fields of a Snapshot. `fill` writes its files, and returns what it knows."""
+def _unpacked(
+    name: str, label: str, fill: Callable[[Path], dict[str, Any]], origin: str, ref: str | None
+) -> Checkout:
+    """Return the snapshot of this name. `fill` writes its files, and returns what it knows."""
 
     def fill_and_describe(folder: Path) -> None:
         home.set_label(folder, label)
@@ -70,4 +63,7 @@ def _unpacked(name: str, label: str, fill: Callable[[Path], dict[str, Any]]) -> 
 
     folder = home.fill_once(_folder(name), fill_and_describe)
     facts = json.loads((folder / "snapshot.json").read_text())
-    return {**facts, "tree": folder / facts["tree"]}
+    commit, time = facts.get("commit"), facts.get("committed_at")
+    revision = Revision(facts["digest"], origin, ref, commit, time, digest_version=DIGEST_VERSION)
+    tree = content.Tree(folder / facts["tree"], is_whole=True)
+    return Checkout(revision, tree, pins=facts.get("pins", {}))

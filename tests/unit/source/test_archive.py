@@ -76,8 +76,8 @@ def test_neither_an_archive_nor_a_file_is_read_whole(tmp_path, monkeypatch, meth
         zipped.writestr("apex/csrc/large.h", b"a" * size)
     tracemalloc.start()
     try:
-        unpacked = snapshot.of_archive(tmp_path / "large.zip")
+        unpacked = snapshot.of_archive(tmp_path / "large.zip", "archive")
         assert tracemalloc.get_traced_memory()[1] < size / 2
     finally:
         tracemalloc.stop()
-    assert (unpacked.tree / "csrc/large.h").read_bytes() == b"a" * size
+    assert (unpacked.folder / "csrc/large.h").read_bytes() == b"a" * size
