@@ -56,17 +56,16 @@ def run(args: argparse.Namespace) -> Outcome:
 
 def _slurm_builder(args: argparse.Namespace) -> Callable[[Mapping[str, Any]], BuildResult] | None:
     """With --executor slurm, return what builds one package from the values of its options."""
-    if args.executor != "slurm":
-        if args.shards is not None or args.time or args.memory:
-            cause = "--shards, --time and --mem are for Slurm jobs."
-            raise InputError("usage", cause, "Add --executor slurm. Elsewhere, use --shard I/N.")
+    fix = "Add --executor slurm. Elsewhere, use --shard I/N."
+    if not slurm_flags.is_chosen(args, "--shards", args.shards, fix):
         return None
     if args.shard or not 1 <= (shards := 1 if args.shards is None else args.shards) <= MOST_SHARDS:
         cause = f"--executor slurm takes --shards from 1 to {MOST_SHARDS}, and no --shard."
         raise InputError("usage", cause, "Give one such as --shards 8.")
+    from apex_build.pipeline.matrix.sbatch import Resources
     from apex_build.pipeline.matrix.slurm import build_in_shards
 
-    resources = slurm_flags.resources(args, args.partition)
+    resources = Resources(args.partition, args.time, args.memory)
     return lambda values: build_in_shards(values, resources, shards)
 
 

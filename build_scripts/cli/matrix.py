@@ -11,6 +11,7 @@ from apex_build.cli.flags import add_build_options, option_values
 from apex_build.cli.outcome import Outcome, render_finding, table
 from apex_build.pipeline.matrix import expansion, github, local, schema, slurm
 from apex_build.pipeline.matrix.cell import CellResult, distinguishing_keys
+from apex_build.pipeline.matrix.sbatch import Resources
 from apex_build.pipeline.options import OPTIONS
 
 _SETTINGS = ("source", "jobs", "out", "cache")  # a flag for these overrides the file
@@ -28,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    resources = slurm_flags.resources(args, args.queue)
+    fix = "Add --executor slurm, or leave them out."
+    on_slurm = slurm_flags.is_chosen(args, "--partition", args.queue, fix)
     base = option_values(args, OPTIONS.keys() - {"install", "cache_only", "shard"})
     given = {key: value for key in _SETTINGS if (value := getattr(args, key)) is not None}
     flags = {key: tuple(value) if key == "cache" else value for key, value in given.items()}
@@ -40,8 +42,8 @@ def run(args: argparse.Namespace) -> Outcome:
         return Outcome(_data(results) | outputs, "\n".join(lines))
     if base.get("dry_run"):
         return summary(local.dry_run_cells(cells))
-    if args.executor == "slurm":
-        return summary(slurm.build_on_slurm(cells, resources))
+    if on_slurm:
+        return summary(slurm.build_on_slurm(cells, Resources(args.queue, args.time, args.memory)))
     return summary(local.build_locally(cells))
 
 

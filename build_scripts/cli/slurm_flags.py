@@ -2,12 +2,8 @@
 
 import argparse
 import re
-from typing import TYPE_CHECKING
 
 from apex_build.core.errors import InputError
-
-if TYPE_CHECKING:
-    from apex_build.pipeline.matrix.sbatch import Resources
 
 
 def add_group(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
@@ -17,14 +13,11 @@ def add_group(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     return slurm
 
 
-def resources(args: argparse.Namespace, partition: str | None) -> "Resources":
-    from apex_build.pipeline.matrix.sbatch import Resources
-
-    asked = Resources(partition, args.time, args.memory)
-    if args.executor != "slurm" and asked.options():
-        cause = "--partition, --time and --mem are for Slurm jobs."
-        raise InputError("usage", cause, "Add --executor slurm, or leave them out.")
-    return asked
+def is_chosen(args: argparse.Namespace, flag: str, value: object, fix: str) -> bool:
+    """Tell whether Slurm runs the jobs. If not, refuse these flags and the command's own `flag`."""
+    if args.executor != "slurm" and (value is not None or args.time or args.memory):
+        raise InputError("usage", f"{flag}, --time and --mem are for Slurm jobs.", fix)
+    return bool(args.executor == "slurm")
 
 
 def _time(text: str) -> str:
