@@ -2,6 +2,5 @@
 
 from apex_build.cache.caches import Caches
 from apex_build.cache.entries import Entry
-from apex_build.cache.match import differences
 
-__all__ = ["Caches", "Entry", "differences"]
+__all__ = ["Caches", "Entry"]

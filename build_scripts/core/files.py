@@ -40,6 +40,11 @@ def is_real_folder(path: Path) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
+def text_of(file: Path) -> str:
+    """Return a file's text, or "" if there is no such file."""
+    return file.read_text("utf-8", "replace") if file.is_file() else ""
+
+
 def delete(path: Path) -> None:
     """Delete a file or folder. On Windows that includes read-only files, such as git's packs."""
 

@@ -90,3 +90,8 @@ class Interpreter:
     nvidia_dirs: tuple[Path, ...]  # the `nvidia` folders that NVIDIA's wheels install into
     packages: dict[str, str]  # every installed distribution: normalised name -> version
     search_path: tuple[Path, ...] = ()  # the folders of sys.path
+
+    @property
+    def listed_torch(self) -> str:
+        """torch's version as installers see it. PyPI's lacks the +cuNNN of its version.py."""
+        return self.packages.get("torch", self.target.torch)  # one built in place has no metadata

@@ -15,7 +15,7 @@ from pathlib import Path
 from apex_build.cache.storages.folder import is_cache_folder
 from apex_build.core import home
 from apex_build.core.errors import InputError
-from apex_build.core.files import file_sha256
+from apex_build.core.files import file_sha256, text_of
 
 MAX_FILES = 50_000
 MAX_BYTES = 2 * 10**9
@@ -192,11 +192,9 @@ def require_within_limits(count: int, size: int, label: str) -> None:
 
 def submodule_paths(tree: Path) -> dict[str, str]:
     """Return each submodule's URL, by path."""
-    listing = tree / ".gitmodules"
-    text = listing.read_text(errors="replace") if listing.is_file() else ""
     sections = (
         dict(re.findall(r"^\s*(path|url)\s*=\s*(.*?)\s*$", section, re.MULTILINE))
-        for section in text.split("[submodule")
+        for section in text_of(tree / ".gitmodules").split("[submodule")
     )
     found = {section["path"]: section.get("url", "") for section in sections if "path" in section}
     return {p: url for p, url in found.items() if not os.path.isabs(p) and ".." not in p}

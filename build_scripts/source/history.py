@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from apex_build.core.events import Caution, notify
+from apex_build.core.files import text_of
 from apex_build.source.checkout import Checkout
 from apex_build.source.git import RemoteUnavailableError, Repository
 
@@ -45,9 +46,7 @@ def attach(checkout: Checkout, copy: Path) -> None:
             copy, "update-index", "--assume-unchanged", "--", *hidden[start:][:_NAMES_AT_ONCE]
         )
     # Submodules come as extras, so a `git submodule update` has nothing to do.
-    listing = copy / ".gitmodules"
-    text = listing.read_text("utf-8", "replace") if listing.is_file() else ""
-    for name in re.findall(r'\[submodule "(.*)"\]', text):
+    for name in re.findall(r'\[submodule "(.*)"\]', text_of(copy / ".gitmodules")):
         ours.run("config", f"submodule.{name}.update", "none")
 
 

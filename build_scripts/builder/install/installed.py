@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
 
-from apex_build.core.files import file_sha256
+from apex_build.core.files import file_sha256, text_of
 
 _METADATA = re.compile(
     r"(?P<name>.+?)(?:-(?P<version>\d[^-]*?)(?:-py.*)?)?\.(?P<kind>dist-info|egg(-info|-link)?)"
@@ -83,9 +83,9 @@ def read_listing(metadata: Path) -> dict[str, str]:
 
     The paths of scripts, data and headers start with `..`.
     """
-    old_style = _lines(metadata / "installed-files.txt")
+    old_style = text_of(metadata / "installed-files.txt").splitlines()
     rows = [[os.path.join(metadata.name, line)] for line in old_style if line]
-    rows += filter(None, csv.reader(_lines(metadata / "RECORD")))
+    rows += filter(None, csv.reader(text_of(metadata / "RECORD").splitlines()))
     return {
         os.path.normpath(row[0]): "".join(row[1:2]) for row in rows if not os.path.isabs(row[0])
     }
@@ -121,7 +121,9 @@ def listed_files(metadata: Path) -> dict[Path, str]:
 
 
 def top_level_names(metadata: Path) -> list[str]:
-    return [name for name in _lines(metadata / "top_level.txt") if name.isidentifier()]
+    return [
+        name for name in text_of(metadata / "top_level.txt").splitlines() if name.isidentifier()
+    ]
 
 
 def import_path(file: Path, site: Path) -> tuple[str, ...]:
@@ -139,7 +141,3 @@ def record_hash(file: Path) -> str:
     """Return a file's hash as a RECORD spells it."""
     digest = bytes.fromhex(file_sha256(file))
     return f"sha256={base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
-
-
-def _lines(file: Path) -> list[str]:
-    return file.read_text("utf-8", "replace").splitlines() if file.is_file() else []

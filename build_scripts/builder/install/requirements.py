@@ -70,7 +70,7 @@ def _require_torch(name: str, needed: Sequence[Requirement], interpreter: Interp
     """Fail if torch would have to be replaced. A pre-release, as NGC's, counts as its release."""
     versions = (
         interpreter.target.torch,
-        _torch_version(interpreter),
+        interpreter.listed_torch,
         interpreter.target.torch_release,
     )
     for requirement in (r for r in needed if canonicalize_name(r.name) == "torch"):
@@ -80,11 +80,6 @@ def _require_torch(name: str, needed: Sequence[Requirement], interpreter: Interp
                 f"{name} requires {requirement}, and --install never replaces torch {versions[0]}.",
                 f"Install such a torch first, or build a version of {name} that accepts this one.",
             )
-
-
-def _torch_version(interpreter: Interpreter) -> str:
-    """Return the version that installers see. One built in place may have no metadata."""
-    return interpreter.packages.get("torch", interpreter.target.torch)
 
 
 def _resolve_and_install(
@@ -99,7 +94,7 @@ def _resolve_and_install(
     constraints = [f"{name}{limits[name]}" for name in limits if name not in interpreter.packages]
     # What is met now must still be met afterwards.
     constraints += (f"{r.name}{r.specifier}" for r in needed if r.name.lower() != "torch")
-    fixed = {"torch": _torch_version(interpreter), package.name: package.version}
+    fixed = {"torch": interpreter.listed_torch, package.name: package.version}
     install_around(interpreter, lacking, fixed, constraints, offline=offline)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from apex_build.builder.install.installed import Install, install_at, listed_paths, top_level_names
 from apex_build.builder.rebuild import Rebuild
 from apex_build.builder.verification.elf import ELFError, needed_libraries
+from apex_build.core.files import text_of
 from apex_build.core.record import RECORD_NAME, Record
 from apex_build.core.urls import without_secrets
 
@@ -29,8 +30,8 @@ class Extension:
             folder = f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
             return f"git+{without_secrets(origin['url'])}@{git['commit_id']}{folder}"
         # PyPI takes no wheel with this tag, so the installer built it from the index's sdist.
-        is_built = re.search(r"(?m)^Tag: .*-linux_", _text(install.path / "WHEEL"))
-        is_pips = _text(install.path / "INSTALLER").strip() in ("pip", "uv")
+        is_built = re.search(r"(?m)^Tag: .*-linux_", text_of(install.path / "WHEEL"))
+        is_pips = text_of(install.path / "INSTALLER").strip() in ("pip", "uv")
         is_indexed = is_built and is_pips and not origin and "+" not in (install.version or "+")
         return f"{install.name}=={install.version}" if is_indexed else None
 
@@ -38,7 +39,7 @@ class Extension:
 def record_of(install: Install) -> Record | None:
     """Return the build record, if apex-build built it."""
     with suppress(ValueError):
-        return Record.from_json(json.loads(_text(install.path / RECORD_NAME)))
+        return Record.from_json(json.loads(text_of(install.path / RECORD_NAME)))
     return None
 
 
@@ -75,7 +76,3 @@ def _links_torch(file: Path) -> bool:
             return b"c10.dll" in file.read_bytes()
         return any(name.startswith(("libc10", "libtorch")) for name in needed_libraries(file))
     return False
-
-
-def _text(file: Path) -> str:
-    return file.read_text("utf-8", "replace") if file.is_file() else ""

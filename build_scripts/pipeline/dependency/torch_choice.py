@@ -87,7 +87,7 @@ def _under_uv(package: StubPackage, executable: str, python: str) -> Torch:
     inputs = [file for file in inputs if file in made or not _admits_any(file.pins, versions)]
     if (own := package.own_pins).is_exact:
         inputs = [file if file.is_exact else own for file in inputs] or [own]
-    if seen and _admits_any([p for f in inputs for p in f.pins], [_installed_version(seen)]):
+    if seen and _admits_any([p for f in inputs for p in f.pins], [seen.listed_torch]):
         if not any(str(p.release) == seen.target.torch for f in inputs for p in f.pins):
             return _outside_uv(package, seen)
         _require_watched(package, inputs)
@@ -134,7 +134,7 @@ def _under_poetry(package: StubPackage, executable: str, python: str, command: s
     torch = _pinned(files or [package.own_pins], files, executable, python)
     if seen and command not in ("install", "sync"):
         raise _UnknownError(
-            f"{lock} has another than the installed {_installed_version(seen)}",
+            f"{lock} has another than the installed {seen.listed_torch}",
             "Lock the one that you want with `poetry add --lock torch==VERSION`, "
             "and run `poetry run pip install torch==VERSION` before `poetry install`.",
         )
@@ -209,7 +209,7 @@ def _require_no_other_build(pin: Pin, executable: str) -> None:
                 fix = f"Write torch=={other} in {pin.file}."
                 raise _UnknownError(f"{name} chooses the variant", fix)
     kept = _with_torch(_default_environment(executable))
-    if kept and pin.admits(version := _installed_version(kept)):
+    if kept and pin.admits(version := kept.listed_torch):
         wanted = str(release) if release.variant else str(release.version)
         if wanted not in (kept.target.torch, version):
             raise _UnknownError(
@@ -257,16 +257,11 @@ def _admits_any(pins: Sequence[Pin], versions: Sequence[str]) -> bool:
 
 
 def _if_admitted(seen: Interpreter | None, pins: Sequence[Pin]) -> Torch | None:
-    return _installed(seen) if seen and _admits_any(pins, [_installed_version(seen)]) else None
+    return _installed(seen) if seen and _admits_any(pins, [seen.listed_torch]) else None
 
 
 def _installed(interpreter: Interpreter) -> Torch:
-    return Torch(f"torch==={_installed_version(interpreter)}", interpreter)
-
-
-def _installed_version(interpreter: Interpreter) -> str:
-    """Return torch's version as installers see it. PyPI's lacks the +cuNNN of its version.py."""
-    return interpreter.packages.get("torch", interpreter.target.torch)
+    return Torch(f"torch==={interpreter.listed_torch}", interpreter)
 
 
 def _with_torch(python: str | Path | None) -> Interpreter | None:

@@ -15,6 +15,7 @@ from packaging.version import Version
 
 from apex_build.core import process
 from apex_build.core.events import Progress, notify
+from apex_build.core.files import text_of
 from apex_build.toolchain.download import ask_pip, indexes
 from apex_build.toolchain.download.download_errors import download_error, offline_error
 
@@ -78,8 +79,7 @@ def install_into(
 
 def _unreachable_indexes(debug_log: Path) -> str:
     """Return pip's reasons for skipping indexes, which it writes only to its debug log."""
-    text = debug_log.read_text("utf-8", "replace") if debug_log.exists() else ""
-    return "".join(re.findall(r"Could not fetch URL .*\n", text))
+    return "".join(re.findall(r"Could not fetch URL .*\n", text_of(debug_log)))
 
 
 def _incompatible_releases(folder: Path, python: str) -> list[str]:

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -30,23 +30,11 @@ class ScriptError(ApexBuildError):
         )
         cause = f"{python} {ending} while running {script}.py."
         super().__init__("target-failed", cause, "Run `apex-build doctor`.", completed.tail())
-        self.completed = completed
 
 
-def run_script(
-    python: Path,
-    script: str,
-    argument: Any = None,
-    *,
-    cwd: Path | None = None,
-    env: Mapping[str, str] | None = None,
-    log: Path | None = None,
-    timeout: float | None = None,
-) -> Any:
+def run_script(python: Path, script: str, argument: Any = None, *, timeout: float) -> Any:
     """Run one of resources/scripts/ with a JSON argument. Return the last JSON that it prints."""
-    completed = process.run(
-        script_command(python, script, argument), cwd=cwd, env=env, log=log, timeout=timeout
-    )
+    completed = process.run(script_command(python, script, argument), timeout=timeout)
     for line in reversed(completed.output.split("\n") if completed.ok else []):
         if line.startswith("{"):
             with suppress(ValueError):
@@ -141,7 +129,7 @@ def _probe(executable: Path) -> dict[str, Any]:
             "python-unsupported",
             f"{executable} is not a working Python 3.6 or newer.",
             "Name another with --python.",
-            error.completed.tail(3),
+            error.finding.evidence[-3:],
         ) from error
     return facts
 

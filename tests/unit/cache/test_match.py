@@ -2,8 +2,7 @@ from dataclasses import fields, replace
 
 import pytest
 
-from apex_build.cache import differences
-from apex_build.cache.match import bucket_distance, bucket_of, distance
+from apex_build.cache.match import bucket_distance, bucket_of, differences, distance
 from apex_build.core.record import Record
 from apex_build.core.target import Runtime, Target
 from support.records import REVISION, TARGET, make_record, make_spec
