@@ -1,5 +1,6 @@
 """The Python and torch that a wheel is for."""
 
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -95,3 +96,12 @@ class Interpreter:
     def listed_torch(self) -> str:
         """torch's version as installers see it. PyPI's lacks the +cuNNN of its version.py."""
         return self.packages.get("torch", self.target.torch)  # one built in place has no metadata
+
+
+def abi_tag(python: str) -> str:
+    """Return CPython's ABI tag for "3.7", "3.12" or the free-threaded "3.13t"."""
+    version = Version(python.removesuffix("t"))
+    suffix = "t" if python.endswith("t") else ""
+    if version < Version("3.8") and sys.platform != "win32":
+        suffix = "m"
+    return f"cp{version.major}{version.minor}{suffix}"

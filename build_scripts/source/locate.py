@@ -38,6 +38,7 @@ class Source:
     # (repository, ref). The cache stores what this resolved to, for nodes without git.
     name: tuple[str, str] | None = None
     place: str | None = None  # a --source that finds it from any folder, without a login
+    tree: Tree | None = None  # of a folder that is built as it is
 
     def has_same_extras(self, record: Record) -> bool:
         """Tell whether the build that made `record` would find here what it found then."""
@@ -50,6 +51,10 @@ class Source:
             return not record.found
         if is_named and is_fixed and not asked_git:
             return True
+        if self.tree and not asked_git and extras.BRANCH not in record.looked_for:
+            # Its files alone tell, which spares a hit the runs of git that `check_out` takes.
+            files = Checkout(self.revision, self.tree)
+            return extras.find(files, record.looked_for) == record.found
         with suppress(RemoteUnavailableError):
             if asked_git and (fetch_history := self.check_out().fetch_history):
                 fetch_history()
@@ -128,7 +133,7 @@ class Locator:
             pins = repository.submodule_commits(commit) if tree.submodules else {}
             return Checkout(at_head, tree, repository, pins)
 
-        return Source(revision, cache(check_out), place=str(given.absolute()))
+        return Source(revision, cache(check_out), place=str(given.absolute()), tree=tree)
 
     def from_repository(self, folder: Path, ref: str) -> Source:
         name, check_out = (folder.resolve().as_uri(), ref), cache(lambda: self._export(folder, ref))

@@ -11,11 +11,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import Version
 
 from apex_build.core import process
 from apex_build.core.events import Progress, notify
 from apex_build.core.files import text_of
+from apex_build.core.target import abi_tag
 from apex_build.toolchain.download import ask_pip, indexes
 from apex_build.toolchain.download.download_errors import download_error, offline_error
 
@@ -112,15 +112,6 @@ def scratch_in(folder: Path) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".fetch-", dir=folder, ignore_cleanup_errors=True) as scratch:
         yield Path(scratch).absolute()
-
-
-def abi_tag(python: str) -> str:
-    """Return CPython's ABI tag for "3.7", "3.12" or the free-threaded "3.13t"."""
-    version = Version(python.removesuffix("t"))
-    suffix = "t" if python.endswith("t") else ""
-    if version < Version("3.8") and sys.platform != "win32":
-        suffix = "m"
-    return f"cp{version.major}{version.minor}{suffix}"
 
 
 def _progress(expected: int) -> Callable[[str], None]:

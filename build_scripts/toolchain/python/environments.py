@@ -16,12 +16,12 @@ from apex_build.core.errors import InputError
 from apex_build.core.events import Note, Progress, notify
 from apex_build.core.scratch import scratch
 from apex_build.core.tables import table
-from apex_build.core.target import Interpreter, Target
+from apex_build.core.target import Interpreter, Target, abi_tag
 from apex_build.core.text import redact
 from apex_build.toolchain.download import indexes
 from apex_build.toolchain.download.ask_pip import Settings
 from apex_build.toolchain.download.download_errors import MAKE_ROOM, download_error, offline_error
-from apex_build.toolchain.download.wheels import abi_tag, scratch_in
+from apex_build.toolchain.download.wheels import scratch_in
 from apex_build.toolchain.python import base_python
 from apex_build.toolchain.python.build_requires import limits
 from apex_build.toolchain.python.interpreter import find_interpreter

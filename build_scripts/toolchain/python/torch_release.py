@@ -10,9 +10,8 @@ from packaging.version import InvalidVersion, Version
 
 from apex_build.core.errors import InputError
 from apex_build.core.tables import table
-from apex_build.core.target import Target
+from apex_build.core.target import Target, abi_tag
 from apex_build.core.urls import HOW_TO_WRITE, MISTYPED, hide_login, is_mistyped, redact
-from apex_build.toolchain.download.wheels import abi_tag
 
 _PYTORCH_INDEX = "https://download.pytorch.org/whl"
 _VARIANT = re.compile(r"cu\d{2,3}|cpu|rocm[\d.]+")
