@@ -27,3 +27,12 @@ def test_time_and_memory_are_checked_without_a_cluster(capsys, flag, good, bad):
 
     assert set(map(error, good.split())) == {"matrix-invalid"}
     assert set(map(error, bad.split())) == {"usage"}
+
+
+@pytest.mark.parametrize(
+    ("command", "own"), [("build", "--shards"), ("matrix absent.toml", "--partition")]
+)
+def test_the_flags_of_slurm_jobs_need_that_executor(capsys, command, own):
+    for flag in (own, "--time", "--mem"):
+        assert main([*command.split(), "--dry-run", flag, "2"]) == 2
+        assert f"{own}, --time and --mem are for Slurm jobs." in capsys.readouterr().err
