@@ -1,8 +1,5 @@
 """Finds a package by its name. The pipeline reaches apex through this alone."""
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
-
 from apex_build.core.errors import InputError
 from apex_build.packages.apex.package import Apex
 from apex_build.packages.package import Package
@@ -12,6 +9,9 @@ DEFAULT = Apex()
 
 def package_named(text: str) -> Package:
     """Parse --package."""
+    from packaging.requirements import InvalidRequirement, Requirement  # slow for a cache hit
+    from packaging.utils import canonicalize_name
+
     fix = "Give a name, or NAME==VERSION. A folder or URL goes in --source."
     error = InputError("usage", f"--package is {text!r}.", fix)
     try:

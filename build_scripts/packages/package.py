@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from packaging.utils import canonicalize_name
-
 from apex_build.core.errors import ApexBuildError, Finding, InputError, UnsupportedError
 from apex_build.core.events import Caution, notify
 from apex_build.core.spec import Revision, Spec
@@ -134,6 +132,8 @@ class Package:
 
     def check_recipe(self, recipe: Recipe, files: Collection[str]) -> None:
         """Refuse another package than was named, and one that would lack its kernels."""
+        from packaging.utils import canonicalize_name
+
         if canonicalize_name(recipe.name) not in (self.name, "unknown"):
             raise WrongPackageError(recipe.name, self.name)
         switch = "If a variable of its setup.py switches them on, give --env NAME=VALUE."
