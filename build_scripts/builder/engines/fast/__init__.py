@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 
 from apex_build.builder.costs import Costs
 from apex_build.builder.engines import Compiled
+from apex_build.builder.engines.fast.analysis.include_folders import with_borrowed_flags
 from apex_build.builder.engines.fast.analysis.modes import ModePlan, plan_modes, why_no_gain
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
 from apex_build.builder.engines.fast.run import messages
@@ -50,6 +51,7 @@ def compile_recipe(
     compilers = Compilers(workspace, jobs.width)
     store = ObjectStore(workspace, compilers, objects)
     files = read_files(recipe, workspace.root)
+    files = with_borrowed_flags(files, compilers.system_dirs, workspace.root)
 
     linked = LinkedModules(recipe, compilers, store, workspace.root, jobs.width)
     if not shard and linked.restore():

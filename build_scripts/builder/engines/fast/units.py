@@ -47,6 +47,9 @@ class SourceFile:
     module: Module
     path: str
     includes: Includes
+    borrowed_flags: tuple[
+        str, ...
+    ] = ()  # for the shortcuts: see include_folders.py
 
     @property
     def name(self) -> str:
@@ -56,6 +59,14 @@ class SourceFile:
     @property
     def is_cuda(self) -> bool:
         return self.path.endswith(".cu")
+
+    @property
+    def batch(self) -> str:
+        """Files are joined only within one --ext, so that one more changes no other's units.
+
+        cpp_ext counts as cuda_ext, since the two are built together.
+        """
+        return "cuda_ext" if self.module.extension == "cpp_ext" else self.module.extension
 
     @cached_property
     def uses_torch(self) -> bool:
@@ -89,7 +100,13 @@ class SourceFile:
     @cached_property
     def shortcut_flags(self) -> tuple[str, ...]:
         """The flags for its expanded code, which includes none of the package's own headers."""
-        return tuple(flag for flag in self.flags if not flag.startswith("-Isrc"))
+        return self.borrowed_flags or tuple(f for f in self.flags if not f.startswith("-Isrc"))
+
+    @cached_property
+    def expansion_flags(self) -> tuple[str, ...]:
+        """The flags with which it is preprocessed for the shortcuts."""
+        own = (flag for flag in self.flags if flag.startswith("-Isrc"))
+        return (*own, *self.borrowed_flags) if self.borrowed_flags else self.flags
 
     @cached_property
     def flag_set(self) -> tuple[frozenset[str], tuple[str, ...]]:
@@ -203,7 +220,7 @@ def find_pch_groups(
     """Group the C++ files that have the same `headers`, where precompiling those saves time."""
     groups: dict[object, list[SourceFile]] = defaultdict(list)
     for file in (file for file in alone if not file.is_cuda):
-        groups[file.module.extension, file.shortcut_flags, headers(file)].append(file)
+        groups[file.batch, file.shortcut_flags, headers(file)].append(file)
     # Precompiling takes as long as two files, while the other cores wait.
     large = (tuple(group) for group in groups.values() if len(group) > 3 * width)
     return {file: group for group in large for file in group}
@@ -212,11 +229,10 @@ def find_pch_groups(
 def _batches(
     files: Sequence[SourceFile], width: int, host_side: Callable[[SourceFile], object]
 ) -> Iterator[Sequence[SourceFile]]:
-    """Batch each --ext alone, so that asking for one more changes no other's units."""
     groups: dict[object, dict[object, list[SourceFile]]] = defaultdict(lambda: defaultdict(list))
     order = list(dict.fromkeys(file.flag_set for file in files))
     for file in sorted(files, key=lambda file: order.index(file.flag_set)):
-        groups[file.module.extension, file.is_cuda][host_side(file)].append(file)
+        groups[file.batch, file.is_cuda][host_side(file)].append(file)
     for alike in groups.values():
         yield from _split(list(alike.values()), width)
 

@@ -21,6 +21,7 @@ from apex_build.builder.engines.fast.analysis.header_text import (
     arch_list_use,
     header_mentioning,
 )
+from apex_build.builder.engines.fast.analysis.include_folders import why_not_borrowed
 from apex_build.builder.engines.fast.analysis.slim_thrust import headers_needed
 from apex_build.builder.engines.fast.units import SourceFile
 from apex_build.builder.includes import is_library, normalize
@@ -48,6 +49,7 @@ def why_not_expanded(file: SourceFile, passes: Sequence[Expansion], root: Path) 
         if asked := _ASKS_THE_PREPROCESSOR.search(answered.sub("", text)):
             yield f"{path.removeprefix('src/')} uses {asked[0]}"
     yield from _shadowed_headers(file, passes[0].index, root)
+    yield from why_not_borrowed(file, passes[0], root)
     for each in passes:
         unseen = sorted({normalize(root, path) for path in each.files} - file.includes.own.keys())
         yield from (f"it reads {path}, which no plain #include names" for path in unseen)

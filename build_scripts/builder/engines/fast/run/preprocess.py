@@ -91,9 +91,9 @@ class Preprocessor:
 
     def expand(self, files: Sequence[SourceFile]) -> dict[SourceFile, list[Expansion]]:
         """Return each file's passes, the host's first. A file for which one fails is left out."""
-        by_flags = {(file.is_cuda, file.flags): file for file in files}
+        by_flags = {(file.is_cuda, file.expansion_flags): file for file in files}
         known = {key: self._passes(file) for key, file in by_flags.items()}
-        passes = {file: known[file.is_cuda, file.flags] for file in files}
+        passes = {file: known[file.is_cuda, file.expansion_flags] for file in files}
         wanted: dict[tuple[Pass, ...], dict[str, None]] = {}
         for file in (file for file in files if passes[file]):
             wanted.setdefault(passes[file], {}).update(dict.fromkeys(_libraries(file)))
@@ -106,7 +106,7 @@ class Preprocessor:
 
     def _passes(self, file: SourceFile) -> tuple[Pass, ...]:
         """Ask nvcc for its preprocessor commands. Empty if one has something unsupported."""
-        commands = [[self._compilers.cxx, *file.flags, "-E"]]
+        commands = [[self._compilers.cxx, *file.expansion_flags, "-E"]]
         if file.is_cuda:
             lines = re.findall(r"(?m)^#\$ (.* -E .*)$", self._compilers.dry_run(*file.flags))
             if any(re.search(r"[$`]", line) for line in lines):
