@@ -17,6 +17,7 @@ from apex_build.core.tables import SAMPLE
 
 RUN = """
 import runpy
+from apex_build.builder.engines import fast
 from apex_build.builder.engines.fast import units
 from apex_build.builder.engines.fast.analysis import modes, slim_thrust
 from apex_build.builder.engines.fast.nvcc import commands
@@ -31,6 +32,8 @@ SWITCHES = {
     "thrust": "slim_thrust._MAY_NEED_IT = __import__('re').compile('')",
     "debug information": "units._DEBUG = ''",
     "precompiled header": "modes.find_pch_groups = lambda *_: {}",
+    "borrowed flags": "fast.with_borrowed_flags = lambda files, *_: files",
+    "large heap": "steps._LARGE_HEAP = ()",
     "phases": "commands._KNOWN_RELEASES = ()",
 }
 

@@ -47,9 +47,7 @@ class SourceFile:
     module: Module
     path: str
     includes: Includes
-    borrowed_flags: tuple[
-        str, ...
-    ] = ()  # for the shortcuts: see include_folders.py
+    borrowed_flags: tuple[str, ...] = ()  # for the shortcuts: see include_folders.py
 
     @property
     def name(self) -> str:
