@@ -28,7 +28,6 @@ def measure(options: list[str], count: int, folder: Path) -> None:
         return timed(case, [*options, *more], home)
 
     whole = on_a_new_machine("one build")
-    wheel = Path(whole.result["wheel"]).read_bytes()
     names = [f"{number}/{count}" for number in range(1, count + 1)]
     shards = [on_a_new_machine(f"shard {name}", *shared, "--shard", name) for name in names]
     fixed = on_a_new_machine("fixed cost", *shared, "--shard", names[0]).cpu_seconds
@@ -40,7 +39,6 @@ def measure(options: list[str], count: int, folder: Path) -> None:
     print(f"the slowest shard, of the mean: {max(own) / mean(own):.2f}")
     print(f"CPU time, of one build's: {together:.2f}")
     print(f"side by side: {side_by_side:.0f} s, where one build takes {whole.seconds:.0f} s")
-    print(f"the same bytes: {Path(last.result['wheel']).read_bytes() == wheel}")
 
 
 def main() -> None:
@@ -49,11 +47,10 @@ def main() -> None:
     parser.add_argument("--shards", type=int, default=4)
     parser.add_argument("--python", default=sys.executable, help="an interpreter with torch")
     parser.add_argument("--arch", default="9.0")
-    parser.add_argument("--jobs", default="2")
     args = parser.parse_args()
     options = ["--package", args.package, "--python", args.python, "--arch", args.arch]
     with tempfile.TemporaryDirectory() as folder:
-        measure([*options, "--jobs", args.jobs], args.shards, Path(folder))
+        measure(options, args.shards, Path(folder))
 
 
 if __name__ == "__main__":

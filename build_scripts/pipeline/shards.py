@@ -14,7 +14,9 @@ from apex_build.pipeline.prepare import Prepared
 from apex_build.pipeline.resolve import Resolved
 from apex_build.pipeline.results import BuildResult
 
-_WIDTH = 8  # without --jobs, shards group the files as for this many cores
+# Without --jobs, the files are grouped as for this many cores a shard, which leaves each shard two
+# units of kernels. With fewer, one shard would get twice another's work.
+_CORES_PER_SHARD = 4
 
 
 def with_shards_width(request: Request, resolved: Resolved, plan: Plan, objects: Objects) -> Plan:
@@ -24,7 +26,7 @@ def with_shards_width(request: Request, resolved: Resolved, plan: Plan, objects:
     notes = objects.notes(subject) if request.shard or not request.jobs else []
     width = notes[-1]["width"] if notes else None
     if request.shard:
-        if width != (width := request.jobs or _WIDTH):
+        if width != (width := request.jobs or _CORES_PER_SHARD * request.shard.of):
             objects.add_note(subject, {"width": width})
     elif width:
         notify(Note(f"Grouping the files as this build's shards did: as for --jobs {width}."))
