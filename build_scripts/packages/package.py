@@ -36,6 +36,10 @@ class WrongPackageError(InputError):
         super().__init__("wrong-package", cause, f"Give --package {name}.")
 
 
+class NothingToCompileError(UnsupportedError):
+    """The package's build gives a wheel of Python files."""
+
+
 @dataclass(frozen=True)
 class Choice:
     """The options that say which revision and extensions are wanted."""
@@ -141,7 +145,9 @@ class Package:
             return  # until its wheel shows what it has compiled
         if not recipe.modules:
             cause = f"{self.name}'s build has nothing to compile."
-            raise UnsupportedError("package-unsupported", cause, f"{switch} Else: {_ITS_OWN_WAY}")
+            raise NothingToCompileError(
+                "package-unsupported", cause, f"{switch} Else: {_ITS_OWN_WAY}"
+            )
         kernels = [
             f for f in files if f.endswith(".cu") and {*f.split("/")}.isdisjoint(NOT_ITS_CODE)
         ]

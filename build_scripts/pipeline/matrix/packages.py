@@ -13,7 +13,7 @@ from apex_build.core.events import Note, Step, ignore, listening, notify
 from apex_build.core.urls import redact
 from apex_build.packages.extensions import WITHOUT_CUDA
 from apex_build.packages.lookup import DEFAULT, package_named
-from apex_build.packages.package import WrongPackageError
+from apex_build.packages.package import NothingToCompileError, WrongPackageError
 from apex_build.pipeline import build as pipeline
 from apex_build.pipeline import lookup
 from apex_build.pipeline.matrix.cell import Cell, CellResult
@@ -71,8 +71,9 @@ def build_all(
     if unused and all(found.name != DEFAULT.name for found in search.found):
         cause = f"{OPTIONS[min(unused)].flag} is for apex, or for a package that is built alone."
         raise InputError("usage", cause, "Leave it out, or name just that package.")
+    results = [*builds.results()]
     for_pip = dict.fromkeys(redact(each.text) for each in search.others if not each.optional)
-    return [*builds.results()], [*for_pip]
+    return results, [*for_pip]
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,13 @@ class _Builds:
             cause = f"It needs {min(lacking)}, which has failed."
             raise ApexBuildError("dependency-failed", cause, "Mend that one first.")
         notify(Step("cell", f"{found.name}, found in {cell.place}"))
-        result = self.build(found, cell)
+        try:
+            result = self.build(found, cell)
+        except NothingToCompileError:
+            if found.dependency.source or cell.place == TYPED:
+                raise
+            self.search.others.append(found.dependency)  # its kernels are optional, and off
+            return CellResult(cell, "skipped", note="its build compiles nothing by default")
         name = package_named(str(result.wheel and result.wheel.name).partition("-")[0]).name
         return of_build(replace(cell, settings=cell.settings | {"package": name}), result)
 

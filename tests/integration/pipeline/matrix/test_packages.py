@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from apex_build.core.errors import ApexBuildError
-from apex_build.packages.package import WrongPackageError
+from apex_build.packages.package import NothingToCompileError, WrongPackageError
 from apex_build.pipeline import build as pipeline
 from apex_build.pipeline.matrix.packages import build_all
 from apex_build.pipeline.results import BuildResult
@@ -60,6 +60,8 @@ def builds(monkeypatch):
         requests.append(request)
         if (name := request.package.name) == "plain-bad":
             raise ApexBuildError("cpu-torch", "It fails.", "Mend it.")
+        if name == "plain-off":
+            raise NothingToCompileError("package-unsupported", "Nothing.", "Use pip.")
         if name == "ops":
             raise WrongPackageError("Real", name)
         wheel = request.out_folder / f"{name.replace('-', '_')}-1-py3-none-any.whl"
@@ -108,6 +110,15 @@ def test_a_project_is_searched(tmp_path, index, builds):
         (f"{project}#subdirectory=deep/b", None),
     ]
     assert all(request.install for request in builds)
+
+
+def test_a_requirement_whose_kernels_are_off_is_left_for_pip(tmp_path, index, builds):
+    index("plain-off", extension("plain-off"))
+    files = {"requirements.txt": "plain-off", **extension("plain-c", "c")}
+    results = run(project := write_all(tmp_path / "project", files))
+    assert rows(results)[1:] == [("plain-off", "requirements.txt:1", "skipped")]
+    assert results[1] == ["plain-off"]
+    assert rows(run("plain-off", project / "c"))[0] == ("plain-off", "the command", "failed")
 
 
 def test_a_failure_stops_only_what_needs_it(tmp_path, builds):
