@@ -5,6 +5,7 @@ then copied into place if its commands and the tree are still the same, and else
 """
 
 import copy
+import inspect
 import os
 import re
 import shlex
@@ -25,6 +26,8 @@ ARCH_FLAG = re.compile(r"-(gencode|arch|-generate-code|-gpu-architecture)\b")
 TORCHS_FLAG = re.compile(
     r"-D(TORCH_(API_INCLUDE_\w+|EXTENSION_NAME=)|PYBIND11_|_GLIBCXX_USE_CXX11)"
 )
+STANDARD = re.compile(r"^((?:--?std=|/std:)(?:c|gnu)\+\+)([12]\d)$")
+TORCHS_STANDARD = max(re.findall(r"-std=c\+\+([12]\d)", inspect.getsource(cpp_extension)))
 COMPILABLE = (".cu", ".cpp", ".cc", ".cxx")
 SEARCH_VARIABLES = {
     "include_dirs": ("CPATH", "CMAKE_INCLUDE_PATH"),
@@ -175,7 +178,7 @@ class Compiler:
             paths = [through_links(str(p), settings) for p in getattr(original, kind)]
             setattr(extension, kind, paths + settings[kind] * ("cudart" in original.libraries))
         extension.extra_link_args = [*original.extra_link_args, *settings["link_flags"]]
-        flags = extension.extra_compile_args = copy.deepcopy(original.extra_compile_args)
+        flags = extension.extra_compile_args = with_torchs_standard(original.extra_compile_args)
         if isinstance(flags, dict):
             # Before torch 1.7 or so, a missing key is a KeyError.
             flags.update(cxx=flags.get("cxx", []), nvcc=without_threads(flags.get("nvcc", [])))
@@ -260,6 +263,13 @@ def through_links(path: str, settings: Facts) -> str:
         return path
     folder = max(holders, key=len)
     return str(links[folder]) + real[len(folder) :]
+
+
+def with_torchs_standard(flags: Any) -> Any:
+    """Copy a list or dict of flags, raising a C++ standard that is older than torch's."""
+    if isinstance(flags, dict):
+        return {kind: with_torchs_standard(each) for kind, each in flags.items()}
+    return [STANDARD.sub(lambda pin: pin[1] + max(pin[2], TORCHS_STANDARD), f) for f in flags]
 
 
 def without_threads(flags: List[str]) -> List[str]:

@@ -36,14 +36,15 @@ query = ["nvidia-smi", "--query-gpu=name,compute_cap", "--format=csv,noheader"]
 seen = [gpu.major, torch.cuda.is_bf16_supported(), torch.cuda.get_device_name(0),
         subprocess.check_output(query, text=True), os.environ["TCNN_CUDA_ARCHITECTURES"]]
 open("odd/seen.py", "w").write(repr(seen))
+more = dict(libraries=["cuda"], extra_compile_args=[f"-std=c++{10 + 7}"])
 """
-    + EXTENSION
-    % ('packages=["odd", "layers"],', ["bind.cpp", "a.cu", "b.cu"], 'libraries=["cuda"]'),
+    + EXTENSION % ('packages=["odd", "layers"],', ["bind.cpp", "a.cu", "b.cu"], "**more"),
     "odd/__init__.py": "from . import core\n",
     "layers/__init__.py": "from ..elsewhere import scale\n",
     "bind.cpp": MODULE,
     "a.cu": """\
 #include <cuda.h>
+static_assert(__cplusplus > 201703L, "torch's headers would need C++20");
 template <int N> __global__ void fill(int* p);
 int run() { size_t free, all; fill<2><<<1, 1>>>(0); return cuMemGetInfo(&free, &all); }
 """,
