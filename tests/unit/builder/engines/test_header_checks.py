@@ -9,6 +9,8 @@ TEMPLATE = "namespace outer::inner { template <class T> struct Box {}; }"
 DECLARED = "namespace outer::inner { template <class T> struct Box; }"
 SAME_NAME = "namespace other { struct Box {}; }"
 SPECIALISED = "namespace outer::inner { template <> struct Box<int> {}; }"
+VARIABLE = "namespace outer::inner { template <class T> constexpr int size = 1; }"
+OF_VARIABLE = "namespace outer::inner { template <class T> constexpr int size<T*> = 2; }"
 QUALIFIED = "template <> struct outer::inner::Box<int> {};"
 
 
@@ -17,6 +19,8 @@ QUALIFIED = "template <> struct outer::inner::Box<int> {};"
     [
         (TEMPLATE, SPECIALISED, True),
         (TEMPLATE, QUALIFIED, True),
+        (VARIABLE, OF_VARIABLE, True),
+        (SAME_NAME, VARIABLE + OF_VARIABLE, False),  # as in <cuda/pipeline>
         (SAME_NAME, DECLARED + SPECIALISED, False),  # as c10 and <variant> have _Uninitialized
     ],
 )

@@ -216,7 +216,9 @@ def _clashes(
         is_reached = n.scope in scopes or last_name(n.scope) in visible
         # Without its specialisation, std::hash is an error, which cannot go unnoticed.
         is_relevant = is_used and is_reached and n.name != "hash"
-        if is_relevant and _has_template(n, index, rest) and _applies(header, n, index, rest):
+        if is_relevant and all(
+            holds(header, n, index, rest) for holds in (_has_template, _applies)
+        ):
             yield f"{n.scope}::{n.name} (in {os.path.basename(header)})"
 
 
@@ -224,12 +226,16 @@ def _is_named(name: DeclaredName) -> bool:
     return name.kind not in ("forward", "namespace") and not name.is_implicit
 
 
-def _has_template(name: DeclaredName, index: HeaderIndex, rest: Collection[str]) -> bool:
+def _has_template(
+    header: str, name: DeclaredName, index: HeaderIndex, rest: Collection[str]
+) -> bool:
     """Tell whether code that sees only the `rest` can use the template that this specialises."""
     rows = index.by_name.get(name.name, ())
     # A specialisation stands in its template's namespace, or in one around that.
     primaries = [h for h, n in rows if not n.is_implicit and n.scope.startswith(name.scope)]
-    return name.kind != "type" or not primaries or any(header in rest for header in primaries)
+    # A variable may be a class's member, and a namesake elsewhere no template of it.
+    is_known = primaries if name.kind == "type" else name.kind == "variable" and header in primaries
+    return not is_known or any(each in rest for each in primaries)
 
 
 def _applies(header: str, name: DeclaredName, index: HeaderIndex, rest: Collection[str]) -> bool:
