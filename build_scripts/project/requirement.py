@@ -21,7 +21,9 @@ _SOMETHING_ELSE = re.compile(r"-|\w+: |[\w.-]+(\[.*\])?\s*@\s*(\w+\+)?\w+:/")
 
 def without_options(line: str) -> str:
     """Return the requirement in a line of a requirements file."""
-    return " ".join(re.split(r"\s-[-C]", re.sub(r"^(-e|--editable)[ =]*", "", line))[0].split())
+    return " ".join(
+        re.split(r"\s-[-A-Za-z]", re.sub(r"^(-e|--editable)[ =]*", "", line))[0].split()
+    )
 
 
 def parse_requirement(text: str, wanted: Wanted, file: str, line: int) -> Declaration | None:

@@ -56,7 +56,7 @@ def test_a_mistyped_login_is_not_shown(text, tmp_path):
 FILES = {
     "requirements.txt": "--index-url https://example.invalid\n-r more/a.txt\n-e ./ops  # ours\n",
     "more/a.txt": "one==1 \\\n  --hash=sha256:0\n-r ../requirements.txt\n",
-    "environment.yml": "dependencies:\n  - conda-only\n  - pip:\n    - two\n  - conda-too\n",
+    "environment.yml": f"dependencies:\n  - conda\n  - pip:\n    - two -f {URL}\n  - conda-too\n",
     "setup.py": "setup(install_requires=['three'],\n extras_require={'a': ['four']})",
     "README.md": f"Run:\n\n    pip install git+{URL}#subdirectory=x\n\nSee git+{URL}\n",
     "pyproject.toml": f"""
