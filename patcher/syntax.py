@@ -153,6 +153,8 @@ def wrap_extensions(file: PythonFile, name: str, code: str, fault: cst.CSTNode) 
     """Pass `setup()`'s extensions through the function that `code` defines, or report `fault`."""
     arguments = [arg for call in file.calls("setup") for arg in call.args]
     lists = [arg.value for arg in arguments if dotted(arg.keyword) == "ext_modules"]
+    entries = file.find(cst.DictElement)  # for setup(**options)
+    lists = lists or [each.value for each in entries if string_value(each.key) == "ext_modules"]
     if not lists:
         yield Unmatched(fault, "this needs a change to the extensions; setup() has no ext_modules=")
     for extensions in lists:
