@@ -18,6 +18,7 @@ VALUES = {
     "inf": 'float("inf")',
     "nan": 'float("nan")',
     "container_abcs": "collections.abc",
+    "istuple": '(lambda x: isinstance(x, tuple) or type(x).__module__ == "torch.return_types")',
 }
 IMPORTS = {name: "{name} = " + value for name, value in VALUES.items()}
 IMPORTS["container_abcs"] = "import collections.abc as {name}"

@@ -37,12 +37,39 @@ def test_another_weights_cast_is_still_refused(real_torch):
 
 def test_torch_six_is_not_needed(real_torch):
     code = """
-        from torch._six import container_abcs as abcs, inf, string_classes
+        from torch._six import container_abcs as abcs, inf, istuple, string_classes
         result = [isinstance({}, abcs.Mapping), inf > 1e308, isinstance("", string_classes)]
+        result += [istuple(()), not istuple([])]
     """
     with pytest.raises(RuntimeError, match="ModuleNotFoundError"):
         real_torch.run(code)
-    assert real_torch.run(patched(code, "torch-six")) == [True] * 3
+    assert real_torch.run(patched(code, "torch-six")) == [True] * 5
+
+
+SCRIPTED = """
+import torch
+@torch.jit.script
+def double(x):
+    return x * 2
+class Layer(torch.jit.ScriptModule):
+    @torch.jit.script_method
+    def forward(self, x):
+        return double(x) + 1
+"""
+
+
+def test_functions_and_methods_are_still_scripted(real_torch, tmp_path):
+    code = """
+        import runpy, torch
+        names = runpy.run_path(path)  # TorchScript reads the source from its file
+        layer = names["Layer"]()
+        result = [layer(torch.ones(1)).item(), "aten::mul" in str(layer.inlined_graph)]
+    """
+    (path := tmp_path / "layer.py").write_text(SCRIPTED)
+    with pytest.raises(RuntimeError, match="has no attribute 'script'"):
+        real_torch.run(code, path=str(path))
+    path.write_text(patched(SCRIPTED, "jit-script"))
+    assert real_torch.run(code, path=str(path)) == [3, True]
 
 
 def test_annotations_give_an_operator_the_same_schema(real_torch):
