@@ -13,7 +13,7 @@ from apex_build.builder.workspace import Workspace
 from apex_build.core.errors import UnsupportedError
 from apex_build.patcher.cpp import CppFile, Token
 
-# By a release that lacks them and a torch on PyPI that does not: patterns, one for each token.
+# By a release that lacks them and any torch on PyPI that does not: patterns, one for each token.
 _REMOVED = {
     ("torch", "1.11", "1.9"): [
         r"TH(C|Cuda)?(Float|Double|Half|Long|Int|Byte)?(Tensor|Storage) \*",
@@ -25,8 +25,12 @@ _REMOVED = {
     ("CUDA", "13", "2.10"): [
         "cub :: DeviceSpmv|GridBarrier|FpLimits|Int2Type|WarpId|LaneMask[LG][te]|WARP_BALLOT",
         "thrust :: async|optional|identity|not[12]",
+        r"\w+ \.|-> clockRate|memoryClockRate|computeMode|deviceOverlap|kernelExecTimeoutEnabled",
     ],
+    # Their successors take a mask of the threads that take part, which only the author knows.
+    ("compute capability", "7.0", ""): [r"__shfl(_up|_down|_xor)? \("],
 }
+_DECLARES = r"(define|struct|class|using|namespace)\s+|(typedef\b[^;]*|__device__[\w\s]*)\b"
 _MACRO = re.compile(r"#\s*define\b(?:\\\r?\n|.)*")
 
 
@@ -34,20 +38,23 @@ def refuse_removed_names(recipe: Recipe, workspace: Workspace) -> None:
     cuda, torch = workspace.toolchain.cuda, workspace.interpreter.target.torch_release
     versions = {"torch": torch.base_version, "CUDA": cuda.release if cuda else "0"}
     has = cache(lambda text, pattern: all(re.search(part, text) for part in pattern.split()))
-    gone = [
-        (pattern, f"{library} {versions[library]}", older)
-        for (library, release, older), patterns in _REMOVED.items()
-        for pattern in patterns
-        if Version(versions[library]) >= Version(release)
-    ]
     for module in recipe.modules:
+        newest = max((arch.capability for arch in module.archs), default=(0, 0))
+        versions["compute capability"] = "{}.{}".format(*newest)
+        gone = [
+            (pattern, f"{library} {versions[library]}", older)
+            for (library, release, older), patterns in _REMOVED.items()
+            for pattern in patterns
+            if Version(versions[library]) >= Version(release)
+        ]
         scan = include_scanner(workspace.root, module.include_dirs)
         units = [scan(path).own for path in module.sources if (workspace.root / path).is_file()]
         for texts, (pattern, library, older) in product(units, gone):
             is_suspect = any(has(text, pattern) for text in texts.values())
             if is_suspect and (place := next(_sure_uses(texts, pattern), None)):
                 cause = f"{place}, which {library} lacks and no rule replaces."
-                fix = f"Try --torch {older}, or port the code and give --patch FILE."
+                port = f"Try --torch {older}, or port" if older else "Port"
+                fix = f"{port} the code and give --patch FILE."
                 raise UnsupportedError("removed-api", cause, fix)
 
 
@@ -60,12 +67,18 @@ def _sure_uses(texts: dict[str, str], pattern: str) -> Iterator[str]:
             headers = [h for h in texts if h.endswith("/" + include.text[10:-1].lstrip("./"))]
             paths += headers if len(headers) == 1 and headers[0] not in paths else []
         for first, second, *rest in file.find(*pattern.split(), within=tokens):
-            name = rest[0] if second.text == "::" else first
-            own = rf"\b((define|struct|class|using|namespace)\s+|typedef\b[^;]*\b){name.text}\b"
-            if not any(re.search(own, text) for text in texts.values()):
-                yield f"{path}:{file.line(first)} uses {file.code(first, name)}".removeprefix(
-                    "src/"
-                )
+            name = rest[0] if second.text in ("::", ".", "->") else first
+            is_own = any(re.search(rf"\b({_DECLARES}){name.text}\b", t) for t in texts.values())
+            if not (is_own or _may_compile(file, first, second)):
+                place = f"{path.removeprefix('src/')}:{file.line(first)}"
+                yield f"{place} uses {file.code(first, name)}"
+
+
+def _may_compile(file: CppFile, first: Token, second: Token) -> bool:
+    """Tell a field of what may be another type, and a call in a template, which may be unused."""
+    if second.text in (".", "->"):
+        return not re.search(rf"\bcudaDeviceProp[\s*&]+{first.text}\b", file.text)
+    return second.text == "(" and "template" in file.text[: first.start].rpartition("\n}")[2]
 
 
 def _unconditional(text: str) -> tuple[CppFile, list[Token]]:
