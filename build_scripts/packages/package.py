@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from apex_build.core.errors import ApexBuildError, Finding, InputError, UnsupportedError
+from apex_build.core.errors import ApexBuildError, InputError, UnsupportedError
 from apex_build.core.events import Caution, notify
 from apex_build.core.spec import Revision, Spec
-from apex_build.core.target import Interpreter, Target
+from apex_build.core.target import Target
 from apex_build.packages.extensions import WITH_CUDA, WITHOUT_CUDA, Extensions
 from apex_build.source.locate import Locator, Source
 
@@ -198,10 +198,6 @@ class Package:
             fix = "Write its version and dependencies into the new pyproject.toml."
             notify(Caution(f"Only an sdist tells its metadata without being built. {fix}"))
         return found or ("0", [])
-
-    def explain(self, output: str, interpreter: Interpreter) -> Sequence[Finding]:
-        """Find the root cause in the output of a failed build."""
-        return ()
 
     def verifier(self) -> Verifier:
         from apex_build.builder.verification.checks import Verifier

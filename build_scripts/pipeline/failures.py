@@ -1,12 +1,12 @@
 """Explains a failure of our own build with the diagnoses of `apex-build explain`."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from apex_build.core.errors import ApexBuildError, Finding
 from apex_build.core.record import Verdict
 from apex_build.core.target import Interpreter
+from apex_build.packages.lookup import DEFAULT
 from apex_build.packages.package import Package
 
 _OUR_COMMAND = re.compile(r"^ +apex-build (?!doctor|explain).*", re.MULTILINE)
@@ -24,14 +24,19 @@ def verification_error(
         evidence,
     )
     # An undefined symbol usually means that torch has changed since the build, but not this soon.
-    findings = package.explain("\n".join(evidence), interpreter)
-    return diagnosed(failure, [f for f in findings if f.id != "abi-mismatch"], package, log)
+    return diagnosed(failure, "\n".join(evidence), package, interpreter, log, "abi-mismatch")
 
 
 def diagnosed(
-    failure: Finding, findings: Sequence[Finding], package: Package, log: Path
+    failure: Finding,
+    output: str,
+    package: Package,
+    interpreter: Interpreter,
+    log: Path,
+    ruled_out: str = "",
 ) -> ApexBuildError:
-    """Add the root cause, if one was found, and the log to a failure."""
+    """Add the root cause, if the output shows one, and the log to a failure."""
+    findings = [f for f in DEFAULT.explain(output, interpreter, package.name) if f.id != ruled_out]
     id, cause, fix = failure.id, failure.cause, f"{failure.fix} {package.other_revision}".rstrip()
     for known in findings[:1]:
         id, cause, fix = known.id, f"{cause} {known.cause}", _advice(known.fix, fix)

@@ -81,8 +81,8 @@ def run_prepared(
         except _StartAgainError as reason:
             notify(Step("patch", f"Starting again, with {reason}"))
         except ToolError as error:
-            findings = request.package.explain(error.output, plan.interpreter)
-            raise diagnosed(error.finding, findings, request.package, log) from error
+            failure, output = error.finding, error.output
+            raise diagnosed(failure, output, request.package, plan.interpreter, log) from error
 
 
 def own_files(resolved: Resolved) -> list[str]:

@@ -131,10 +131,11 @@ class Apex(Package):
     def static_metadata(self, tree: Path) -> tuple[str, list[str]]:
         return "0.1", sorted(undeclared_imports(tree, modules=None))
 
-    def explain(self, output: str, interpreter: Interpreter) -> Sequence[Finding]:
+    def explain(self, output: str, interpreter: Interpreter, package: str) -> Sequence[Finding]:
+        """Find the root cause of any package's failed build. The diagnoses know apex's history."""
         from apex_build.diagnose import explain_text
 
-        return explain_text(output, interpreter)
+        return explain_text(output, interpreter, package)
 
     def verifier(self) -> Verifier:
         from apex_build.packages.apex.verifying import ApexVerifier
