@@ -1,7 +1,7 @@
 """Refuses, before compiling, sources that use what this torch or CUDA lacks and no rule repairs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import cache
 from itertools import product
 
@@ -37,7 +37,7 @@ _MACRO = re.compile(r"#\s*define\b(?:\\\r?\n|.)*")
 def refuse_removed_names(recipe: Recipe, workspace: Workspace) -> None:
     cuda, torch = workspace.toolchain.cuda, workspace.interpreter.target.torch_release
     versions = {"torch": torch.base_version, "CUDA": cuda.release if cuda else "0"}
-    has = cache(lambda text, pattern: all(re.search(part, text) for part in pattern.split()))
+    uses, includes = cache(_uses), cache(_includes)  # many sources share the headers
     for module in recipe.modules:
         newest = max((arch.capability for arch in module.archs), default=(0, 0))
         versions["compute capability"] = "{}.{}".format(*newest)
@@ -50,28 +50,43 @@ def refuse_removed_names(recipe: Recipe, workspace: Workspace) -> None:
         scan = include_scanner(workspace.root, module.include_dirs)
         units = [scan(path).own for path in module.sources if (workspace.root / path).is_file()]
         for texts, (pattern, library, older) in product(units, gone):
-            is_suspect = any(has(text, pattern) for text in texts.values())
-            if is_suspect and (place := next(_sure_uses(texts, pattern), None)):
-                cause = f"{place}, which {library} lacks and no rule replaces."
-                port = f"Try --torch {older}, or port" if older else "Port"
-                fix = f"{port} the code and give --patch FILE."
-                raise UnsupportedError("removed-api", cause, fix)
+            found = {path: uses(text, pattern) for path, text in texts.items()}
+            for path in _surely_compiled(texts, includes) if any(found.values()) else ():
+                for name, use in found[path]:
+                    if not any(re.search(rf"\b({_DECLARES}){name}\b", t) for t in texts.values()):
+                        place = f"{path.removeprefix('src/')}:{use}"
+                        cause = f"{place}, which {library} lacks and no rule replaces."
+                        port = f"Try --torch {older}, or port" if older else "Port"
+                        fix = f"{port} the code and give --patch FILE."
+                        raise UnsupportedError("removed-api", cause, fix)
 
 
-def _sure_uses(texts: dict[str, str], pattern: str) -> Iterator[str]:
-    """Yield the uses that are sure to be compiled. `texts` has a source, then its own headers."""
+def _surely_compiled(texts: dict[str, str], includes: Callable[[str], list[str]]) -> list[str]:
+    """List a source, the first of `texts`, and the headers that it includes unconditionally."""
     paths = [next(iter(texts))]
     for path in paths:  # which grows
-        file, tokens = _unconditional(texts[path])
-        for [include] in file.find("#include <.*>", within=tokens):
-            headers = [h for h in texts if h.endswith("/" + include.text[10:-1].lstrip("./"))]
+        for name in includes(texts[path]):
+            headers = [header for header in texts if header.endswith(f"/{name}")]
             paths += headers if len(headers) == 1 and headers[0] not in paths else []
-        for first, second, *rest in file.find(*pattern.split(), within=tokens):
-            name = rest[0] if second.text in ("::", ".", "->") else first
-            is_own = any(re.search(rf"\b({_DECLARES}){name.text}\b", t) for t in texts.values())
-            if not (is_own or _may_compile(file, first, second)):
-                place = f"{path.removeprefix('src/')}:{file.line(first)}"
-                yield f"{place} uses {file.code(first, name)}"
+    return paths
+
+
+def _includes(text: str) -> list[str]:
+    file, tokens = _unconditional(text)
+    return [each.text[10:-1].lstrip("./") for [each] in file.find("#include <.*>", within=tokens)]
+
+
+def _uses(text: str, pattern: str) -> list[tuple[str, str]]:
+    """List each unconditional use in a file: the name, and its line and code in words."""
+    if not re.search(r"\b" + r"\s*".join(f"(?:{part})" for part in pattern.split()), text):
+        return []  # which spares splitting all of cutlass into tokens
+    file, tokens = _unconditional(text)
+    return [
+        (name.text, f"{file.line(first)} uses {file.code(first, name)}")
+        for first, second, *rest in file.find(*pattern.split(), within=tokens)
+        for name in [rest[0] if second.text in ("::", ".", "->") else first]
+        if not _may_compile(file, first, second)
+    ]
 
 
 def _may_compile(file: CppFile, first: Token, second: Token) -> bool:
