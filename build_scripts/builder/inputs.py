@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache, partial
 from itertools import pairwise, product
@@ -16,6 +16,7 @@ from apex_build.builder.workspace import Workspace
 from apex_build.core import home, process
 from apex_build.core.events import Note, notify
 from apex_build.core.tables import table
+from apex_build.source.content import submodule_paths
 from apex_build.toolchain.download import install_into
 
 _SYSTEM_INCLUDES = ("/usr/local/include", *glob.glob("/usr/include/*-linux-gnu"), "/usr/include")
@@ -100,29 +101,43 @@ def _named_by(module: Module, workspace: Workspace) -> tuple[list[str], list[str
 
 
 def fill_submodules(
-    recipe: Recipe, workspace: Workspace, paths: Iterable[str], *, offline: bool
+    recipe: Recipe, workspace: Workspace, paths: Collection[str], *, offline: bool
 ) -> dict[str, str]:
     """Stand in for the empty submodules that are used. Return the extensions left without, and why.
 
     A failed download raises, so that a wheel that lacks a part by chance is not cached as `all`.
     """
     reasons: dict[str, str] = {}
-    for path, module in product(paths, recipe.modules):
+    nested = [f"{p}/{inner}" for p in paths for inner in submodule_paths(workspace.tree / p)]
+    for path, module in product([*paths, *nested], recipe.modules):
         folder = workspace.tree / path
         mentions = " ".join((*module.include_dirs, *module.own_flags, *module.sources))
         if path not in mentions or any(folder.glob("*")):
             continue
         if folder.name in table("libraries")["submodules"]:
-            _from_wheel(folder, offline, workspace.log)
+            library = table("libraries")["submodules"][folder.name]
+            notify(Note(f"The submodule {folder.name} is empty: using {library['requirement']}."))
+            shutil.copytree(_headers_of(library, offline, workspace.log), folder / "include")
         else:
-            reason = f"{path} is empty: run `git submodule update --init` in the source"
+            reason = f"{path} is empty: run `git submodule update --init --recursive` in the source"
             reasons.setdefault(module.extension, reason)
     return reasons
 
 
-def _from_wheel(folder: Path, offline: bool, log: Path) -> None:
-    """Take a submodule's headers from NVIDIA's wheel of the same library."""
-    library = table("libraries")["submodules"][folder.name]
+def fetch_curand(
+    missing: dict[str, str], recipe: Recipe, workspace: Workspace, *, offline: bool
+) -> Path | None:
+    """Return a folder of cuRAND's headers, if they are missing and no module links its library."""
+    cuda = workspace.toolchain.cuda
+    library = table("libraries")["curand"].get(cuda and cuda.release.partition(".")[0])
+    is_missing = library and any(library["landmark"] in reason for reason in missing.values())
+    if not is_missing or any("curand" in module.libraries for module in recipe.modules):
+        return None
+    return _headers_of(library, offline, workspace.log)
+
+
+def _headers_of(library: dict[str, str], offline: bool, log: Path) -> Path:
+    """Fetch NVIDIA's wheel of a library, and return its include folder."""
     requirement, landmark = library["requirement"], library["landmark"]
     fill = partial(
         install_into,
@@ -130,12 +145,11 @@ def _from_wheel(folder: Path, offline: bool, log: Path) -> None:
         python="3.11",  # only its headers are used
         offline=offline,
         log=log,
-        purpose=f"the headers of {folder.name}",
+        purpose=f"the headers of {requirement}",
     )
     installed = home.fill_once(home.area("overlays") / requirement.replace("==", "-"), fill)
     header = min(installed.rglob(f"include/{landmark}"))
-    notify(Note(f"The submodule {folder.name} is empty: using {requirement}."))
-    shutil.copytree(header.parents[landmark.count("/")], folder / "include")
+    return header.parents[landmark.count("/")]
 
 
 def missing_headers(recipe: Recipe, workspace: Workspace) -> dict[str, str]:

@@ -1,7 +1,8 @@
 """Everything before the compiling: a patched copy, its tools, and its own build up to there.
 
-A build may turn out to need what it started without: extras of the source, its `setup_requires`, or
-setuptools' `bdist_wheel` in place of one that downloads. It then starts again, on a fresh copy.
+A build may turn out to need what it started without: extras of the source, its `setup_requires`,
+cuRAND's headers, or setuptools' `bdist_wheel` in place of one that downloads. It then starts again,
+on a fresh copy.
 """
 
 import glob
@@ -248,6 +249,12 @@ class _Attempts:
             recipe, workspace, tree.submodules, offline=self.request.offline
         )
         missing = inputs.missing_headers(recipe, workspace)
+        curand = inputs.fetch_curand(missing, recipe, workspace, offline=self.request.offline)
+        cuda = self.toolchain and self.toolchain.cuda
+        if curand and cuda and curand not in cuda.include_dirs:
+            cuda = replace(cuda, include_dirs=(*cuda.include_dirs, curand))
+            self.toolchain = self.toolchain and replace(self.toolchain, cuda=cuda)
+            raise _StartAgainError("cuRAND's headers")
         if missing and recipe.may_generate_more:
             recipe, missing = replace(recipe, reference_only="setup.py may generate sources"), {}
         recipe = self.plan.extensions.leave_out(recipe, {**missing, **empty, **recipe.left_out})

@@ -174,9 +174,13 @@ class Compiler:
         extension, settings = copy.copy(original), self.settings
         # glob's order depends on the file system.
         extension.sources = sorted(map(str, original.sources))
+        # A CppExtension may name the toolkit's headers itself.
+        cuda = {*map(os.path.realpath, settings["include_dirs"])}
+        names_cuda = not cuda.isdisjoint(map(os.path.realpath, original.include_dirs))
+        uses_cuda = names_cuda or "cudart" in original.libraries
         for kind in ("include_dirs", "library_dirs"):
             paths = [through_links(str(p), settings) for p in getattr(original, kind)]
-            setattr(extension, kind, paths + settings[kind] * ("cudart" in original.libraries))
+            setattr(extension, kind, paths + settings[kind] * uses_cuda)
         extension.extra_link_args = [*original.extra_link_args, *settings["link_flags"]]
         flags = extension.extra_compile_args = with_torchs_standard(original.extra_compile_args)
         if isinstance(flags, dict):

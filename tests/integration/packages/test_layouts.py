@@ -145,6 +145,23 @@ def test_a_missing_header_is_named_before_anything_is_compiled(tmp_path):
 
 
 @pytest.mark.exhaustive
+def test_a_kernel_gets_curands_headers_which_torch_does_not_install(tmp_path):
+    files = with_kernel(f"#include <curand_kernel.h>\n{KERNEL}")
+    run = build(tmp_path, files).succeeded()
+    assert run.checks["imports"] == "passed"
+    assert build(tmp_path, {}, "--cache-only").succeeded().wheel == run.wheel
+
+
+@pytest.mark.exhaustive
+def test_a_cpp_extension_that_names_the_toolkit_gets_the_headers_beside_torch(tmp_path):
+    folders = 'include_dirs=[os.environ["CUDA_HOME"] + "/include"]'
+    setup = HEAD + EXTENSION % ("packages=[],", ["bind.cpp"], folders)
+    source = f"#include <cudnn.h>\n{MODULE}int run() {{ return CUDNN_MAJOR; }}\n"
+    files = {"setup.py": setup.replace("CUDAExtension", "CppExtension"), "bind.cpp": source}
+    assert build(tmp_path, files).succeeded().checks["imports"] == "passed"
+
+
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("kernel", "message"),
     [
