@@ -50,6 +50,12 @@ ENTRIES = (
         code=("setup.py", "def f():\n    exec(text)\n    return locals()['__version__']\n"),
     ),
     Diagnosis(
+        "imp-removed",
+        Pattern("No module named 'imp'"),
+        cause="The code imports imp, which Python 3.12 removed.",
+        fix="Use Python 3.11 or older, or port the code to importlib.",
+    ),
+    Diagnosis(
         "numpy-distutils",
         Pattern("named 'numpy.distutils'", "named 'distutils.msvccompiler'"),
         cause="setup.py imports numpy.distutils, which needs an old setuptools and Python.",
