@@ -151,10 +151,11 @@ def wrapped(function: str, value: cst.BaseExpression) -> Replace:
 
 def wrap_extensions(file: PythonFile, name: str, code: str, fault: cst.CSTNode) -> Iterator[Edit]:
     """Pass `setup()`'s extensions through the function that `code` defines, or report `fault`."""
-    arguments = [arg for call in file.calls("setup") for arg in call.args]
-    lists = [arg.value for arg in arguments if dotted(arg.keyword) == "ext_modules"]
-    entries = file.find(cst.DictElement)  # for setup(**options)
-    lists = lists or [each.value for each in entries if string_value(each.key) == "ext_modules"]
+    named = [arg for arg in file.find(cst.Arg) if dotted(arg.keyword) == "ext_modules"]
+    entries = [e for e in file.find(cst.DictElement) if string_value(e.key) == "ext_modules"]
+    direct = [arg for arg in named if file.parent(arg) in file.calls("setup")]
+    # Otherwise they reach it through a wrapper, or as in setup(**options).
+    lists = [arg.value for arg in direct or named] or [entry.value for entry in entries]
     if not lists:
         yield Unmatched(fault, "this needs a change to the extensions; setup() has no ext_modules=")
     for extensions in lists:
