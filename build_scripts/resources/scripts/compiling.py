@@ -15,10 +15,15 @@ import traceback
 from contextlib import ExitStack
 from os import lstat  # not the one that watch.py follows
 from stat import S_ISDIR
-from typing import Any, Callable, Dict, List, Optional
+from typing import TYPE_CHECKING, Any, Callable, Dict, List, Optional
 
 from setuptools.command.build_ext import build_ext
 from torch.utils import cpp_extension
+
+if TYPE_CHECKING:
+    from apex_build.resources.scripts.cxx_standard import raised_flags
+else:
+    from cxx_standard import raised_flags
 
 Facts = Dict[str, Any]
 
@@ -26,8 +31,7 @@ ARCH_FLAG = re.compile(r"-(gencode|arch|-generate-code|-gpu-architecture)\b")
 TORCHS_FLAG = re.compile(
     r"-D(TORCH_(API_INCLUDE_\w+|EXTENSION_NAME=)|PYBIND11_|_GLIBCXX_USE_CXX11)"
 )
-STANDARD = re.compile(r"^((?:--?std=|/std:)(?:c|gnu)\+\+)([12]\d)$")
-TORCHS_STANDARD = max(re.findall(r"-std=c\+\+([12]\d)", inspect.getsource(cpp_extension)))
+STANDARD = max(re.findall(r"-std=c\+\+([12]\d)", inspect.getsource(cpp_extension)))
 COMPILABLE = (".cu", ".cpp", ".cc", ".cxx")
 SEARCH_VARIABLES = {
     "include_dirs": ("CPATH", "CMAKE_INCLUDE_PATH"),
@@ -182,7 +186,7 @@ class Compiler:
             paths = [through_links(str(p), settings) for p in getattr(original, kind)]
             setattr(extension, kind, paths + settings[kind] * uses_cuda)
         extension.extra_link_args = [*original.extra_link_args, *settings["link_flags"]]
-        flags = extension.extra_compile_args = with_torchs_standard(original.extra_compile_args)
+        flags = extension.extra_compile_args = raised_flags(original, STANDARD)
         if isinstance(flags, dict):
             # Before torch 1.7 or so, a missing key is a KeyError.
             flags.update(cxx=flags.get("cxx", []), nvcc=without_threads(flags.get("nvcc", [])))
@@ -267,13 +271,6 @@ def through_links(path: str, settings: Facts) -> str:
         return path
     folder = max(holders, key=len)
     return str(links[folder]) + real[len(folder) :]
-
-
-def with_torchs_standard(flags: Any) -> Any:
-    """Copy a list or dict of flags, raising a C++ standard that is older than torch's."""
-    if isinstance(flags, dict):
-        return {kind: with_torchs_standard(each) for kind, each in flags.items()}
-    return [STANDARD.sub(lambda pin: pin[1] + max(pin[2], TORCHS_STANDARD), f) for f in flags]
 
 
 def without_threads(flags: List[str]) -> List[str]:

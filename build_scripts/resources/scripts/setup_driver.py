@@ -154,7 +154,7 @@ def main() -> None:
     confine.refuse_wheels(lambda: dialogue.leave_mark("wanted-wheel"))
     sys.path[0] = os.getcwd()
     # The tree may have modules of these names.
-    for name in ("compiling", "confine", "pretend_gpu", "variables", "watch"):
+    for name in ("compiling", "confine", "cxx_standard", "pretend_gpu", "variables", "watch"):
         del sys.modules[name]
     compiler = compiling.Compiler(settings, dialogue.ask)
     compiler.install()

@@ -43,8 +43,9 @@ more = dict(libraries=["cuda"], extra_compile_args=[f"-std=c++{10 + 7}"])
     "layers/__init__.py": "from ..elsewhere import scale\n",
     "bind.cpp": MODULE,
     "a.cu": """\
+#include <c10/macros/Export.h>
 #include <cuda.h>
-static_assert(__cplusplus > 201703L, "torch's headers would need C++20");
+static_assert(__cplusplus > 201703L, "torch's headers need C++20");
 template <int N> __global__ void fill(int* p);
 int run() { size_t free, all; fill<2><<<1, 1>>>(0); return cuMemGetInfo(&free, &all); }
 """,
