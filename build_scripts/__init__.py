@@ -7,6 +7,8 @@ that the command line starts quickly.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from apex_build.core.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from apex_build.api import build, verify
     from apex_build.core.errors import ApexBuildError, Finding, InputError, UnsupportedError
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
     from apex_build.patcher.report import PatchReport, RuleResult
     from apex_build.pipeline.results import BuildResult
 
-__version__ = "0.1.0"
 __all__ = [
     "ApexBuildError",
     "AppliedRule",

@@ -15,7 +15,6 @@ from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import Any, NoReturn
 
-from apex_build import __version__
 from apex_build.cli import usage
 from apex_build.cli.display import Display
 from apex_build.cli.outcome import Outcome, render_finding
@@ -26,6 +25,7 @@ from apex_build.core.errors import Finding, InputError, from_any_error
 from apex_build.core.events import listening
 from apex_build.core.secrets import hide, mask
 from apex_build.core.urls import hide_login, is_mistyped, is_url
+from apex_build.core.version import __version__, installed_commit, spell_version
 
 # Each is a module here with `add_arguments` and `run`. Only the one that runs is imported.
 COMMANDS = {
@@ -88,6 +88,11 @@ class _Parser(argparse.ArgumentParser):
         # An abbreviation that works today would break when an option is added.
         super().__init__(**{**settings, "allow_abbrev": False}, formatter_class=usage.Formatter)
         self.register("action", None, Replace)
+
+    @property
+    def version(self) -> str:
+        """What --version prints. argparse reads it only then, so other commands do not pay."""
+        return f"apex-build {spell_version(__version__, installed_commit())}"
 
     def error(self, message: str) -> NoReturn:
         raise InputError("usage", f"{message}.", f"See `{self.prog} --help`.")
@@ -166,7 +171,7 @@ def add_command(parser: argparse.ArgumentParser, name: str) -> None:
     add("-q", "--quiet", action="store_true", help="show only warnings and errors")
     add("--no-config", action="store_true", help="read no settings file")
     add("-h", "--help", action="help", help="show this help")
-    add("--version", action="version", version=f"apex-build {__version__}", help="show the version")
+    add("--version", action="version", help="show the version")
 
 
 def _stop_on_termination() -> None:

@@ -87,6 +87,8 @@ class Record:
     env: tuple[str, ...] = ()  # each NAME=DIGEST of --env, sorted. Early ones have NAME=VALUE
     exported: tuple[str, ...] = ()  # the names of the exported variables that setup.py read
     asked_archs: tuple[str, ...] = ()  # `archs` are what the modules hold, which may differ
+    tool_version: str | None = None  # of apex-build. A hit goes by `builder`, not by these two
+    tool_commit: str | None = None
     # Only a cache entry has these, since they may name a machine's paths. They are the patterns of
     # the extras that the build looked for, each that it found, and pipeline/conditions.py's.
     looked_for: tuple[str, ...] = ()

@@ -20,6 +20,7 @@ from apex_build.core.files import atomic_write
 from apex_build.core.record import BuiltModule, Record, Verdict
 from apex_build.core.spec import ALL_EXTENSIONS
 from apex_build.core.text import counted
+from apex_build.core.version import __version__, installed_commit
 from apex_build.pipeline import results
 from apex_build.pipeline.conditions import PREFIX, Conditions
 from apex_build.pipeline.failures import verification_error
@@ -176,6 +177,8 @@ class WheelBuild:
             cxx_digest=fingerprint(cxx) if cxx else None,
             cuda_check_relaxed=plan.relaxes_cuda_check,
             builder=spec.builder,
+            tool_version=__version__,
+            tool_commit=installed_commit(),
             patched=copy.digest,
             package=spec.package,
             env=spec.env,

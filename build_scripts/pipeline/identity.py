@@ -13,7 +13,7 @@ from pathlib import Path
 # These cannot change a wheel. Every other file counts, so a new one is never missed.
 _ELSEWHERE = {
     *("cache", "cli", "dependency", "diagnose", "install", "matrix", "project", "sample"),
-    *("__pycache__", "patcher", "patches"),
+    *("__pycache__", "patcher", "patches", "version.py"),
 }
 RULES = ("patcher", "patches")
 
@@ -40,6 +40,6 @@ def _digest(tops: Iterable[Path]) -> str:
     for top in tops:
         for folder, folders, files in os.walk(top, followlinks=True):
             folders[:] = sorted(set(folders) - _ELSEWHERE)
-            for name in sorted(name for name in files if name.endswith((".py", ".toml"))):
+            for name in sorted(n for n in set(files) - _ELSEWHERE if n.endswith((".py", ".toml"))):
                 digest.update(name.encode() + Path(folder, name).read_bytes())
     return digest.hexdigest()

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from apex_build.core.arch import arch_list
 from apex_build.core.errors import Finding
 from apex_build.core.toolchain import HostCompiler
+from apex_build.core.version import __version__, installed_commit, spell_version
 from apex_build.diagnose.doctor.environment_info import EnvironmentInfo
 from apex_build.toolchain.compilers.choice import describe
 
@@ -21,6 +22,7 @@ def summarise(info: EnvironmentInfo) -> dict[str, list[str]]:
     """Return lines by label, as they appear under `environment` in the JSON."""
     compilers = (describe(c) if isinstance(c, HostCompiler) else str(c) for c in info.compilers)
     rows: dict[str, Iterable[str]] = {
+        "apex-build": [spell_version(__version__, installed_commit())],
         "system": [platform.platform()],
         "python": [f"{info.files.python_version} at {info.python}"],
         "torch": _torch(info),
@@ -51,6 +53,8 @@ def _apex(info: EnvironmentInfo) -> Iterator[str]:
     if record := files.record:
         gpus = f" and {arch_list(record.archs)}" if record.archs else ""
         yield f"built by apex-build from {record.revision}, for torch {record.target.torch}{gpus}"
+        if record.tool_version:
+            yield f"that apex-build was {spell_version(record.tool_version, record.tool_commit)}"
 
 
 def _extensions(info: EnvironmentInfo) -> Iterator[str]:

@@ -1,13 +1,13 @@
 """Says where the backend gets this apex-build from. Its name on PyPI is not ours."""
 
 import io
-import json
 import os
 from importlib import metadata
 from pathlib import Path
 
 from apex_build.builder.wheel_writer import write_wheel
 from apex_build.core.urls import without_secrets
+from apex_build.core.version import installed_from
 from apex_build.pipeline.identity import RULES, folder_of
 
 _HEADING = "# The apex-build that builds the wheel, as pip takes it. Never its bare name.\n"
@@ -17,7 +17,7 @@ _WHEEL = b"Wheel-Version: 1.0\nGenerator: apex-build\nRoot-Is-Purelib: true\nTag
 def tool_files() -> dict[str, bytes]:
     """Return tool.txt with this copy's URL or, if colleagues could reach none, with a wheel."""
     own = metadata.distribution("apex-build")
-    if url := _remote_url(own.read_text("direct_url.json")):
+    if url := _remote_url():
         return {"tool.txt": f"{_HEADING}apex-build @ {url}\n".encode()}
     name = f"apex_build-{own.version}"
     info = {
@@ -29,9 +29,8 @@ def tool_files() -> dict[str, bytes]:
     return {"tool.txt": f"{_HEADING}./{file}\n".encode(), file: wheel.getvalue()}
 
 
-def _remote_url(direct_url: str | None) -> str | None:
-    """Read the origin that the installer recorded: https://peps.python.org/pep-0610/"""
-    origin = json.loads(direct_url or "{}")
+def _remote_url() -> str | None:
+    origin = installed_from()
     if (url := without_secrets(origin.get("url", "file:"))).startswith("file:"):
         return None
     if vcs := origin.get("vcs_info"):

@@ -77,7 +77,10 @@ def next_release(python_only, tmp_path):
 
 
 def test_code_that_cannot_change_a_wheel_keeps_it(next_release, tree):
-    user = next_release(("cli/doctor.py", "\ndef run(", "\nA = 1\n\n\ndef run("))
+    user = next_release(
+        ("cli/doctor.py", "\ndef run(", "\nA = 1\n\n\ndef run("),
+        ("core/version.py", '__version__ = "', '__version__ = "9'),
+    )
     run = user.build(tree, *OPTIONS).succeeded()
     assert (run.json["cache"], NOTICE in run.stderr) == ("hit", False)
 
