@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/same_wheel.py OURS.whl OWN.whl
 
-Files, bytes and modes must be equal, but for the compiled modules' bytes and what docs/wheel.md
-says that apex-build adds. A Python file that a rule has repaired is listed too.
+Files, bytes and modes must be equal, but for the compiled modules' bytes and what apex-build adds
+(docs/reference/wheel.md). A Python file that a rule has repaired is listed too.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Writes the text below each log in docs/troubleshooting.md. Run this file to update the page."""
+"""Writes the text below each log of the troubleshooting page. Run this file to update it."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from apex_build.diagnose.ranking import find_candidates
 from apex_build.diagnose.scanner import Scanner
 
-PAGE = Path(__file__).parents[2] / "docs" / "troubleshooting.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/troubleshooting.md"
 _EXAMPLE = re.compile(r"^```text\n(.*?)\n```\n.*?(?=^```text|^##|\Z)", re.MULTILINE | re.DOTALL)
 _NO_SOURCE = re.compile(r"\nRun that in the folder with the setup.py.*")
 _LONGEST_LIST = 12

@@ -1,4 +1,4 @@
-"""A rough time for a build of apex, scaled from the builds of its core in docs/engines.md."""
+"""A rough time for a build of apex, scaled from those in docs/reference/performance.md."""
 
 from collections.abc import Sequence
 

@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 from apex_build.core.record import RECORD_NAME
+from apex_build.core.version import __version__
 from support.builds import files_in, real_target
 from support.gpus import A100, H100, fake_gpus
 from support.runs import User
@@ -42,6 +43,7 @@ def test_the_wheel_says_what_it_is_for(compiled):
     assert member(wheel, "licenses/LICENSE") == (compiled.tree / "LICENSE").read_text()
     record = member(wheel, RECORD_NAME)
     assert json.loads(record)["target"]["torch"] == target.torch
+    assert json.loads(record)["tool_version"] == __version__
     assert str(compiled.user.folder.parent) not in record
 
 

@@ -1,5 +1,6 @@
 """A cache that another release of apex-build filled."""
 
+import json
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,6 +10,8 @@ import pytest
 from apex_build.cache.checked_json import dumps, loads
 from apex_build.cache.match import bucket_of
 from apex_build.core.record import Record
+from apex_build.core.version import __version__
+from support.builds import Environment
 from support.runs import User
 from support.toolchains import write
 from support.trees import edit
@@ -83,6 +86,21 @@ def test_code_that_cannot_change_a_wheel_keeps_it(next_release, tree):
     )
     run = user.build(tree, *OPTIONS).succeeded()
     assert (run.json["cache"], NOTICE in run.stderr) == ("hit", False)
+
+
+@pytest.mark.exhaustive
+def test_a_copy_from_git_keeps_it_too_and_names_its_commit(next_release, tree, tmp_path):
+    user, commit = next_release(), "1a2b3c4d" * 5
+    info = write(tmp_path / "tool/apex_build-7.dist-info/METADATA", "Name: apex-build\n").parent
+    write(info / "direct_url.json", json.dumps({"vcs_info": {"commit_id": commit}}))
+    assert user.build(tree, *OPTIONS).succeeded().json["cache"] == "hit"
+    target = Environment.make(tmp_path / "env")
+    user.build(tree, *OPTIONS, "--rebuild", "--install", "--python", target.python).succeeded()
+    (record,) = target.site.glob("apex-*/apex_build.json")
+    assert json.loads(record.read_text())["tool_commit"] == commit
+    rows = user.run("doctor", "--json", "--python", target.python).json["environment"]
+    assert rows["apex-build"] == [f"{__version__} (commit 1a2b3c4d)"]
+    assert rows["apex"][-1].endswith(rows["apex-build"][0])
 
 
 @pytest.mark.parametrize(

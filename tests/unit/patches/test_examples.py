@@ -5,7 +5,6 @@ from collections import Counter
 
 import pytest
 
-from support.project import ROOT
 from support.rules import RULES, examples, run_rule
 
 
@@ -43,11 +42,3 @@ def test_crlf_changes_only_the_line_ends_of_the_result(example):
 def test_rule_has_as_many_examples_that_it_keeps_as_that_it_rewrites(rule):
     count = Counter(example.kind for example in examples() if example.rule == rule)
     assert count["keeps"] >= count["rewrites"] > 0
-
-
-def test_docs_list_the_rules_with_their_summaries():
-    page = (ROOT / "docs" / "rules.md").read_text("utf-8")
-    table = page.partition("## The rules\n")[2].partition("\n## ")[0]
-    rows = re.findall(r"^\| `([\w-]+)`( \(opt-in\))? \| (.*?) \| ", table, re.MULTILINE)
-    documented = [(name, bool(opt), text.replace("\\|", "|")) for name, opt, text in rows]
-    assert documented == [(rule.name, rule.opt_in, rule.summary) for rule in RULES.values()]

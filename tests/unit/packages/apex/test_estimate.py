@@ -13,7 +13,7 @@ CORE = ("cpp_ext", "cuda_ext")
 
 @pytest.mark.parametrize(("engine", "row"), [("reference", "reference engine"), (None, "**cold**")])
 def test_it_is_near_the_builds_that_the_docs_measure(engine, row):
-    lines = (ROOT / "docs/engines.md").read_text().splitlines()
+    lines = (ROOT / "docs/reference/performance.md").read_text().splitlines()
     (cell,) = (line.split("|")[2] for line in lines if line.startswith(f"| {row}"))
     measured = mean(int(seconds.replace(",", "")) for seconds in cell.split("and"))
     assert estimate_seconds(CORE, 1, engine, 2) == pytest.approx(measured, rel=0.2)

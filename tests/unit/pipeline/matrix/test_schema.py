@@ -196,7 +196,7 @@ def test_a_vast_product_is_refused_without_being_listed(cells):
 
 
 def test_each_key_is_a_build_option_and_documented():
-    manual = (ROOT / "docs/matrix.md").read_text()
+    manual = (ROOT / "docs/reference/matrix.md").read_text()
     for name, option in KEYS.items():
         assert option.flag == f"--{name}"
         assert f"`{name}`" in manual
