@@ -43,8 +43,7 @@ class Reader:
         commit(light_tree(folder / "upstream"), "25.04")
         for name, text in FILES.items():
             write(folder / name, text)
-        widget_tree(folder / "Deformable-DETR/models/ops")
-        commit(widget_tree(folder / "tiny-cuda-nn/bindings/torch").parents[1])
+        commit(widget_tree(folder / "Deformable-DETR/models/ops").parents[1])
         variables |= redirect(UPSTREAM, (folder / "upstream").as_uri())
         return cls(folder, User(folder, variables).env)
 
@@ -56,7 +55,7 @@ class Reader:
             "~/": f"{folder}/",
             "/shared/": f"{folder}/shared/",
             "s3://": f"{folder}/s3/",
-            "https://github.com/NVlabs": folder.as_uri(),
+            "https://github.com/fundamentalvision": folder.as_uri(),
             "causal-conv1d": "fine-widget",
             "flash-attn": "fine-widget",
             "-g ml-team": f"-g {os.getgid()}",
