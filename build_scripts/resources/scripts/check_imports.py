@@ -1,6 +1,7 @@
 """Import the package, its extension modules and their users from the wheel unpacked here."""
 
 import ctypes
+import dis
 import errno
 import faulthandler
 import importlib.util
@@ -38,9 +39,22 @@ def lacks_gpu(error: Exception) -> bool:
     return False
 
 
+def demands_gpu(error: Exception) -> bool:
+    """Recognise the likes of `if not torch.cuda.is_available(): raise ...`, with no GPU here."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if not last or error.__context__:
+        return False
+    code = last.tb_frame.f_code
+    asks = "cuda" in code.co_names and {"is_available", "device_count"} & {*code.co_names}
+    raises = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return bool(asks) and raises and not torch.cuda.is_available()
+
+
 def unmet_need(error: Exception) -> Optional[str]:
     """Name what an import lacks, if that is nothing that a wheel could hold."""
-    if lacks_gpu(error) or "libcuda.so.1: cannot open" in str(error):
+    if lacks_gpu(error) or demands_gpu(error) or "libcuda.so.1: cannot open" in str(error):
         return GPU
     if str(error) == "attempted relative import beyond top-level package":
         return "the source's own folders"

@@ -21,6 +21,7 @@ KILL = "os.kill(os.getpid(), signal.SIGKILL)"
 RAISE = "raise Exception('gone')"
 AT_EXIT = "atexit.register(os.abort)"
 BREAK_GPU = f"(here / 'kernel').write_text({RAISE!r})"
+NO_GPU = "import torch\ntorch.cuda.is_available = bool\nif not torch.cuda.is_available(): "
 OPTIMIZERS = """import amp_C, torch
 def FusedAdam(*arguments, **options):
     torch.at("fused")
@@ -127,6 +128,9 @@ def test_a_gpu_that_is_busy_is_passed_over_and_is_not_asked_again(runner):
         ({"module": AT_EXIT}, "failed", "crashed while exiting"),
         ({"apex": RAISE, "module": KILL}, "failed", "import apex: Exception: gone"),
         ({"module": KILL}, "skipped", "was killed while importing amp_C"),
+        ({"module": NO_GPU + RAISE}, "skipped", "import amp_C: Exception: gone"),
+        ({"module": NO_GPU + "1 / 0"}, "failed", "ZeroDivisionError"),
+        ({"module": f"import torch\nif torch.cuda.is_available(): {RAISE}"}, "failed", "gone"),
         ({"module": "os.kill(os.getpid(), signal.SIGTERM)"}, "skipped", "was killed"),
         ({"module": "raise OSError(24, 'files')"}, "skipped", "import amp_C: OSError"),
         ({"torch": RAISE}, "skipped", "while starting torch: Exception: gone"),
