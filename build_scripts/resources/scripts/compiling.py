@@ -31,7 +31,7 @@ ARCH_FLAG = re.compile(r"-(gencode|arch|-generate-code|-gpu-architecture)\b")
 TORCHS_FLAG = re.compile(
     r"-D(TORCH_(API_INCLUDE_\w+|EXTENSION_NAME=)|PYBIND11_|_GLIBCXX_USE_CXX11)"
 )
-STANDARD = max(re.findall(r"-std=c\+\+([12]\d)", inspect.getsource(cpp_extension)))
+STANDARD = max(re.findall(r"-std=c\+\+([12]\d)", inspect.getsource(cpp_extension)), default="")
 COMPILABLE = (".cu", ".cpp", ".cc", ".cxx")
 SEARCH_VARIABLES = {
     "include_dirs": ("CPATH", "CMAKE_INCLUDE_PATH"),
