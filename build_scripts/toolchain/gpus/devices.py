@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -58,8 +58,7 @@ def visible_devices() -> list[Device]:
 
 
 def driver_version() -> str | None:
-    with _nvml() as nvml:
-        version = _ask_nvml(nvml.nvmlSystemGetDriverVersion)
+    version = _ask_nvml_system("nvmlSystemGetDriverVersion")
     if version and re.fullmatch(_VERSION, version):
         return str(version)
     return next((row[0] for row in _ask_smi("driver_version", _VERSION)), None)
@@ -67,8 +66,7 @@ def driver_version() -> str | None:
 
 def driver_cuda() -> str | None:
     """Return the newest CUDA that the driver supports. libcuda tells, so cuda-compat counts."""
-    with _nvml() as nvml:
-        number = _ask_nvml(nvml.nvmlSystemGetCudaDriverVersion_v2)
+    number = _ask_nvml_system("nvmlSystemGetCudaDriverVersion_v2")
     return f"{number // 1000}.{number % 1000 // 10}" if number else None
 
 
@@ -110,35 +108,43 @@ def _order_is_known(devices: list[Device]) -> bool:
 
 
 def _from_nvml() -> list[Device]:
+    import pynvml
+
     devices = []
-    with _nvml() as nvml:
-        for index in range(_ask_nvml(nvml.nvmlDeviceGetCount) or 0):
-            # A GPU that a container or a job may not use is counted, but cannot be opened.
-            with suppress(nvml.NVMLError):
-                devices.append(_nvml_device(nvml, index))
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        try:
+            for index in range(pynvml.nvmlDeviceGetCount()):
+                # A GPU that a container or a job may not use is counted, but cannot be opened.
+                with suppress(pynvml.NVMLError):
+                    devices.append(_nvml_device(index))
+        finally:
+            pynvml.nvmlShutdown()
     return devices
 
 
-def _nvml_device(nvml: Any, index: int) -> Device:
-    handle = nvml.nvmlDeviceGetHandleByIndex(index)
-    name = _ask_nvml(nvml.nvmlDeviceGetName, handle) or _UNNAMED
-    major, minor = _ask_nvml(nvml.nvmlDeviceGetCudaComputeCapability, handle) or (0, 0)
-    arch = Arch(major, minor) if major > 0 else arch_of_device(name)
-    mig, _ = _ask_nvml(nvml.nvmlDeviceGetMigMode, handle) or (None, None)
-    uuid = _ask_nvml(nvml.nvmlDeviceGetUUID, handle) or str(index)
-    return Device(uuid, name, arch, mig == nvml.NVML_DEVICE_MIG_ENABLE)
-
-
-@contextmanager
-def _nvml() -> Iterator[Any]:
-    """Yield pynvml, started if there is a driver. Without one, each of its functions fails."""
+def _nvml_device(index: int) -> Device:
     import pynvml
 
-    _ask_nvml(pynvml.nvmlInit)
-    try:
-        yield pynvml
-    finally:
-        _ask_nvml(pynvml.nvmlShutdown)
+    handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+    name = _ask_nvml(pynvml.nvmlDeviceGetName, handle) or _UNNAMED
+    major, minor = _ask_nvml(pynvml.nvmlDeviceGetCudaComputeCapability, handle) or (0, 0)
+    arch = Arch(major, minor) if major > 0 else arch_of_device(name)
+    mig, _ = _ask_nvml(pynvml.nvmlDeviceGetMigMode, handle) or (None, None)
+    uuid = _ask_nvml(pynvml.nvmlDeviceGetUUID, handle) or str(index)
+    return Device(uuid, name, arch, mig == pynvml.NVML_DEVICE_MIG_ENABLE)
+
+
+def _ask_nvml_system(function: str) -> Any:
+    import pynvml
+
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        try:
+            return _ask_nvml(getattr(pynvml, function))
+        finally:
+            pynvml.nvmlShutdown()
+    return None
 
 
 def _ask_nvml(function: Callable[..., Any], *arguments: object) -> Any:

@@ -1,8 +1,10 @@
 """Real compiles against torch's headers."""
 
+import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import zipfile
 
 import pytest
@@ -16,12 +18,14 @@ from support.runs import TARGET, User, sample_copy
 from support.trees import edit
 
 OPTIONS = ("--arch", "9.0")
+# flatten.cpp has only Python's flags, and joins the others if those have their -O3.
+CXX_UNITS = 1 if re.findall(r"-O\w", sysconfig.get_config_var("CFLAGS"))[-1:] == ["-O3"] else 2
 PROVEN = dict.fromkeys(("complete", "imports", "device code", "platform"), "passed")
 
 
-def test_the_fast_engine_is_the_default_and_compiles_six_files_in_three_runs(fast):
+def test_the_fast_engine_is_the_default_and_compiles_six_files_in_few_runs(fast):
     _, _, run = fast
-    assert (run.json["engine"], run.json["compiled"]) == ("fast", 3)
+    assert (run.json["engine"], run.json["compiled"]) == ("fast", 1 + CXX_UNITS)
     assert run.checks.items() >= PROVEN.items()
     assert "again" not in run.stderr
     assert "source: apex-build's sample, not apex" in run.stderr
@@ -116,7 +120,7 @@ def test_kernels_read_no_python_header_so_that_they_serve_every_python(fast):
     manifests = [path.read_text() for path in (fast[0].home / "objects").glob("*/*.json")]
     units = (text for text in manifests if '"units/' in text)
     reads = sorted(("cuda_runtime.h" in text, "Python.h" in text) for text in units)
-    assert reads == [(False, True), (False, True), (True, False), (True, False)]
+    assert reads == [(False, True)] * CXX_UNITS + [(True, False)] * 2
 
 
 def test_the_numerics_check_launches_the_right_kernels_on_the_stand_in(fast, tmp_path):
