@@ -2,7 +2,7 @@
 
     python benchmarks/shortcuts.py [--only SHORTCUT]... [OPTIONS OF A BUILD]
 
-Without options it takes the bundled sample. CPU time varies less than wall time, so both are shown.
+Without options it takes the bundled sample. The last column is corrected for the machine's drift.
 """
 
 import argparse
@@ -48,12 +48,13 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as home:
             tool = [sys.executable, "-c", RUN.format(SWITCHES[name])]
             timings.append(timed(name, options, Path(home), tool))
-    base = timings[0].cpu_seconds
+    base = timings[0]
+    more = (f"{each.at_pace_of(base) / base.cpu_seconds - 1:+.0%}" for each in timings)
     rows = [
-        (t.case, f"{t.seconds:.0f}", f"{t.cpu_seconds:.0f}", f"{t.cpu_seconds / base - 1:+.0%}")
-        for t in timings
+        (t.case, f"{t.seconds:.0f}", f"{t.cpu_seconds:.0f}", change)
+        for t, change in zip(timings, more, strict=True)
     ]
-    print(table(("switched off", "seconds", "CPU-seconds", "more CPU"), rows))
+    print(table(("switched off", "seconds", "CPU-seconds", "more, at equal pace"), rows))
 
 
 if __name__ == "__main__":
