@@ -49,7 +49,7 @@ class Graph:
     ) -> None:
         """Run the steps, and report each unit when it is complete or one of its steps has failed.
 
-        The `planners` give the steps, and each has an equal part of the jobs until it has done so.
+        The `planners` give the steps, and each takes one job until it has done so.
         After a unit that `is_fatal` has failed, no step is started.
         """
         steps, waiting = list[CompileStep](), list[CompileStep]()
@@ -58,19 +58,17 @@ class Graph:
         lacking: set[str] = set()
         is_over = False
 
-        share = max(1, parallel // len(planners))
-
         with Workers(self._workspace, parallel) as workers, self._keeping(steps, runs):
 
             def plan(planner: Callable[[Workers], Sequence[CompileStep]]) -> Sequence[CompileStep]:
-                with Workers(self._workspace, share, parent=workers) as own:
+                with Workers(self._workspace, parallel, parent=workers) as own:
                     return planner(own)
 
             planning = {workers.pool.submit(plan, planner) for planner in planners}
 
             def start_ready() -> None:
                 ready = [s for s in waiting if lacking.isdisjoint(s.inputs) and not is_over]
-                room = max(0, parallel - len(running) - share * len(planning))
+                room = max(0, parallel - len(running) - len(planning))
                 for step in sorted(ready, key=self._urgency)[:room]:
                     if not self._memory.admits(step, running.values()):
                         break  # or smaller steps would keep it waiting

@@ -17,11 +17,12 @@ R = TypeVar("R")
 
 class Workers:
     def __init__(self, workspace: Workspace, count: int, parent: "Workers | None" = None) -> None:
-        """With a `parent`, it is that one's end which ends the programs."""
+        """The programs of a `parent` and its children count together, and end with it."""
         self.pool = ThreadPoolExecutor(count, initializer=LISTENER.set, initargs=(LISTENER.get(),))
         self._workspace = workspace
         self._parent = parent
         self._group: process.Group = parent._group if parent else process.Group()
+        self._slots: threading.Semaphore = parent._slots if parent else threading.Semaphore(count)
         self._log_lock = threading.Lock()
 
     def __enter__(self) -> "Workers":
@@ -38,7 +39,8 @@ class Workers:
     def run(self, command: Sequence[str], env: Mapping[str, str] = {}) -> process.Completed:
         """Run a program in this thread. Its output is logged in one piece, when it has ended."""
         env = {**self._workspace.env, **env, "PWD": HERE}
-        completed = process.run(command, cwd=self._workspace.root, env=env, group=self._group)
+        with self._slots:
+            completed = process.run(command, cwd=self._workspace.root, env=env, group=self._group)
         self.log(f"$ {shlex.join(command)}\n{completed.output}")
         return completed
 
