@@ -15,10 +15,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import mean
 
 from critical_path import report
-from pace import pace
 from same_kernels import compare
 
 from apex_build.cli.outcome import table
@@ -42,31 +40,20 @@ class Timing:
     cpu_seconds: float
     peak_bytes: int  # of the largest single process
     result: dict
-    pace: float  # the mean seconds of a fixed piece of work, meanwhile
-
-    def at_pace_of(self, other: "Timing") -> float:
-        """Return its CPU-seconds, had the machine been as fast as for `other`."""
-        return self.cpu_seconds * other.pace / self.pace
 
 
 def timed(case: str, options: list[str], home: Path, tool: Sequence[str] = TOOL) -> Timing:
     command = [*tool, "-q", "--json", "--out", str(home / "dist")]
     env = {**os.environ, "APEX_BUILD_HOME": str(home), "APEX_BUILD_CACHE": ""}
     started = time.monotonic()
-    with (
-        pace() as samples,
-        subprocess.Popen([*command, *options], env=env, stdout=subprocess.PIPE) as child,
-    ):
+    with subprocess.Popen([*command, *options], env=env, stdout=subprocess.PIPE) as child:
         output = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         sys.exit(f"{case} failed")
     seconds, cpu_seconds = time.monotonic() - started, usage.ru_utime + usage.ru_stime
-    took = f"{seconds:.0f} s, {cpu_seconds:.0f} CPU-seconds"
-    print(f"{case}: {took}, at a pace of {mean(samples) * 1000:.1f} ms", file=sys.stderr)
-    return Timing(
-        case, seconds, cpu_seconds, usage.ru_maxrss * 1024, json.loads(output), mean(samples)
-    )
+    print(f"{case}: {seconds:.0f} s, {cpu_seconds:.0f} CPU-seconds", file=sys.stderr)
+    return Timing(case, seconds, cpu_seconds, usage.ru_maxrss * 1024, json.loads(output))
 
 
 def measure(args: argparse.Namespace, folder: Path) -> None:

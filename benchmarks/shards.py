@@ -30,11 +30,11 @@ def measure(options: list[str], count: int, folder: Path) -> None:
     whole = on_a_new_machine("one build")
     names = [f"{number}/{count}" for number in range(1, count + 1)]
     shards = [on_a_new_machine(f"shard {name}", *shared, "--shard", name) for name in names]
-    fixed = on_a_new_machine("fixed cost", *shared, "--shard", names[0]).at_pace_of(whole)
+    fixed = on_a_new_machine("fixed cost", *shared, "--shard", names[0]).cpu_seconds
     last = on_a_new_machine("link and verify", *shared)
 
-    own = [each.at_pace_of(whole) - fixed for each in shards]
-    together = (sum(own) + last.at_pace_of(whole) - fixed) / (whole.cpu_seconds - fixed)
+    own = [each.cpu_seconds - fixed for each in shards]
+    together = (sum(own) + last.cpu_seconds - fixed) / (whole.cpu_seconds - fixed)
     side_by_side = max(each.seconds for each in shards) + last.seconds
     print(f"the slowest shard, of the mean: {max(own) / mean(own):.2f}")
     print(f"CPU time, of one build's: {together:.2f}")

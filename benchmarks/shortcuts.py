@@ -1,60 +1,110 @@
-"""Build one tree cold with all of the fast engine's shortcuts, then with each switched off.
+"""Measure what each of the fast engine's shortcuts saves in a cold build of one tree.
 
     python benchmarks/shortcuts.py [--only SHORTCUT]... [OPTIONS OF A BUILD]
 
-Without options it takes the bundled sample. The last column is corrected for the machine's drift.
+Without options it takes the bundled sample. A large shortcut is switched off for a whole build. A
+small one would be lost in the machine's drift, so the commands that it changes are run again in
+pairs, with and without it, side by side.
 """
 
 import argparse
+import os
+import re
+import shlex
+import shutil
+import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-from engines import timed
+from engines import Timing, timed
 
-from apex_build.cli.outcome import table
 from apex_build.core.tables import SAMPLE
 
 RUN = """
-import runpy
+import runpy, tempfile
 from apex_build.builder.engines import fast
-from apex_build.builder.engines.fast import units
-from apex_build.builder.engines.fast.analysis import modes, slim_thrust
+from apex_build.builder.engines.fast.analysis import modes
 from apex_build.builder.engines.fast.nvcc import commands
 from apex_build.builder.engines.fast.run import steps
-{}
+tempfile.tempdir = {folder!r}
+tempfile.TemporaryDirectory.cleanup = lambda folder: folder._finalizer.detach()
+{switch}
 runpy.run_module("apex_build", run_name="__main__")
 """
-SWITCHES = {
-    "none": "",
+BUILT = {
     "joining": "modes.why_not_joined = lambda *_: iter(['switched off'])",
     "slim headers": "steps.slim_headers = lambda *_: {}",
-    "thrust": "slim_thrust._MAY_NEED_IT = __import__('re').compile('')",
-    "debug information": "units._DEBUG = ''",
-    "precompiled header": "modes.find_pch_groups = lambda *_: {}",
     "borrowed flags": "fast.with_borrowed_flags = lambda files, *_: files",
-    "large heap": "steps._LARGE_HEAP = ()",
     "phases": "commands._KNOWN_RELEASES = ()",
 }
 
 
+class Replay(NamedTuple):
+    commands: str  # a pattern for those that the shortcut changes
+    without: Callable[[str], str] = str
+    removed: str = "nothing"  # a pattern for the files that it adds to the workspace
+
+
+REPLAYED = {
+    "debug information": Replay(r" -c \S+\.c(pp|c|xx) |c\+\+-header", lambda line: f"{line} -g"),
+    "large heap": Replay("--param=ggc", lambda line: re.sub(r"--param=ggc\S+", "", line)),
+    "precompiled header": Replay(
+        r"c\+\+-header|-fpch-deps", lambda line: re.sub(r".*c\+\+-header.*", "true", line), "*.gch"
+    ),
+    "thrust": Replay(
+        r"^(?!ptxas|fatbinary).* units/(merged|slim)\S+(\.cu|\.ii|/host\.cpp) ", removed="complex.h"
+    ),
+}
+
+
+def build(case: str, options: list[str], folder: Path) -> Timing:
+    """Build cold, and keep the workspace in `folder`."""
+    folder.mkdir()
+    code = RUN.format(folder=str(folder), switch=BUILT.get(case, ""))
+    return timed(case, options, folder / "home", [sys.executable, "-c", code])
+
+
+def replayed_seconds(replay: Replay, log: Path, on: Path) -> float:
+    """Return the CPU time that these commands of a build take more without the shortcut."""
+    off = shutil.copytree(on, on.with_name("off"), symlinks=True)
+    for path in [*(off / "units").rglob(replay.removed)]:
+        path.unlink()
+    programs = f"deps/cuda/bin:deps/cuda/nvvm/bin:{os.environ['PATH']}"
+    env, seconds = {**os.environ, "PATH": programs}, 0.0
+    for line in re.findall(r"(?m)^\$ (.*)", log.read_text()):
+        if re.search(replay.commands, line):
+            children = [
+                subprocess.Popen(shlex.split(each), cwd=cwd, env=env, stderr=subprocess.DEVNULL)
+                for each, cwd in ((line, on), (replay.without(line), off))
+            ]
+            (failed, ours), (failed_too, theirs) = map(cpu_seconds, children)
+            seconds += 0 if failed or failed_too else theirs - ours  # such a file fell back
+    shutil.rmtree(off)
+    return seconds
+
+
+def cpu_seconds(child: subprocess.Popen) -> tuple[int, float]:
+    _, status, usage = os.wait4(child.pid, 0)
+    return status, usage.ru_utime + usage.ru_stime
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0], allow_abbrev=False)
-    parser.add_argument("--only", action="append", choices=SWITCHES)
+    parser.add_argument("--only", action="append", choices=[*REPLAYED, *BUILT])
     args, options = parser.parse_known_args()
     options = options or ["--source", str(SAMPLE), "--arch", "9.0"]
-    timings = []
-    for name in ["none", *(args.only or [*SWITCHES][1:])]:
-        with tempfile.TemporaryDirectory() as home:
-            tool = [sys.executable, "-c", RUN.format(SWITCHES[name])]
-            timings.append(timed(name, options, Path(home), tool))
-    base = timings[0]
-    more = (f"{each.at_pace_of(base) / base.cpu_seconds - 1:+.0%}" for each in timings)
-    rows = [
-        (t.case, f"{t.seconds:.0f}", f"{t.cpu_seconds:.0f}", change)
-        for t, change in zip(timings, more, strict=True)
-    ]
-    print(table(("switched off", "seconds", "CPU-seconds", "more, at equal pace"), rows))
+    with tempfile.TemporaryDirectory() as name:
+        base = build("all shortcuts", options, Path(name, "all"))
+        workspace = next(Path(name, "all").glob("*/units")).parent
+        for number, case in enumerate(args.only or [*REPLAYED, *BUILT]):
+            if case in BUILT:
+                more = build(case, options, Path(name, str(number))).cpu_seconds - base.cpu_seconds
+            else:
+                more = replayed_seconds(REPLAYED[case], Path(base.result["log"]), workspace)
+            print(f"without {case}: {more:+.0f} CPU-seconds, {more / base.cpu_seconds:+.0%}")
 
 
 if __name__ == "__main__":
