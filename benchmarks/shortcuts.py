@@ -50,7 +50,6 @@ class Replay(NamedTuple):
 
 REPLAYED = {
     "debug information": Replay(r" -c \S+\.c(pp|c|xx) |c\+\+-header", lambda line: f"{line} -g"),
-    "large heap": Replay("--param=ggc", lambda line: re.sub(r"--param=ggc\S+", "", line)),
     "precompiled header": Replay(
         r"c\+\+-header|-fpch-deps", lambda line: re.sub(r".*c\+\+-header.*", "true", line), "*.gch"
     ),

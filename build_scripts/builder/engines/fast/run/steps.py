@@ -38,8 +38,6 @@ from apex_build.builder.workspace import HERE, Workspace
 
 # Seconds for each MB of PTX: a rough guess, for the order of steps and the time left.
 _PTXAS_PACE = 2.0
-# g++ spends a tenth of its time on collecting garbage. This defers that until it has 1.5 GB.
-_LARGE_HEAP = ("--param=ggc-min-heapsize=750000",)
 
 
 class UnitSteps:
@@ -58,7 +56,6 @@ class UnitSteps:
         self._workspace = workspace
         (workspace.root / unit.folder).mkdir(parents=True, exist_ok=True)
         self._is_plain = unit.mode is CompileMode.PLAIN
-        self._heap = () if self._is_plain else _LARGE_HEAP
         self._include = f"{unit.header_folder}/include"
         self._precompiled = f"{unit.header_folder}/torch.h"
         if not (self._is_plain or (workspace.root / self._include).exists()):
@@ -97,7 +94,7 @@ class UnitSteps:
             flags += [f"{prefix}-ffunction-sections", f"{prefix}-fdata-sections"]
         if file.is_cuda and self._compilers.nvcc_has("--frandom-seed"):
             flags.append(f"--frandom-seed={int(self._folder[-8:], 16)}")
-        return tuple(flags) if file.is_cuda else (self._compilers.cxx, *flags, *self._heap)
+        return tuple(flags) if file.is_cuda else (self._compilers.cxx, *flags)
 
     def _whole(self) -> CompileStep:
         """Return the one step that calls g++, or an nvcc whose phases are not known."""
@@ -221,7 +218,7 @@ class UnitSteps:
             for word in without_arch_list(phases.compile)
             if not word.startswith("-D__CUDA_ARCH_") or word.startswith("-D__CUDA_ARCH__")
         )
-        command += (*self._heap, "-MD", "-MF", f"{unit.object}.d", code, "-o", unit.object)
+        command += ("-MD", "-MF", f"{unit.object}.d", code, "-o", unit.object)
         inputs, outputs = (code, joined), (unit.object,)
         yield CompileStep("host", unit, (command,), inputs, outputs, cost=2 * cost, env=env)
 
