@@ -63,10 +63,12 @@ def test_its_matrix_files_open(stored):
     assert len(user.run("matrix", matrix, *options).json["cells"]) > 1
 
 
-def test_its_objects_spare_all_compiling_and_its_init_package_installs(stored):
+def test_its_objects_are_used_and_its_init_package_installs(stored):
     user, tree, _ = stored
     run = user.build(tree.as_uri(), "--ref", "v1", "--offline").succeeded()
-    assert (run.json["cache"], phases_run(run)) == ("miss", [])
+    # For CUDA 13.2 that release names one more include folder, so the other commands differ.
+    phases = phases_run(run)
+    assert (run.json["cache"], phases.count("C++"), phases.count("ptxas")) == ("miss", 2, 0)
     asking = ("--python", TARGET, "--installer", "pip", "--out", ".")
     name = user.run("backend", "wheel", "third_party/apex", *asking).succeeded().stdout.strip()
     assert zipfile.ZipFile(user.folder / name).namelist() == zipfile.ZipFile(run.wheel).namelist()
