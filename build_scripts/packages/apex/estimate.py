@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from apex_build.packages.extensions import WITH_CUDA, with_kernels
 
-_CORE_SECONDS = {"fast": 145, "reference": 1320}  # for one architecture, with two jobs
+_CORE_SECONDS = {"fast": 125, "reference": 1320}  # for one architecture, with two jobs
 _PER_ARCH = 0.5  # of that time, for each further one
 _PER_EXTENSION = 0.15  # for each besides the core, with its few files
 _USEFUL_JOBS = 8  # with more, the longest file decides

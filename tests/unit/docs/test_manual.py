@@ -84,8 +84,12 @@ def test_the_reference_has_every_key_of_a_record():
 
 
 def test_the_readmes_timings_are_the_measured_ones():
-    headline = re.findall(r"\| ([\d,.]+) s(?= \|)", (ROOT / "README.md").read_text("utf-8"))
-    measured = re.findall(r"\| ([\d,.]+) ", (REFERENCE / "performance.md").read_text("utf-8"))
+    headline = re.findall(
+        r"(\d[\d,.]*)(?: to(?= \d+ s )| s \|)", (ROOT / "README.md").read_text("utf-8")
+    )
+    measured = re.findall(
+        r"(?:\||and) ([\d,.]+)(?= )", (REFERENCE / "performance.md").read_text("utf-8")
+    )
     assert headline and set(headline) <= set(measured)
 
 
