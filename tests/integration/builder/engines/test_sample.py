@@ -73,7 +73,7 @@ def test_selftest_from_a_wheel_and_in_odd_folders_gives_the_same_bytes(fast, pro
     (tmp_path / "scratch").mkdir()
     user = User(tmp_path / "a $HOME ü", {"TMPDIR": tmp_path / "scratch"})
     run = user.run("selftest", "--json", *OPTIONS, wrap=tool).succeeded()
-    assert run.json["compiled"] == 3
+    assert run.json["compiled"] == 1 + CXX_UNITS
     assert run.wheel.name == fast[2].wheel.name
     assert run.wheel.read_bytes() == fast[2].wheel.read_bytes()
 
