@@ -9,6 +9,8 @@ from pathlib import Path
 
 _BLOCK_COMMENT = re.compile(r"^[ \t]*/\*.*?\*/", re.DOTALL | re.MULTILINE)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
+# The header that __has_include asks for. It is empty if a macro names it.
+PROBE = re.compile(rb'__has_include\w*\s*\(\s*(?:[<"]([^>"\n]+))?')
 # After this, an include may be one that the compiler does not see.
 _DOUBT = re.compile(r'/\*|R"|^[ \t]*#[ \t]*(el|if(?!ndef (\w+)\s+#\s*define \2\s*$))', re.MULTILINE)
 

@@ -216,9 +216,8 @@ def _clashes(
         is_reached = n.scope in scopes or last_name(n.scope) in visible
         # Without its specialisation, std::hash is an error, which cannot go unnoticed.
         is_relevant = is_used and is_reached and n.name != "hash"
-        if is_relevant and all(
-            holds(header, n, index, rest) for holds in (_has_template, _applies)
-        ):
+        is_usable = is_relevant and _has_template(header, n, index, rest)
+        if is_usable and _applies(header, n, index, rest):
             yield f"{n.scope}::{n.name} (in {os.path.basename(header)})"
 
 

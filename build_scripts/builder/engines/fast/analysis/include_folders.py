@@ -4,7 +4,6 @@ Such a file borrows the other's flags. That is safe if it looks for no header in
 """
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -13,9 +12,7 @@ from pathlib import Path
 from apex_build.builder.engines.fast.analysis.expansion import Expansion
 from apex_build.builder.engines.fast.analysis.header_text import read_header
 from apex_build.builder.engines.fast.units import SourceFile
-from apex_build.builder.includes import is_library
-
-_PROBE = re.compile(rb'__has_include\w*\s*\(\s*[<"]([^>"\n]+)')
+from apex_build.builder.includes import PROBE, is_library
 
 
 def with_borrowed_flags(
@@ -53,7 +50,7 @@ def why_not_borrowed(file: SourceFile, each: Expansion, root: Path) -> Iterator[
     if added := [f[2:] for f in file.borrowed_flags if f.startswith("-I") and f not in file.flags]:
         names = {name for name, path in each.index.paths.items() if path in each.headers}
         for header in filter(None, each.headers):
-            names.update(map(os.fsdecode, _PROBE.findall(read_header(root, header))))
+            names.update(map(os.fsdecode, filter(None, PROBE.findall(read_header(root, header)))))
         for folder in added:
             present = {path.name for path in (root / folder).glob("*")}
             for name in sorted(name for name in names if name.partition("/")[0] in present):

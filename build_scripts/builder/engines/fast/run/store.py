@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
-from apex_build.builder.includes import is_library
+from apex_build.builder.includes import PROBE, is_library
 from apex_build.builder.workspace import Workspace
 from apex_build.cache.objects import Conditions, Objects
 from apex_build.core import home
@@ -169,7 +169,7 @@ class _Input(NamedTuple):
 
 def _examine(path: Path) -> _Input:
     content = path.read_bytes()
-    probes = re.findall(rb'__has_include\w*\s*\(\s*(?:[<"]([^>"\n]+))?', content)
+    probes = PROBE.findall(content)
     hidden = (b"__DATE__", b"__TIME__", b"__TIMESTAMP__", b".incbin", b".include ", b".include\\")
     return _Input(
         hashlib.sha256(content).hexdigest(),
