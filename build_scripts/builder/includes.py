@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -11,6 +11,8 @@ _BLOCK_COMMENT = re.compile(r"^[ \t]*/\*.*?\*/", re.DOTALL | re.MULTILINE)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
 # The header that __has_include asks for. It is empty if a macro names it.
 PROBE = re.compile(rb'__has_include\w*\s*\(\s*(?:[<"]([^>"\n]+))?')
+# `#define FMT_HAS_INCLUDE(x) __has_include(x)`, or `0` for a compiler that lacks it.
+_PROBE_ALIAS = re.compile(rb"(?m)define +\w*_HAS_INCLUDE\((\w+)\) +(__has_include\(\1\)|0)\s*$")
 # After this, an include may be one that the compiler does not see.
 _DOUBT = re.compile(r'/\*|R"|^[ \t]*#[ \t]*(el|if(?!ndef (\w+)\s+#\s*define \2\s*$))', re.MULTILINE)
 
@@ -32,6 +34,17 @@ def is_library(path: str) -> bool:
     """Tell torch's, CUDA's, Python's and the system's folders from the package's own."""
     drive, _ = os.path.splitdrive(path)  # Windows has no links in deps/
     return path.startswith(("deps/", "/usr/")) or bool(drive)
+
+
+def without_probe_aliases(code: bytes) -> bytes:
+    """Write `__has_include` in place of a macro that stands for it, and drop that macro."""
+    return _PROBE_ALIAS.sub(b"", code).replace(b"_HAS_INCLUDE", b"__has_include")
+
+
+def held_by(folder: Path, headers: Iterable[str]) -> list[str]:
+    """Return the headers that an include folder has. It is listed first, as most are not there."""
+    present = {path.name for path in folder.glob("*")}
+    return [h for h in headers if h.partition("/")[0] in present and (folder / h).exists()]
 
 
 def normalize(root: Path, path: str) -> str:

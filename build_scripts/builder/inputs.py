@@ -10,7 +10,13 @@ from functools import cache, partial
 from itertools import pairwise, product
 from pathlib import Path
 
-from apex_build.builder.includes import include_scanner, is_library, is_torch, normalize
+from apex_build.builder.includes import (
+    include_scanner,
+    is_library,
+    is_torch,
+    normalize,
+    without_probe_aliases,
+)
 from apex_build.builder.recipe import FOLDER_OPTION, Module, Recipe
 from apex_build.builder.workspace import Workspace
 from apex_build.core import home, process
@@ -50,7 +56,7 @@ def paths_read(modules: Iterable[Module], workspace: Workspace) -> set[str]:
         is_installed = path.startswith(("deps/cuda", "/usr/include/"))
         if _TOOLCHAIN.match(path) or (is_installed and _TOOLCHAIN_NOTICE.search(text[:2000])):
             return None
-        return _HEADER.findall(text)
+        return _HEADER.findall(without_probe_aliases(text))
 
     is_file = cache(lambda path: os.path.isfile(root / path))
     paths, patterns = set[str](), set[str]()

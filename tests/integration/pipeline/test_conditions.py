@@ -28,6 +28,7 @@ Path("odd/seen.txt").write_text(repr(flags))
 extension = CUDAExtension("odd._C", ["csrc/a.cpp", "csrc/k.cu"], include_dirs=[%(outside)r])
 odd(ext_modules=[extension], package_data={"odd": ["seen.txt"]})
 """
+PROBE_ALIAS = "#define FMT_HAS_INCLUDE(x) __has_include(x)\n"
 INCLUDES = "#include <stdio.h>\n#include <near.h>\n#include <in_prefix.h>\nint value();"
 
 
@@ -37,7 +38,7 @@ def first(tmp_path_factory):
     folder = tmp_path_factory.mktemp("conditions")
     outside, environment = folder / "outside", Environment.make(folder / "env")
     write(outside / "near.h", '#define FAR "far.h"\n#include FAR\n')
-    write(outside / "far.h", '#if __has_include("later.h")\n#endif\n')
+    write(outside / "far.h", f'{PROBE_ALIAS}#if FMT_HAS_INCLUDE("later.h")\n#endif\n')
     write(outside / "setting", "1")
     write(environment.folder / "include/in_prefix.h")
     files = {

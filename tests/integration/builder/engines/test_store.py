@@ -44,9 +44,14 @@ def test_a_header_above_a_linked_folder_is_the_one_that_counts(user, tree, tmp_p
 
 
 @pytest.mark.exhaustive
-def test_a_header_that_appears_where_the_compiler_looked_in_vain(user, tree, tmp_path):
+@pytest.mark.parametrize(
+    "asking",
+    ["#if __has_include", "#define FMT_HAS_INCLUDE(x) __has_include(x)\n#if FMT_HAS_INCLUDE"],
+    ids=["directly", "through a macro"],
+)
+def test_a_header_that_appears_where_the_compiler_looked_in_vain(asking, user, tree, tmp_path):
     """One turns __has_include's answer, and one hides a header in a later folder."""
-    asks = '#if __has_include("new.h")\n#define ASKED 2\n#else\n#define ASKED 1\n#endif'
+    asks = f'{asking}("new.h")\n#define ASKED 2\n#else\n#define ASKED 1\n#endif'
     write(tree / "csrc/flatten.cpp", MODULE % (f"{asks}\n#include <v.h>", "10 * ASKED + V"))
     write(tmp_path / "late/v.h", "#define V 1\n")
     folders = [str(tmp_path / "early"), str(tmp_path / "late")]
@@ -54,13 +59,14 @@ def test_a_header_that_appears_where_the_compiler_looked_in_vain(user, tree, tmp
 
     def rebuild(name):
         run = user.build(tree, "--ext", "cpp_ext", "--rebuild").succeeded()
-        return answers(run, tmp_path / name, "apex_C")
+        return run.json["compiled"], answers(run, tmp_path / name, "apex_C")
 
-    assert rebuild("first") == ["11"]
+    assert rebuild("first") == (1, ["11"])
+    assert rebuild("same") == (0, ["11"])
     write(tree / "csrc/new.h")
-    assert rebuild("asked") == ["21"]
+    assert rebuild("asked") == (1, ["21"])
     write(tmp_path / "early/v.h", "#define V 2\n")
-    assert rebuild("hidden") == ["22"]
+    assert rebuild("hidden") == (1, ["22"])
 
 
 @pytest.mark.exhaustive

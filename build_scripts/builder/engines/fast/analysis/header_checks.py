@@ -24,7 +24,7 @@ from apex_build.builder.engines.fast.analysis.header_text import (
 from apex_build.builder.engines.fast.analysis.include_folders import why_not_borrowed
 from apex_build.builder.engines.fast.analysis.slim_thrust import headers_needed
 from apex_build.builder.engines.fast.units import SourceFile
-from apex_build.builder.includes import is_library, normalize
+from apex_build.builder.includes import held_by, is_library, normalize
 
 # Preprocessor features whose values depend on the real headers, or on the file that is compiled.
 _ASKS_THE_PREPROCESSOR = re.compile(r"__has_include|include_next|__COUNTER__|__BASE_FILE__")
@@ -96,9 +96,7 @@ def _shadowed_headers(file: SourceFile, index: HeaderIndex, root: Path) -> Itera
     folders = file.include_dirs
     for at, folder in enumerate(folders):
         if not is_library(folder):
-            present = {path.name for path in (root / folder).glob("*")}
-            shared = [name for name in index.paths if name.partition("/")[0] in present]
-            yield from (f"{folder} has its own {n}" for n in shared if (root / folder / n).exists())
+            yield from (f"{folder} has its own {n}" for n in held_by(root / folder, index.paths))
             for name in (os.path.relpath(path, folder) for path in file.includes.own):
                 if any((root / d / name).is_file() for d in filter(is_library, folders[:at])):
                     yield f"a library has a {name} too"

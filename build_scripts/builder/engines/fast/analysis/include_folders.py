@@ -12,7 +12,7 @@ from pathlib import Path
 from apex_build.builder.engines.fast.analysis.expansion import Expansion
 from apex_build.builder.engines.fast.analysis.header_text import read_header
 from apex_build.builder.engines.fast.units import SourceFile
-from apex_build.builder.includes import PROBE, is_library
+from apex_build.builder.includes import PROBE, held_by, is_library, without_probe_aliases
 
 
 def with_borrowed_flags(
@@ -50,9 +50,7 @@ def why_not_borrowed(file: SourceFile, each: Expansion, root: Path) -> Iterator[
     if added := [f[2:] for f in file.borrowed_flags if f.startswith("-I") and f not in file.flags]:
         names = {name for name, path in each.index.paths.items() if path in each.headers}
         for header in filter(None, each.headers):
-            names.update(map(os.fsdecode, filter(None, PROBE.findall(read_header(root, header)))))
-        for folder in added:
-            present = {path.name for path in (root / folder).glob("*")}
-            for name in sorted(name for name in names if name.partition("/")[0] in present):
-                if (root / folder / name).exists():
-                    yield f"it looks for {name}, which the other files' include folders have"
+            code = without_probe_aliases(read_header(root, header))
+            names.update(map(os.fsdecode, filter(None, PROBE.findall(code))))
+        for name in (name for folder in added for name in held_by(root / folder, sorted(names))):
+            yield f"it looks for {name}, which the other files' include folders have"

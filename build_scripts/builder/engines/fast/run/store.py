@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
-from apex_build.builder.includes import PROBE, is_library
+from apex_build.builder.includes import PROBE, is_library, without_probe_aliases
 from apex_build.builder.workspace import Workspace
 from apex_build.cache.objects import Conditions, Objects
 from apex_build.core import home
@@ -60,7 +60,7 @@ class ObjectStore:
         self._limit = size_limit()
         self.read: set[str] = set()  # by all the steps that were restored or kept
         self.has_all = True  # no step's outputs depend on more than is known
-        self._examine = cache(lambda name: _examine(self._root / name))
+        self._examine = cache(lambda name: _examine(self._root, name))
         self._exists = cache(lambda *parts: os.path.exists(os.path.join(self._root, *parts)))
         self._listing = cache(lambda folder: {p.name for p in (self._root / folder).glob("*")})
 
@@ -167,9 +167,9 @@ class _Input(NamedTuple):
     is_unpredictable: bool  # its object depends on something that no depfile lists
 
 
-def _examine(path: Path) -> _Input:
-    content = path.read_bytes()
-    probes = PROBE.findall(content)
+def _examine(root: Path, name: str) -> _Input:
+    content = (root / name).read_bytes()
+    probes = PROBE.findall(content if is_library(name) else without_probe_aliases(content))
     hidden = (b"__DATE__", b"__TIME__", b"__TIMESTAMP__", b".incbin", b".include ", b".include\\")
     return _Input(
         hashlib.sha256(content).hexdigest(),
