@@ -94,7 +94,7 @@ class Graph:
                     else:
                         lacking.difference_update(run.step.outputs)
                 start_ready()
-                self._report(len(steps), waiting, list(running.values()), parallel)
+                self._report(steps, waiting, list(running.values()), parallel)
                 for unit in dict.fromkeys(run.step.unit for run in ended):
                     is_complete = len(runs[unit]) == sum(step.unit == unit for step in steps)
                     is_idle = all(step.unit != unit for step in running.values())
@@ -178,7 +178,7 @@ class Graph:
 
     def _report(
         self,
-        total: int,
+        steps: Sequence[CompileStep],
         waiting: Sequence[CompileStep],
         running: Sequence[CompileStep],
         parallel: int,
@@ -187,4 +187,6 @@ class Graph:
         names = tuple(f"{s.unit.label} ({s.phase})" for s in running if s in self._started_at)
         if self._started_at:  # else all is still coming from the store
             left = seconds_left(self._timings, unfinished, parallel)
-            notify(Progress(total - len(unfinished), total, "steps", names, left))
+            total = sum(step.is_stored for step in steps)
+            done = total - sum(step.is_stored for step in (*waiting, *running))
+            notify(Progress(done, total, "steps", names, left))
