@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from elftools.elf.elffile import ELFFile
-from rattler import Platform, VirtualPackage, install, solve
+from rattler import Subdir, VirtualPackage, install, solve
 from uv import find_uv_bin
 
 import apex_build
@@ -28,7 +28,7 @@ NAMESPACE = ["unshare", "--map-root-user", "--mount"]
 
 
 async def install_for_arm(prefix, *specs):
-    platforms = [Platform("linux-aarch64"), Platform("noarch")]
+    platforms = [Subdir("linux-aarch64"), Subdir("noarch")]
     machine = VirtualPackage.detect()
     records = await solve(["conda-forge"], specs, platforms=platforms, virtual_packages=machine)
     await install(records, prefix, platform=platforms[0], show_progress=False)
