@@ -17,7 +17,7 @@ _ARCHS_OF_TORCH = 6
 _WORTH_SHARDS = 1800
 # For one .cu file: seconds for the host, seconds for each architecture, and bytes. These are of
 # apex and mmcv; of mamba-ssm, whose few files instantiate many templates; and of flash-attn.
-_LIGHT, _TEMPLATES, _CUTLASS = (5, 7, 15 * 10**8), (20, 90, 3 * 10**9), (40, 200, 5 * 10**9)
+_LIGHT, _TEMPLATES, _CUTLASS = (5, 7, 15 * 10**8), (20, 90, 3 * 10**9), (40, 200, 7 * 10**9)
 _SMALL_FILE = 1000  # bytes: such a file only instantiates what a header defines
 
 

@@ -6,8 +6,8 @@ from apex_build.builder.costs import Cost, Costs
 from apex_build.builder.engines.fast.run.step import CompileStep, StepResult
 from apex_build.builder.engines.fast.units import CompileMode
 
-# Until a step like it has been measured. flash-attn's kernels take 4.7 GB, and a joined unit 1.3.
-_UNKNOWN_KERNELS, _UNKNOWN_OTHER = 5 * 10**9, 2 * 10**9
+# Until a step like it has been measured. flash-attn's kernels take 6.7 GB, and a joined unit 1.3.
+_UNKNOWN_KERNELS, _UNKNOWN_OTHER = 7 * 10**9, 2 * 10**9
 _SAME_STEP, _SIMILAR_STEP = 1.1, 1.25  # margins
 
 
