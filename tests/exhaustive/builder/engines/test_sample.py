@@ -18,7 +18,7 @@ def test_another_python_compiles_only_the_bindings(fast, tmp_path, pytestconfig)
     (user.home / "environments").symlink_to(downloads_home(pytestconfig) / "environments")
     other = "3.12" if sys.version_info[:2] != (3, 12) else "3.11"
     run = user.build(fast[1], *OPTIONS, "--python", other, "--torch", fast[2].json["torch"])
-    assert {*phases_run(run)} == {"C++"}  # in one unit or two, by that Python's own flags
+    assert phases_run(run) in (["C++"], ["C++", "C++"])  # by that Python's own flags
 
 
 def test_the_reference_engine_compiles_each_file(reference):

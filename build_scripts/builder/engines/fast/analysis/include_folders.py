@@ -52,5 +52,6 @@ def why_not_borrowed(file: SourceFile, each: Expansion, root: Path) -> Iterator[
         for header in filter(None, each.headers):
             code = without_probe_aliases(read_header(root, header))
             names.update(map(os.fsdecode, filter(None, PROBE.findall(code))))
-        for name in (name for folder in added for name in held_by(root / folder, sorted(names))):
-            yield f"it looks for {name}, which the other files' include folders have"
+        for folder in added:
+            for name in sorted(held_by(root / folder, names)):
+                yield f"it looks for {name}, which the other files' include folders have"

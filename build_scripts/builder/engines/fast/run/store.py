@@ -169,6 +169,7 @@ class _Input(NamedTuple):
 
 def _examine(root: Path, name: str) -> _Input:
     content = (root / name).read_bytes()
+    # Resolving a library's aliases too would change the digests of objects that are already stored.
     probes = PROBE.findall(content if is_library(name) else without_probe_aliases(content))
     hidden = (b"__DATE__", b"__TIME__", b"__TIMESTAMP__", b".incbin", b".include ", b".include\\")
     return _Input(
