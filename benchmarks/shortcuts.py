@@ -80,7 +80,10 @@ def replayed_seconds(replay: Replay, log: Path, on: Path) -> float:
                 for each, cwd in ((line, on), (replay.without(line), off))
             ]
             (failed, ours), (failed_too, theirs) = map(cpu_seconds, children)
-            seconds += 0 if failed or failed_too else theirs - ours  # such a file fell back
+            if failed or failed_too:  # as for a file that fell back
+                print(f"not counted, as it fails: ...{line[-100:]}")
+            else:
+                seconds += theirs - ours
     shutil.rmtree(off)
     return seconds
 
