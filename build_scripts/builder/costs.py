@@ -1,7 +1,7 @@
 """The time and memory that each step of a package took in earlier builds.
 
 They are kept in the object store, so machines that share a cache learn from each other. They decide
-only when a step starts and what a dry run says, never what is compiled.
+only when a step starts and what the estimates say, never what is compiled.
 """
 
 from typing import NamedTuple

@@ -1,6 +1,7 @@
 import pytest
 
-from apex_build.builder.engines.fast.run.forecast import Timing, seconds_left
+from apex_build.builder.costs import Cost
+from apex_build.builder.engines.fast.run.forecast import Forecast, Timing
 
 
 @pytest.mark.parametrize(
@@ -16,5 +17,26 @@ from apex_build.builder.engines.fast.run.forecast import Timing, seconds_left
     ],
 )
 def test_the_time_left(finished, unfinished, expected):
-    timings = ([Timing(*pair) for pair in pairs] for pairs in (finished, unfinished))
-    assert seconds_left(*timings, parallel=2) == expected
+    forecast = Forecast({})
+    for each in finished:
+        forecast.compiled(Timing(*each))
+    assert forecast.seconds_left([Timing(*each) for each in unfinished], parallel=2) == expected
+
+
+def after_a_build(**seconds):
+    return Forecast({step: Cost(each, 0, "cuda_ext", True) for step, each in seconds.items()})
+
+
+def test_an_earlier_builds_times_replace_the_guesses_and_follow_this_machine():
+    forecast = after_a_build(a=100, b=300)
+    a, b = Timing(10, 0, "cicc", "a"), Timing(10, 0, "ptxas", "b")
+    assert forecast.seconds_left([a, b], parallel=1) == 400
+    forecast.compiled(a._replace(spent=50))
+    assert forecast.seconds_left([b], parallel=1) == 150
+
+
+def test_a_resumed_build_takes_its_pace_from_the_restored_steps():
+    forecast = after_a_build(a=100)
+    forecast.restored(Timing(10, 0, "cicc", "a"))
+    forecast.restored(Timing(10, 0, "cicc", "never measured"))
+    assert forecast.seconds_left([Timing(20, 0, "cicc", "b")], parallel=1) == 200

@@ -68,3 +68,14 @@ def test_the_next_build_knows_each_steps_own_peak(objects):
     memory = Memory(5 * GB, Costs(objects, "heavy"))
     assert memory.admits(other, [light]) and not memory.admits(heavy, [light])
     assert not Memory(5 * GB, Costs(objects, "another")).admits(other, [light])
+
+
+def test_a_resumed_build_remembers_its_heaviest_step(objects):
+    heavy, light, third, fourth = (steps_of(name)[0] for name in "abcd")
+    stopped = Memory(None, Costs(objects, "heavy"))
+    stopped.learn(StepResult(heavy, has_compiled=True, peak_bytes=6 * GB))
+    stopped.costs.save(4)
+    memory = Memory(10 * GB, Costs(objects, "heavy"))
+    memory.learn(StepResult(heavy))
+    memory.learn(StepResult(light, has_compiled=True, peak_bytes=3 * GB))
+    assert not memory.admits(fourth, [third])

@@ -12,7 +12,7 @@ from typing import Any
 from apex_build.builder.engines.fast.nvcc.commands import Compilers
 from apex_build.builder.engines.fast.nvcc.phases import Command
 from apex_build.builder.engines.fast.run import messages
-from apex_build.builder.engines.fast.run.forecast import Timing, seconds_left
+from apex_build.builder.engines.fast.run.forecast import Forecast, Timing
 from apex_build.builder.engines.fast.run.memory import Memory
 from apex_build.builder.engines.fast.run.step import CompileStep, StepResult
 from apex_build.builder.engines.fast.run.store import ObjectRequest, ObjectStore
@@ -36,7 +36,7 @@ class Graph:
         self._compilers = compilers
         self._store = store
         self._started_at: dict[CompileStep, float] = {}
-        self._timings: list[Timing] = []
+        self._forecast = Forecast(memory.costs.known)
         self._precompiled: set[Command] = set()
         self._precompiling = threading.Lock()
 
@@ -134,6 +134,7 @@ class Graph:
             key = self._compilers.key(step.unit.is_cuda, words)
             request = ObjectRequest(key, step.inputs, step.outputs, words, "-MF" in words)
             if (read := self._store.restore(request)) is not None:
+                self._forecast.restored(self._timing(step))
                 return StepResult(step, read=read)
         if step.precompile:
             self._precompile(step.precompile, workers)
@@ -141,7 +142,7 @@ class Graph:
         result = self._perform(step, workers)
         if result.status or not request:
             return result
-        self._timings.append(self._timing(step))
+        self._forecast.compiled(self._timing(step))
         return replace(result, read=self._store.keep(request), has_compiled=True)
 
     def _precompile(self, command: Command, workers: Workers) -> None:
@@ -174,7 +175,7 @@ class Graph:
         return time.monotonic() - self._started_at.get(step, time.monotonic())
 
     def _timing(self, step: CompileStep) -> Timing:
-        return Timing(self._cost(step), self._elapsed(step), step.phase)
+        return Timing(self._cost(step), self._elapsed(step), step.phase, step.name)
 
     def _report(
         self,
@@ -186,7 +187,7 @@ class Graph:
         unfinished = [self._timing(step) for step in (*waiting, *running)]
         names = tuple(f"{s.unit.label} ({s.phase})" for s in running if s in self._started_at)
         if self._started_at:  # else all is still coming from the store
-            left = seconds_left(self._timings, unfinished, parallel)
+            left = self._forecast.seconds_left(unfinished, parallel)
             total = sum(step.is_stored for step in steps)
             done = total - sum(step.is_stored for step in (*waiting, *running))
             notify(Progress(done, total, "steps", names, left))

@@ -23,13 +23,15 @@ class Memory:
         return not (self._room and needs and need) or need + sum(needs) <= self._room
 
     def learn(self, result: StepResult) -> None:
+        """Note what a step took. A restored one counts with what it took when it was compiled."""
         step, kind = result.step, (result.step.phase, result.step.unit.mode)
         if result.has_compiled:
-            self._largest[kind] = max(result.peak_bytes, self._largest.get(kind, 0))
             extension = step.unit.files[0].module.extension
             is_per_arch = step.phase in ("cicc", "ptxas", "nvcc")
             seconds = round(result.seconds, 1)
             self.costs.add(step.name, Cost(seconds, result.peak_bytes, extension, is_per_arch))
+        if known := self.costs.known.get(step.name):
+            self._largest[kind] = max(known.peak_bytes, self._largest.get(kind, 0))
 
     def _expected(self, step: CompileStep) -> int:
         if not step.is_stored:
