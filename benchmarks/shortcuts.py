@@ -28,9 +28,10 @@ import runpy, tempfile
 from apex_build.builder.engines import fast
 from apex_build.builder.engines.fast.analysis import modes
 from apex_build.builder.engines.fast.nvcc import commands
-from apex_build.builder.engines.fast.run import steps
+from apex_build.builder.engines.fast.run import graph, steps
 tempfile.tempdir = {folder!r}
 tempfile.TemporaryDirectory.cleanup = lambda folder: folder._finalizer.detach()
+graph.Graph._clean_up = lambda *_: None
 {switch}
 runpy.run_module("apex_build", run_name="__main__")
 """

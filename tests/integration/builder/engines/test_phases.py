@@ -1,7 +1,9 @@
 """nvcc's phases, each stored under its own inputs, on trees that compile in seconds."""
 
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from same_kernels import kernels
@@ -14,6 +16,7 @@ from support.web import serving
 
 EXT = ("--ext", "cuda_ext", "--jobs", "1")
 MODULES = ("amp_C", "fused_layer_norm_cuda")
+LIST_UNITS = 'print("left:", *glob.glob("../units/**/*.*", recursive=True))\n'
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +24,8 @@ def first(tmp_path_factory):
     """A cold build for 9.0 into a shared cache: its user, tree, cache and run."""
     folder = tmp_path_factory.mktemp("phases")
     user, tree, cache = User(folder / "user"), joinable_tree(folder / "tree"), folder / "shared"
+    with (tree / "setup.py").open("a") as setup:
+        setup.write(LIST_UNITS)
     return user, tree, cache, user.build(tree, *EXT, "--arch", "9.0", "--cache", cache)
 
 
@@ -30,6 +35,12 @@ def test_the_host_side_is_compiled_once_and_each_kernel_with_its_own_flags(first
     assert answers(run, tmp_path / "out", *MODULES) == ["2", "3"]
     adam, norm = (kernels(next((tmp_path / "out").glob(f"{name}.*"))) for name in MODULES)
     assert adam.keys() == norm.keys() and adam != norm
+
+
+def test_large_intermediate_files_do_not_pile_up(first):
+    left = re.findall(r"(?m)^left: (.*)", Path(first[3].json["log"]).read_text())[-1].split()
+    assert {Path(name).suffix for name in left} == {".cu", ".cpp", ".h", ".d", ".o", ".map"}
+    assert not [name for name in left if name.endswith("/host.cpp")]
 
 
 @pytest.mark.exhaustive

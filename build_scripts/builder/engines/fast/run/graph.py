@@ -93,6 +93,7 @@ class Graph:
                         is_over |= is_fatal(unit)
                     else:
                         lacking.difference_update(run.step.outputs)
+                    self._clean_up(run.step, steps, [*waiting, *running.values()])
                 start_ready()
                 self._report(steps, waiting, list(running.values()), parallel)
                 for unit in dict.fromkeys(run.step.unit for run in ended):
@@ -114,6 +115,14 @@ class Graph:
             raise
         finally:
             self._memory.costs.save(len({step.name for step in steps if step.is_stored}))
+
+    def _clean_up(
+        self, ended: CompileStep, steps: Sequence[CompileStep], unfinished: Sequence[CompileStep]
+    ) -> None:
+        """Delete the intermediate files that no step needs now. A kernel's can take 300 MB."""
+        made = {name for step in steps for name in step.outputs if name in ended.inputs}
+        for name in made.union(ended.scratch).difference(*(step.inputs for step in unfinished)):
+            (self._workspace.root / name).unlink(missing_ok=True)
 
     def _urgency(self, step: CompileStep) -> tuple[int, float]:
         """Return a sort key: first the steps that others wait for, and of those the longest."""

@@ -160,9 +160,16 @@ class UnitSteps:
             cicc += ("--include_file_name", kernels.FATBIN_SOURCE, "--stub_file_name", stub)
             cicc += ("--gen_c_file_name", f"{stem}.c", "--gen_device_file_name", f"{stem}.gpu")
             commands = (preprocess, (*cicc, *reading, "-o", ptx))
-            cost = unit.cost_of(files) if is_needed else 1
             yield CompileStep(
-                "cicc", unit, commands, inputs, (ptx, stub), cost=cost, env=env, sources=read
+                "cicc",
+                unit,
+                commands,
+                inputs,
+                (ptx, stub),
+                scratch=(f"{stem}.ii", f"{stem}.c", f"{stem}.gpu"),
+                cost=unit.cost_of(files) if is_needed else 1,
+                env=env,
+                sources=read,
             )
         for module, namespaces in _namespaces(files).items():
             yield from self._fatbin(files, module, namespaces, phases)
@@ -192,7 +199,9 @@ class UnitSteps:
             (*phases.fatbinary, *images.values(), f"--embedded-fatbin={source}"),
             (*phases.compile, holder, "-o", output),
         )
-        yield CompileStep("fatbinary", unit, commands, tuple(images), (output,), env=env)
+        yield CompileStep(
+            "fatbinary", unit, commands, tuple(images), (output,), scratch=(source,), env=env
+        )
 
     def _host_side(
         self, parts: Sequence[tuple[Sequence[SourceFile], Phases]]
@@ -203,7 +212,15 @@ class UnitSteps:
         cudafe = (*phases.cudafe, "--gen_c_file_name", code, "--stub_file_name", "host.stub.c")
         commands, cost = (preprocess, (*cudafe, *reading)), unit.cost_of(unit.files) / 2
         yield CompileStep(
-            "cudafe++", unit, commands, inputs, (code,), cost=cost, env=env, sources=unit.files
+            "cudafe++",
+            unit,
+            commands,
+            inputs,
+            (code,),
+            scratch=(f"{stem}.ii",),
+            cost=cost,
+            env=env,
+            sources=unit.files,
         )
 
         stubs = {f"{self._stem(files, each.stub_arch)}.stub.c": files for files, each in parts}
