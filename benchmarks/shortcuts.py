@@ -31,7 +31,7 @@ from apex_build.builder.engines.fast.nvcc import commands
 from apex_build.builder.engines.fast.run import graph, steps
 tempfile.tempdir = {folder!r}
 tempfile.TemporaryDirectory.cleanup = lambda folder: folder._finalizer.detach()
-graph.Graph._clean_up = lambda *_: None
+graph.Graph._clean_up = lambda *_: None  # the replayed commands read intermediate files
 {switch}
 runpy.run_module("apex_build", run_name="__main__")
 """

@@ -119,9 +119,9 @@ class Graph:
     def _clean_up(
         self, ended: CompileStep, steps: Sequence[CompileStep], unfinished: Sequence[CompileStep]
     ) -> None:
-        """Delete the intermediate files that no step needs now. A kernel's can take 300 MB."""
+        """Delete the intermediate files that no step needs now. One .cu file's can take 200 MB."""
         made = {name for step in steps for name in step.outputs if name in ended.inputs}
-        for name in made.union(ended.scratch).difference(*(step.inputs for step in unfinished)):
+        for name in made.union(ended.byproducts).difference(*(step.inputs for step in unfinished)):
             (self._workspace.root / name).unlink(missing_ok=True)
 
     def _urgency(self, step: CompileStep) -> tuple[int, float]:

@@ -20,7 +20,7 @@ class CompileStep:
     inputs: tuple[str, ...]  # their content is in its key, and it waits for those that steps make
     outputs: tuple[str, ...]
     _: KW_ONLY
-    scratch: tuple[str, ...] = ()  # what else its commands write, which no other step reads
+    byproducts: tuple[str, ...] = ()  # what else its commands write, which no other step reads
     cost: float = 0.1  # a guess, in seconds
     env: Mapping[str, str] = field(default_factory=dict)
     sources: tuple[SourceFile, ...] = ()  # the files whose code it preprocesses

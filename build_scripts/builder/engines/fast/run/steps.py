@@ -166,7 +166,7 @@ class UnitSteps:
                 commands,
                 inputs,
                 (ptx, stub),
-                scratch=(f"{stem}.ii", f"{stem}.c", f"{stem}.gpu"),
+                byproducts=(f"{stem}.ii", f"{stem}.c", f"{stem}.gpu"),
                 cost=unit.cost_of(files) if is_needed else 1,
                 env=env,
                 sources=read,
@@ -200,7 +200,7 @@ class UnitSteps:
             (*phases.compile, holder, "-o", output),
         )
         yield CompileStep(
-            "fatbinary", unit, commands, tuple(images), (output,), scratch=(source,), env=env
+            "fatbinary", unit, commands, tuple(images), (output,), byproducts=(source,), env=env
         )
 
     def _host_side(
@@ -217,7 +217,7 @@ class UnitSteps:
             commands,
             inputs,
             (code,),
-            scratch=(f"{stem}.ii",),
+            byproducts=(f"{stem}.ii",),
             cost=cost,
             env=env,
             sources=unit.files,
